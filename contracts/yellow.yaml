@@ -1,0 +1,204 @@
+# Yellow taxi trips. Tables, SQL, checks and the UI's schemas all derive from this file.
+# docs/contracts.md explains each field.
+title: Yellow taxi
+first_month: "2009-01"
+core_table: Trip
+
+source_system: nyc_tlc
+domain: mobility
+entity: yellow_trips
+source_type: file
+load_type: incremental
+expected_formats: [parquet, csv]
+landing_retention_days: 15
+bronze_target: bronze.mobility.yellow_trips
+allow_schema_evolution: true
+on_schema_drift: warn
+
+# Names match without regard to case, spaces or punctuation: PULocationID also covers PUlocationID.
+columns:
+  vendor_id:
+    type: INT
+    description: The company that recorded the trip
+    aliases: [vendor_name]
+    words: {CMT: 1, VTS: 2, DDS: 3}
+  pickup_datetime:
+    type: DATETIME2(3)
+    description: When the trip began, New York wall-clock time
+    aliases: [tpep_pickup_datetime, Trip_Pickup_DateTime]
+  dropoff_datetime:
+    type: DATETIME2(3)
+    description: When the trip ended, New York wall-clock time
+    aliases: [tpep_dropoff_datetime, Trip_Dropoff_DateTime]
+  passenger_count:
+    type: SMALLINT
+    description: Passengers, as entered by the driver
+  trip_distance:
+    type: DECIMAL(10,2)
+    description: Miles
+  rate_code:
+    type: SMALLINT
+    description: 1 standard, 2 JFK, 3 Newark, 4 Nassau or Westchester, 5 negotiated, 6 group, 99 unknown
+    aliases: [RatecodeID]
+  store_and_fwd_flag:
+    type: CHAR(1)
+    description: Y when the record was held in the vehicle before it was sent
+    aliases: [store_and_forward]
+    words: {"Y": "Y", "N": "N", "1": "Y", "0": "N", "YES": "Y", "NO": "N", "TRUE": "Y", "FALSE": "N"}
+  pickup_location_id:
+    type: INT
+    description: TLC taxi zone of the pickup
+    aliases: [PULocationID]
+  dropoff_location_id:
+    type: INT
+    description: TLC taxi zone of the dropoff
+    aliases: [DOLocationID]
+  payment_type:
+    type: SMALLINT
+    description: 0 flex fare, 1 card, 2 cash, 3 no charge, 4 dispute, 5 unknown, 6 voided
+    words:
+      {CREDIT: 1, CRE: 1, CRD: 1, CASH: 2, CAS: 2, CSH: 2, NO CHARGE: 3, "NO": 3, NOC: 3,
+       DISPUTE: 4, DIS: 4, UNK: 5}
+  fare_amount:
+    type: DECIMAL(10,2)
+    description: The meter's fare for time and distance, in dollars
+    aliases: [Fare_Amt]
+  extra:
+    type: DECIMAL(10,2)
+    description: Rush-hour, overnight and other extras
+    aliases: [surcharge]
+  mta_tax:
+    type: DECIMAL(10,2)
+    description: MTA tax
+  tip_amount:
+    type: DECIMAL(10,2)
+    description: Tips paid by card; cash tips are not recorded
+    aliases: [Tip_Amt]
+  tolls_amount:
+    type: DECIMAL(10,2)
+    description: Tolls
+    aliases: [Tolls_Amt]
+  improvement_surcharge:
+    type: DECIMAL(10,2)
+    description: Improvement surcharge, from 2015
+    aliases: [imp_surcharge]
+  total_amount:
+    type: DECIMAL(10,2)
+    description: The total charged, without cash tips
+    aliases: [Total_Amt]
+  congestion_surcharge:
+    type: DECIMAL(10,2)
+    description: New York State congestion surcharge, from 2019
+  airport_fee:
+    type: DECIMAL(10,2)
+    description: Fee for pickups at airports
+  cbd_congestion_fee:
+    type: DECIMAL(10,2)
+    description: Congestion Relief Zone fee, from 2025
+  request_source:
+    type: TEXT
+    description: How the trip was requested, from 2026-06
+  pickup_longitude:
+    type: DECIMAL(12,6)
+    description: Longitude of the pickup, in files that have no zones
+    aliases: [Start_Lon]
+  pickup_latitude:
+    type: DECIMAL(12,6)
+    description: Latitude of the pickup, in files that have no zones
+    aliases: [Start_Lat]
+  dropoff_longitude:
+    type: DECIMAL(12,6)
+    description: Longitude of the dropoff, in files that have no zones
+    aliases: [End_Lon]
+  dropoff_latitude:
+    type: DECIMAL(12,6)
+    description: Latitude of the dropoff, in files that have no zones
+    aliases: [End_Lat]
+
+required_columns: [pickup_datetime, dropoff_datetime, trip_distance, fare_amount, total_amount]
+required_any_of:
+  - [pickup_location_id, dropoff_location_id]
+  - [pickup_longitude, pickup_latitude, dropoff_longitude, dropoff_latitude]
+
+# Rows that agree on all of these are one trip. The order is the order inside row_hash.
+primary_key:
+  [vendor_id, pickup_datetime, dropoff_datetime, passenger_count, trip_distance,
+   pickup_location_id, dropoff_location_id, fare_amount, total_amount]
+# Without zones, the nine columns above would merge different trips.
+primary_key_when_present: [pickup_longitude, pickup_latitude, dropoff_longitude, dropoff_latitude]
+
+roles:
+  pickup: pickup_datetime
+  dropoff: dropoff_datetime
+  vendor: vendor_id
+  distance: trip_distance
+  revenue: [total_amount]
+
+# A row is rejected when `reject_when` is true; NULL passes. A rule's check warns when the share of
+# a month's rows that break it is above `tolerance`.
+rules:
+  R001:
+    name: pickup_present
+    reject_when: pickup_datetime IS NULL
+    reason: pickup is missing or unreadable
+    tolerance: 0.01
+  R002:
+    name: dropoff_present
+    reject_when: dropoff_datetime IS NULL
+    reason: dropoff is missing or unreadable
+    tolerance: 0.01
+  R003:
+    name: dropoff_after_pickup
+    reject_when: dropoff_datetime <= pickup_datetime
+    reason: dropoff is not after pickup
+    tolerance: 0.03
+    note: >-
+      Vendor 7 reports dropoff equal to pickup, and the hour that repeats each November puts some
+      dropoffs first. The split by vendor tells the two apart.
+  R004:
+    name: distance_not_negative
+    reject_when: trip_distance < 0
+    reason: distance is negative
+    tolerance: 0.01
+  R005:
+    name: fare_not_negative
+    reject_when: fare_amount < 0
+    reason: fare is negative
+    tolerance: 0.10
+  R006:
+    name: total_not_negative
+    reject_when: total_amount < 0
+    reason: total is negative
+    tolerance: 0.10
+  R007:
+    name: passenger_count_in_range
+    reject_when: passenger_count NOT BETWEEN 0 AND 9
+    reason: passenger count is outside 0-9
+    tolerance: 0.01
+  R008:
+    name: duration_within_12_hours
+    reject_when: duration_seconds > 43200
+    reason: dropoff is over 12 hours after pickup
+    tolerance: 0.01
+  R009:
+    name: total_covers_fare
+    reject_when: total_amount < fare_amount
+    reason: total is less than fare
+    tolerance: 0.10
+  R010:
+    name: pickup_zone_in_range
+    reject_when: pickup_location_id NOT BETWEEN 1 AND 265
+    reason: pickup zone is outside 1-265
+    tolerance: 0.01
+  R011:
+    name: dropoff_zone_in_range
+    reject_when: dropoff_location_id NOT BETWEEN 1 AND 265
+    reason: dropoff zone is outside 1-265
+    tolerance: 0.01
+
+# The same, for rows with an unreadable value (T001) or a malformed line (T002).
+unreadable_tolerance: 0.01
+
+# A file stays out of core when it has no valid row, or at least `min_rows` rows with more than
+# this share rejected.
+gate: {max_rejected_share: 0.25, min_rows: 1000}

@@ -1,0 +1,47 @@
+{# Pieces that the views share. #}
+
+{# The catalog's entries at the moment the query began. #}
+{% macro batches(catalog) %}
+batches AS MATERIALIZED (
+    SELECT *
+    FROM read_json({{ catalog.parent | file(catalog.name) }}, format = 'newline_delimited', allow_empty = true,
+        hive_partitioning = false, columns = {
+            batch_id: 'BIGINT', revision: 'BIGINT', layer: 'VARCHAR', source_month: 'VARCHAR',
+            loaded_at: 'TIMESTAMP', bronze_hash: 'VARCHAR', since: 'DOUBLE', until: 'DOUBLE'})
+    WHERE since <= epoch_us(now()) / 1e6 AND (until IS NULL OR until > epoch_us(now()) / 1e6)
+)
+{% endmacro %}
+
+{% macro marked(files) %}
+(SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id AS trip_id FROM {{ files }} SEMI JOIN batches USING (batch_id, revision))
+{% endmacro %}
+
+{% macro key_text(contract, names) %}
+concat(
+{% for name in names %}
+    {{ "'|', " if not loop.first }}
+    {%- if contract.columns[name].kind == "time" %}strftime({{ name | id }}, '%Y-%m-%d %H:%M:%S.%g'){% else %}{{ name | id }}{% endif %}
+    {{- "," if not loop.last }}
+{% endfor %}
+)
+{% endmacro %}
+
+{% macro trip_columns(contract) %}
+{% set extra = contract.primary_key_when_present %}
+{% for name in contract.columns %}
+    {{ name | id }},
+{% endfor %}
+    {# Whole hundredths of a minute, half away from zero, in exact arithmetic. #}
+    {% set ms = "(epoch_ms(%s) - epoch_ms(%s))" | format(contract.roles.dropoff | id, contract.roles.pickup | id) %}
+    CAST(CAST(({{ ms }} + sign({{ ms }})::BIGINT * 300) // 600 AS DECIMAL(14, 0)) * 0.01 AS DECIMAL(14, 2))
+        AS trip_duration_minutes,
+{% if not contract.primary_key %}
+    NULL::BLOB AS row_hash
+{% else %}
+    unhex(sha256({{ key_text(contract, contract.primary_key) }}
+    {% if extra %}
+        || if({{ extra | map("id") | join(" IS NULL AND ") }} IS NULL, '', '|' || {{ key_text(contract, extra) }})
+    {% endif %}
+    )) AS row_hash
+{% endif %}
+{% endmacro %}

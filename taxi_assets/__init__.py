@@ -1,0 +1,1 @@
+"""A Dagster pipeline for New York taxi trip records."""

@@ -1,0 +1,1 @@
+"""The `taxi` command. Modules import their heavy dependencies only once a command runs."""

@@ -1,0 +1,81 @@
+"""The entry point: the list of commands, and how errors end them."""
+
+import errno
+import gc
+import io
+import os
+import sys
+
+import click
+
+from taxi_assets.cli import batches, load, quarantine, query, status, ui
+from taxi_assets.cli.output import error
+from taxi_assets.errors import TaxiError, first_line
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except TaxiError as problem:
+            error(str(problem))
+        except OSError as problem:
+            if problem.errno == errno.EPIPE:
+                raise  # `| head`; Click ends quietly
+            error(f"{first_line(problem)}. Mend that, then run the command again.")
+        except KeyboardInterrupt:
+            error("Stopped. Nothing is half loaded; run the command again to go on.")
+            ctx.exit(130)
+        ctx.exit(1)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="taxi-assets")
+def taxi() -> None:
+    """Load New York taxi trip records into a warehouse, with an audit trail for every row.
+
+    \b
+    Try:  taxi demo           synthetic months, offline
+          taxi load 2024-01   a real month from the TLC
+
+    Settings come from TAXIPIPELINE_* variables, or from .env and .env.local in this folder.
+    Exit status: 0 when all went well, 1 when anything failed, 2 for a wrong call.
+    """
+
+
+for command in (
+    load.load,
+    status.status,
+    query.sql,
+    ui.ui,
+    load.demo,
+    query.trace,
+    batches.reprocess,
+    batches.unload,
+    quarantine.quarantine,
+    batches.clean,
+):
+    taxi.add_command(command)
+
+
+def main() -> None:
+    # Importing makes many objects that all stay: collecting among them is a fifth of start-up.
+    gc.set_threshold(200_000, 20, 100)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only sorts here
+    try:
+        taxi(prog_name="taxi")
+    finally:
+        gc.freeze()  # nor is there any point in collecting them on the way out
+
+
+if __name__ == "__main__":
+    main()

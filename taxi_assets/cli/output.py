@@ -1,0 +1,67 @@
+"""Printing. Results go to stdout and all else to stderr; text from files cannot steer a terminal."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def say(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def error(text: str) -> None:
+    note(f"error: {text}")
+
+
+def say_json(content: object) -> None:
+    click.echo(json.dumps(content, indent=2, default=str))
+
+
+def say_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[bool] = ()
+) -> None:
+    """Numbers are aligned to the right, as are the columns marked so."""
+    from tabulate import tabulate
+
+    table = list(rows)
+    right = right or [
+        any(isinstance(row[at], int | Decimal) for row in table) for at in range(len(headers))
+    ]
+    cells = [[_cell(value) for value in row] for row in table]
+    alignment = ["right" if flag else "left" for flag in right] if table else None
+    say(
+        tabulate(
+            cells, [printable(name) for name in headers], disable_numparse=True, colalign=alignment
+        )
+    )
+
+
+def say_fields(fields: dict[str, object]) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        if value is not None:
+            say(f"{name:<{width}}  {_cell(value)}")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    return "" if value is None else printable(str(value)).replace("\n", "\\n")

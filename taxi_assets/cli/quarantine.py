@@ -1,0 +1,107 @@
+"""`taxi quarantine`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from taxi_assets.cli.batches import run_again
+from taxi_assets.cli.options import BATCH, demo_option, overruling_options, settings_for
+from taxi_assets.cli.output import say, say_fields, say_json, say_table
+from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.records import Batch, ImportFile
+
+if TYPE_CHECKING:
+    from taxi_assets.ledger.store import Ledger
+
+
+@click.group()
+def quarantine() -> None:
+    """List, explain and release the files that failed inspection."""
+
+
+@quarantine.command("list")
+@demo_option
+def list_files(demo: bool) -> None:
+    """List the files in quarantine."""
+    from taxi_assets.warehouse.connect import open_ledger
+
+    files = open_ledger(settings_for(demo)).quarantined()
+    rows = [(str(file.batch_id), file.file_name, file.cause, file.imported_at) for file in files]
+    say_table(["batch", "file", "cause", "arrived (UTC)"], rows) if rows else say(
+        "The quarantine is empty."
+    )
+
+
+@quarantine.command()
+@click.argument("batch_id", type=BATCH, metavar="BATCH")
+@click.option("--json", "as_json", is_flag=True, help="Print its error_report.json.")
+@demo_option
+def show(batch_id: int, as_json: bool, demo: bool) -> None:
+    """Say why a file is in quarantine, and what to do."""
+    import json
+
+    from taxi_assets.warehouse.connect import open_ledger
+
+    settings = settings_for(demo)
+    file, _ = _held(open_ledger(settings), batch_id)
+    folder = settings.data_dir / str(file.quarantine_path)
+    report = json.loads((folder / "error_report.json").read_bytes())
+    if as_json:
+        say_json(report)
+        return
+    received = [column["name"] for column in report["received_schema"] or ()]
+    required = [column["name"] for column in report["expected_schema"] if column["required"]]
+    say_fields(
+        {
+            "file": file.file_name,
+            "from": file.file_path,
+            "cause": report["cause"],
+            "problem": report["error"],
+            "next step": report["next_step"],
+            "its columns": ", ".join(received) or None,
+            "required columns": ", ".join(required),
+            "kept in": folder,
+        }
+    )
+
+
+@quarantine.command()
+@click.argument("batch_ids", nargs=-1, required=True, type=BATCH, metavar="BATCH...")
+@click.option(
+    "--reason", default="Released from quarantine.", metavar="TEXT", help="Why, for the record."
+)
+@overruling_options
+@demo_option
+def release(
+    batch_ids: tuple[int, ...], reason: str, force: bool, add: bool, replace: int | None, demo: bool
+) -> None:
+    """Load a file from quarantine.
+
+    This overrules the judgement that put it there: its name, month, size, unknown columns or a last
+    line cut short. A look-alike needs --add or --replace. Any other cause must be mended first, in
+    the contract, the settings or the quarantined copy; otherwise the file goes back.
+    """
+    from taxi_assets.cli.runner import command_pipeline
+
+    with command_pipeline(settings_for(demo)) as pipeline:
+        batches = [
+            b for batch_id in dict.fromkeys(batch_ids) for b in _held(pipeline.ledger, batch_id)[1]
+        ]
+        run_again(
+            pipeline,
+            batches,
+            reason,
+            {"force": force, "add": add, "replace": replace},
+            release=True,
+        )
+
+
+def _held(ledger: "Ledger", batch_id: int) -> tuple[ImportFile, list[Batch]]:
+    """The file, and the batches of it that were refused."""
+    for batch in ledger.batches(batch_id=batch_id):
+        file = ledger.import_of(batch)
+        if file.quarantine_path:
+            refused = ledger.batches(import_file_id=file.import_file_id, failure="refused")
+            # A file that never got in is read whole, so its first batch stands for all.
+            return file, refused if refused[0].rows else refused[:1]
+    raise TaxiError(f"Batch {batch_id} is not in quarantine. `taxi quarantine list` shows what is.")

@@ -1,0 +1,51 @@
+"""`taxi ui`."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import click
+
+from taxi_assets.cli.options import contract_for, demo_option, settings_for
+from taxi_assets.cli.output import note
+from taxi_assets.errors import TaxiError
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", default=3000, show_default=True, type=click.IntRange(1, 65535), help="The port."
+)
+@demo_option
+def ui(host: str, port: int, demo: bool) -> None:
+    """Start the Dagster UI, with its sensors and schedules. Ctrl-C stops it."""
+    from taxi_assets.dagster_home import prepare_dagster_home
+    from taxi_assets.files import shipped
+    from taxi_assets.settings import PREFIX
+
+    settings = settings_for(demo)
+    contract_for(settings, None)  # a mistake in a contract reads better here than in the UI's log
+    if demo and not settings.dagster_home.exists():
+        raise TaxiError("There is no demo yet. Run `taxi demo` first.")
+    try:
+        socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ).close()
+    except OSError as error:
+        raise TaxiError(
+            f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. Choose another --port."
+        ) from None
+    if host not in ("127.0.0.1", "localhost", "::1"):
+        note("warning: the UI has no login. Anyone who can reach it can start and stop loads.")
+    settings.inbox.mkdir(parents=True, exist_ok=True)
+    environment = os.environ | {
+        "DAGSTER_HOME": str(prepare_dagster_home(settings)),
+        f"{PREFIX}DATA_DIR": str(settings.data_dir),
+    }
+    command = [sys.executable, "-m", "dagster", "dev", "-w", str(shipped("workspace.yaml"))]
+    command += ["--host", host, "--port", str(port)]
+    note(f"Starting the Dagster UI on http://{host}:{port}")
+    if os.name == "posix":
+        os.execve(sys.executable, command, environment)  # signals then go straight to Dagster
+    sys.exit(subprocess.call(command, env=environment))

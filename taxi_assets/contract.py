@@ -1,0 +1,234 @@
+"""What a contract may say, and what follows from it. Reading the YAML is in contract_files.py."""
+
+import hashlib
+import re
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, model_validator
+
+from taxi_assets.months import MONTH, current_month, month_range
+
+UNREADABLE = "T001"
+MALFORMED = "T002"
+MAX_TEXT_LENGTH = 255
+
+# Columns that the pipeline adds beside a contract's own.
+RESERVED_NAMES = frozenset(
+    {"batch_id", "raw_id", "trip_id", "source_raw_id", "source_month", "source_line_number"}
+    | {"malformed_line", "broken_rules", "rejection", "rejection_rule", "rejection_reason"}
+    | {"unknown_words", "duration_seconds", "trip_duration_minutes", "row_hash", "loaded_at"}
+    | {"is_duplicate", "is_reversed"}
+)
+_TYPE = r"^(SMALLINT|INT|BIGINT|DATETIME2\(3\)|CHAR\(1\)|TEXT|DECIMAL\(([1-9]|1[0-8]),[1-6]\))$"
+
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
+RuleCode = Annotated[str, Field(pattern=r"^[A-SU-Z][0-9]{3}$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+Kind = Literal["integer", "decimal", "time", "text"]
+Format = Literal["parquet", "csv"]
+
+
+class MistakeAt(ValueError):
+    """A mistake that only shows across fields, with the path to the one at fault."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Column(_Part):
+    type: str = Field(pattern=_TYPE)
+    description: str = ""
+    aliases: tuple[str, ...] = ()
+    words: dict[StrictStr, StrictInt | StrictStr] = {}
+
+    @property
+    def kind(self) -> Kind:
+        if self.type.endswith("INT"):
+            return "integer"
+        if self.type.startswith("DECIMAL"):
+            return "decimal"
+        return "time" if self.type.startswith("DATETIME") else "text"
+
+    @property
+    def scale(self) -> int:
+        return int(self.type[-2])
+
+    @property
+    def max_length(self) -> int:
+        return 1 if self.type == "CHAR(1)" else MAX_TEXT_LENGTH
+
+    @property
+    def duckdb_type(self) -> str:
+        return {"time": "TIMESTAMP", "text": "VARCHAR"}.get(self.kind, self.type)
+
+    @model_validator(mode="after")
+    def _words_fit_the_type(self) -> Self:
+        wanted = {"integer": int, "text": str}.get(self.kind)
+        for word, value in self.words.items():
+            if type(value) is not wanted:
+                raise MistakeAt(f"{value!r} does not fit a {self.type} column", "words", word)
+        return self
+
+
+class Rule(_Part):
+    name: Name
+    reject_when: str
+    reason: str = Field(max_length=200)
+    tolerance: Share = 0.01
+    note: str = ""
+
+
+class Roles(_Part):
+    """The columns that mean something to the pipeline itself."""
+
+    pickup: Name
+    dropoff: Name
+    vendor: Name
+    distance: Name | None = None
+    revenue: tuple[Name, ...] = ()
+
+
+class Gate(_Part):
+    max_rejected_share: Share = 0.25
+    min_rows: int = Field(1000, ge=1)
+
+    def objection(self, rows: int, rejected: int) -> str | None:
+        if rejected == rows:
+            return f"none of its {rows:,} rows is valid"
+        if rows >= self.min_rows and rejected / rows > self.max_rejected_share:
+            return (
+                f"{rejected:,} of its {rows:,} rows are rejected ({rejected / rows:.1%}; "
+                f"the limit is {self.max_rejected_share:.0%})"
+            )
+        return None
+
+
+class Contract(_Part):
+    fleet: str = Field(pattern=r"^[a-z][a-z0-9]{0,19}$")
+    title: str
+    first_month: str = Field(pattern=f"^{MONTH.pattern}$")
+    core_table: str | None = Field(None, pattern=r"^[A-Z][A-Za-z0-9]{0,39}$")
+
+    source_system: Name
+    domain: Name
+    entity: Name
+    source_type: Literal["file"] = "file"
+    load_type: Literal["incremental", "full"] = "incremental"
+    expected_formats: tuple[Format, ...] = Field(min_length=1)
+    landing_retention_days: int = Field(15, ge=0)
+    bronze_target: str = Field(pattern=r"^bronze(\.[a-z][a-z0-9_]*)+$")
+    allow_schema_evolution: bool = True
+    on_schema_drift: Literal["warn", "quarantine"] = "warn"
+
+    columns: dict[Name, Column]
+    required_columns: tuple[Name, ...]
+    required_any_of: tuple[tuple[Name, ...], ...] = ()
+    primary_key: tuple[Name, ...] = ()
+    primary_key_when_present: tuple[Name, ...] = ()
+    roles: Roles
+    rules: dict[RuleCode, Rule]
+    unreadable_tolerance: Share = 0.01
+    gate: Gate = Gate()
+
+    @property
+    def tables(self) -> dict[str, str]:
+        """Qualified table names, by layer."""
+        stem = f"{self.fleet.capitalize()}Trip"
+        return {
+            "raw": f"landing.{stem}Raw",
+            "clean": f"staging.{stem}Clean",
+            "rejected": f"staging.{stem}Rejected",
+            "core": f"core.{self.core_table or stem}",
+        }
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return self.primary_key + self.primary_key_when_present
+
+    @property
+    def months(self) -> list[str]:
+        return month_range(self.first_month, current_month())
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Every rejection code with its meaning, in order of precedence."""
+        technical = {MALFORMED: "the line is malformed", UNREADABLE: "a value is unreadable"}
+        return technical | {code: rule.reason for code, rule in self.rules.items()}
+
+    @cached_property
+    def hash(self) -> str:
+        """Changes when a rebuild could give other rows; tolerances and descriptions do not count."""
+        shaping = self.model_dump_json(
+            include={
+                "columns": {"__all__": {"type", "aliases", "words"}},
+                "rules": {"__all__": {"reject_when", "reason"}},
+                "primary_key": True,
+                "primary_key_when_present": True,
+                "roles": True,
+            }
+        )
+        return hashlib.sha256(shaping.encode()).hexdigest()
+
+    @cached_property
+    def columns_by_spelling(self) -> dict[str, str]:
+        return {
+            plain_name(spelling): name
+            for name, column in self.columns.items()
+            for spelling in (name, *column.aliases)
+        }
+
+    def columns_in(self, code: str) -> list[str]:
+        """The columns that a rule reads."""
+        words = set(re.findall(r"\w+", self.rules[code].reject_when.lower()))
+        if "duration_seconds" in words:
+            words |= {self.roles.pickup, self.roles.dropoff}
+        return [name for name in self.columns if name in words]
+
+    def official_name(self, month: str, suffix: str = ".parquet") -> str:
+        return f"{self.fleet}_tripdata_{month}{suffix}"
+
+    @model_validator(mode="after")
+    def _names_are_unambiguous(self) -> Self:
+        for name, column in self.columns.items():
+            if name in RESERVED_NAMES:
+                raise MistakeAt("the pipeline adds a column of this name itself", "columns", name)
+            for spelling in (name, *column.aliases):
+                other = self.columns_by_spelling[plain_name(spelling)]
+                if other != name:
+                    raise MistakeAt(f"{spelling} also names the column {other}", "columns", name)
+        return self
+
+    @model_validator(mode="after")
+    def _columns_exist(self) -> Self:
+        mentions = self.model_dump(
+            include={"required_columns", "required_any_of", "roles"}
+            | {"primary_key", "primary_key_when_present"}
+        )
+        self._check_mentions(mentions)
+        for role in ("pickup", "dropoff"):
+            if self.columns[getattr(self.roles, role)].kind != "time":
+                raise MistakeAt("must be a DATETIME2(3) column", "roles", role)
+        if self.roles.pickup not in self.required_columns:
+            raise MistakeAt(f"must include {self.roles.pickup}", "required_columns")
+        if self.key_columns and self.roles.pickup not in self.primary_key:
+            # Duplicates are only looked for among batches that share a pickup month.
+            raise MistakeAt(f"must include {self.roles.pickup}", "primary_key")
+        return self
+
+    def _check_mentions(self, value: object, *path: str | int) -> None:
+        if isinstance(value, dict | tuple):
+            for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                self._check_mentions(inner, *path, step)
+        elif value is not None and value not in self.columns:
+            raise MistakeAt(f"{value} is not one of the columns", *path)
+
+
+def plain_name(name: str) -> str:
+    """A column name without what differs between savings: case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()

@@ -1,0 +1,116 @@
+"""Reading contracts from YAML, and reporting a mistake with its file, line and field."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import yaml
+from pydantic import ValidationError
+
+from taxi_assets import sql
+from taxi_assets.contract import Contract, MistakeAt
+from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.files import shipped
+
+DEFAULT_FLEET = "yellow"
+_Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+
+
+class ContractFile:
+    """A YAML file that remembers where each value stands."""
+
+    def __init__(self, path: Path, text: bytes) -> None:
+        self.path = path
+        try:
+            self._root = yaml.compose(text, _Loader)
+            self.fields: dict[str, Any] = yaml.load(text, _Loader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise TaxiError(f"{path}:{line}: not valid YAML: {error.problem}.") from None
+        except (yaml.YAMLError, ValueError) as error:
+            raise TaxiError(f"{path}: not valid YAML: {first_line(error)}.") from None
+        if not isinstance(self.fields, dict):
+            raise self.mistake("expected the fields of a contract", ())
+        self._refuse_repeated_keys(self._root)
+
+    def mistake(self, message: str, place: Sequence[str | int]) -> TaxiError:
+        node, line = self._root, 1
+        for step in place:
+            if isinstance(node, yaml.MappingNode):
+                found = [pair for pair in node.value if pair[0].value == str(step)]
+                if found:
+                    line, node = found[-1][0].start_mark.line + 1, found[-1][1]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line + 1
+        field = ".".join(str(step) for step in place if step != "[key]")
+        return TaxiError(f"{self.path}:{line}: {field}: {message}. See docs/contracts.md.")
+
+    def invalid(self, error: ValidationError) -> TaxiError:
+        # A misspelt field is both unknown and missing, and only the first has a line.
+        found = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        cause = found.get("ctx", {}).get("error")
+        if isinstance(cause, MistakeAt):
+            return self.mistake(str(cause), found["loc"] + cause.path)
+        message = "unknown field" if found["type"] == "extra_forbidden" else found["msg"]
+        return self.mistake(message, found["loc"])
+
+    def _refuse_repeated_keys(self, node: object, *place: str) -> None:
+        # YAML would silently keep the last one, which loses a rule that was copied in haste.
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if key.value in seen:
+                    raise self.mistake("given twice", (*place, key.value))
+                seen.add(key.value)
+                self._refuse_repeated_keys(value, *place, key.value)
+
+
+def load_contracts(folder: Path | None = None) -> dict[str, Contract]:
+    """The shipped contracts by fleet, with those in `folder` added or taking their place."""
+    if folder and not folder.is_dir():
+        raise TaxiError(f"TAXIPIPELINE_CONTRACTS_DIR is {folder}, which is not a folder.")
+    paths = {
+        path.stem: path
+        for place in filter(None, (shipped("contracts"), folder))
+        for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")])
+    }
+    return _load(tuple((path, path.read_bytes()) for path in paths.values()))
+
+
+@lru_cache(maxsize=1)
+def _load(texts: tuple[tuple[Path, bytes], ...]) -> dict[str, Contract]:
+    files = {path.stem: ContractFile(path, text) for path, text in texts}
+    in_order = sorted(files, key=lambda fleet: fleet != DEFAULT_FLEET)
+    with sql.connect() as db:
+        return {fleet: _contract(db, files[fleet]) for fleet in in_order}
+
+
+def _contract(db: sql.Duck, file: ContractFile) -> Contract:
+    try:
+        contract = Contract.model_validate(file.fields | {"fleet": file.path.stem})
+    except ValidationError as error:
+        raise file.invalid(error) from None
+    _try_rules(db, contract, file)
+    return contract
+
+
+def _try_rules(db: sql.Duck, contract: Contract, file: ContractFile) -> None:
+    columns = ", ".join(
+        f"NULL::{column.duckdb_type} AS {sql.identifier(name)}"
+        for name, column in contract.columns.items()
+    )
+    db.execute(
+        f"CREATE OR REPLACE TABLE trip AS SELECT {columns}, NULL::DOUBLE AS duration_seconds"
+    )
+    for code, rule in contract.rules.items():
+        place = ("rules", code, "reject_when")
+        try:
+            result = db.table("trip").project(f"({rule.reject_when})")
+            db.table("trip").filter(rule.reject_when)
+        except duckdb.Error as error:
+            raise file.mistake(first_line(error), place) from None
+        if [str(kind) for kind in result.types] != ["BOOLEAN"]:
+            raise file.mistake("must be a condition, such as `fare_amount < 0`", place)

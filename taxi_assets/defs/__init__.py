@@ -1,0 +1,1 @@
+"""Everything Dagster sees. Nothing below this package imports Dagster."""

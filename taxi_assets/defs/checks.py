@@ -1,0 +1,134 @@
+"""The asset checks: what each is called and says, and its result for a month."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from taxi_assets.contract import MALFORMED, UNREADABLE, Contract
+from taxi_assets.defs import names
+from taxi_assets.loading.month import MonthLoad
+from taxi_assets.loading.quality import Breach, Quality
+from taxi_assets.loading.reconcile import discrepancies
+from taxi_assets.loading.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
+
+_WARN, _ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
+
+
+def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
+    gate = contract.gate
+    rules = {
+        names.rule_check(contract, code): (
+            f"A row is rejected when {rule.reason}: `{rule.reject_when}`. "
+            f"Warns above {rule.tolerance * 100:g}% of the month's rows. {rule.note}"
+        ).strip()
+        for code, rule in contract.rules.items()
+    }
+    described = {
+        "raw": {
+            names.FILES_ACCEPTED: "Every file for the month could be had and passed inspection.",
+            names.COLUMNS_KNOWN: "The month's files have no column that the contract lacks.",
+            names.VOLUME_USUAL: "The TLC's file is between half and twice the size of nearby months'.",
+        },
+        "clean": rules
+        | {
+            names.READABLE: "A row is rejected when a value is unreadable (T001) or its line is "
+            f"malformed (T002). Warns above {contract.unreadable_tolerance * 100:g}%.",
+            names.GATE: "Keeps a file out of core if it has no valid row, or over "
+            f"{gate.max_rejected_share:.0%} rejected in {gate.min_rows:,} rows or more.",
+        },
+        "core": {
+            names.RECONCILES: "Counted in the tables, for each batch: read = landed = rejected + "
+            "cleaned, and cleaned = duplicate + loaded."
+        },
+    }
+    return [
+        dg.AssetCheckSpec(
+            name,
+            asset=names.asset_key(contract, layer),
+            description=description,
+            blocking=name == names.GATE,
+            partitions_def=names.monthly(contract),
+        )
+        for name, description in described[layer].items()
+    ]
+
+
+def landing_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResult]:
+    def described(name: str) -> list[str]:
+        return [finding.issue_description for finding in quality.found(name)]
+
+    return [
+        verdict(names.FILES_ACCEPTED, load.problems, "No file was turned away."),
+        verdict(names.COLUMNS_KNOWN, described(UNKNOWN_COLUMN), "Every column is in the contract."),
+        verdict(names.VOLUME_USUAL, described(UNUSUAL_VOLUME), "Nothing is unusual."),
+    ]
+
+
+def staging_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResult]:
+    contract = load.contract
+    results = [
+        _within(names.rule_check(contract, code), quality.breach(code), rule.tolerance, quality)
+        for code, rule in contract.rules.items()
+    ]
+    unreadable = quality.breach(UNREADABLE, MALFORMED)
+    results.append(_within(names.READABLE, unreadable, contract.unreadable_tolerance, quality))
+    blocked = [f"{batch.source_file_name}: {batch.error_message}" for batch in load.blocked]
+    forced = [finding.issue_description for finding in quality.found("gate")]
+    # An error would stop core, and one bad file must not hold up a good one beside it.
+    severity = _ERROR if blocked and not load.waiting() else _WARN
+    return [
+        *results,
+        verdict(names.GATE, blocked or forced, "Every file may enter core.", severity),
+    ]
+
+
+def reconciliation(load: MonthLoad) -> dg.AssetCheckResult:
+    found = [
+        f"Batch {batch.batch_id}: {what}. Run `taxi reprocess {batch.batch_id}`."
+        for batch in load.current()
+        for what in discrepancies(load.pipeline, batch)
+    ]
+    return verdict(names.RECONCILES, found, "Every batch adds up.", _ERROR)
+
+
+def verdict(
+    name: str, problems: Sequence[str], all_well: str, severity: dg.AssetCheckSeverity = _WARN
+) -> dg.AssetCheckResult:
+    # The UI reads a description as Markdown, so what comes from files goes in a plain text field.
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=not problems,
+        severity=severity,
+        description="See `problems`." if problems else all_well,
+        metadata={"problems": dg.MetadataValue.text("\n".join(problems))} if problems else {},
+    )
+
+
+def _within(name: str, breach: Breach, tolerance: float, quality: Quality) -> dg.AssetCheckResult:
+    read = quality.total("read")
+    metadata: dict[str, Any] = {
+        "rows_breaking": breach.rows,
+        "rows_read": read,
+        "share_percent": round(breach.share * 100, 4),
+        "tolerance_percent": round(tolerance * 100.0, 4),
+    }
+    if breach.rows:
+        vendors = [{"vendor": vendor, "rows": n} for vendor, n in breach.by_vendor.items()]
+        metadata |= {"by_vendor": table(vendors), "sample_rows": table(breach.samples)}
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=breach.share <= tolerance,
+        severity=_WARN,
+        description=f"{breach.rows:,} of {read:,} rows ({breach.share:.2%}); "
+        f"the tolerance is {tolerance * 100:g}%.",
+        metadata=metadata,
+    )
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> dg.TableMetadataValue:
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    return dg.MetadataValue.table(
+        [dg.TableRecord({name: row.get(name) for name in columns}) for row in rows],
+        schema=dg.TableSchema([dg.TableColumn(name) for name in columns]),
+    )

@@ -1,0 +1,52 @@
+"""Errors that users are meant to read. Each names the cause and the next step."""
+
+from enum import StrEnum
+
+
+class TaxiError(Exception):
+    """A problem the user can act on; shown without a traceback."""
+
+
+class Cause(StrEnum):
+    """Why a file was not taken, in the order of inspection."""
+
+    MISSING = "missing"
+    TOO_LARGE = "too_large"
+    EMPTY = "empty"
+    TYPE = "type"
+    ENCODING = "encoding"
+    DELIMITER = "delimiter"
+    NAME = "name"
+    SCHEMA = "schema"
+    SCHEMA_DRIFT = "schema_drift"
+    SEEN_BEFORE = "seen_before"
+    CUT_SHORT = "cut_short"
+    CORRUPT = "corrupt"
+    AMBIGUOUS = "ambiguous"
+    WRONG_MONTH = "wrong_month"
+    LOOK_ALIKE = "look_alike"
+    VOLUME = "volume"
+    # Not the file's fault:
+    UNREACHABLE = "unreachable"
+    NOT_PUBLISHED = "not_published"
+    BAD_REQUEST = "bad_request"
+    INTERRUPTED = "interrupted"
+
+
+class Refusal(TaxiError):
+    """A file cannot be loaded as it is. `{batch}` in the next step stands for its batch id."""
+
+    def __init__(self, cause: Cause, problem: str, next_step: str) -> None:
+        super().__init__(f"{problem} {next_step}")
+        self.cause = cause
+        self.problem = problem
+        self.next_step = next_step
+
+    def for_batch(self, batch_id: int) -> "Refusal":
+        return Refusal(self.cause, self.problem, self.next_step.replace("{batch}", str(batch_id)))
+
+
+def first_line(error: object) -> str:
+    """A library's error, cut down to fit in a sentence of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:400].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,85 @@
+"""File operations that survive a kill or a power cut: a final name never holds half a file."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".partial"
+_PACKAGE = Path(__file__).parent
+
+
+def shipped(name: str) -> Path:
+    """A file or folder of the project's root, which the wheel carries inside the package."""
+    in_wheel = _PACKAGE / "_shipped" / name
+    return in_wheel if in_wheel.exists() else _PACKAGE.parent / name
+
+
+@contextmanager
+def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a path to write, which takes the target's place if the block succeeds."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        if durable:
+            flush(partial)
+        _rename(partial, target)
+        if durable and os.name == "posix":
+            flush(target.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(target: Path, content: object) -> None:
+    with replacing(target, durable=False) as partial:
+        partial.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give the bytes a second name; they are copied only where a hard link is impossible."""
+    with replacing(target) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        # Large reads, since each one hands the interpreter to other threads and waits for it.
+        while block := stream.read(16 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _rename(source: Path, target: Path) -> None:
+    # Windows refuses while a reader has the target open, which is usually for a moment.
+    for pause in (0.02, 0.1, 0.3, 1.0):
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    source.replace(target)

@@ -1,0 +1,38 @@
+"""What a file's name says: its fleet, its month, and whether it is the TLC's own."""
+
+import re
+from collections.abc import Iterable
+
+from taxi_assets.contract import Contract
+from taxi_assets.errors import Cause, Refusal
+
+OFFICIAL_SUFFIXES = (".parquet", ".csv.gz", ".csv")
+
+
+def named_month(name: str) -> str | None:
+    """The one `YYYY-MM` in the name that no day follows."""
+    found = set(re.findall(r"(?<!\d)((?:19|20)\d\d-(?:0\d|1[0-2]))(?!\d|-\d\d(?!\d))", name))
+    return found.pop() if len(found) == 1 else None
+
+
+def named_fleet(name: str, fleets: Iterable[str]) -> str | None:
+    found = [fleet for fleet in fleets if re.search(rf"(?<![a-z]){fleet}(?![a-z])", name.lower())]
+    return found[0] if len(found) == 1 else None
+
+
+def is_official(name: str, contract: Contract) -> bool:
+    month = named_month(name)
+    return month is not None and any(
+        name.lower() == contract.official_name(month, suffix) for suffix in OFFICIAL_SUFFIXES
+    )
+
+
+def check_name(name: str, contract: Contract) -> None:
+    month, months = named_month(name), contract.months
+    if month and month not in months:
+        raise Refusal(
+            Cause.NAME,
+            f"Its name says {month}, and {contract.fleet} months run from {months[0]} to "
+            f"{months[-1]}.",
+            "Rename it, or run `taxi quarantine release {batch}` to go by its pickups.",
+        )

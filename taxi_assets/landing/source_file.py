@@ -1,0 +1,42 @@
+"""What the readers of all formats have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.landing.header import Header, Schema
+from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.reporter import Reporter
+
+FETCH_AGAIN = "Download or export it again, and load the new copy."
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file's rows."""
+
+    db: sql.Duck
+    batch_id: int
+    header: Header
+    pickup: str
+    target: Path  # for the text file, if one is needed
+    max_rows: int | None
+    accept_cut_short: bool
+    reporter: Reporter
+    label: str
+
+
+class SourceFile(ABC):
+    """A file whose format and column names are known."""
+
+    suffix: str
+    schema: Schema
+
+    @abstractmethod
+    def read(self, reading: Reading) -> RawRows: ...
+
+
+def no_rows() -> Refusal:
+    return Refusal(Cause.EMPTY, "It is empty: it has no rows.", FETCH_AGAIN)

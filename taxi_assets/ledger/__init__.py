@@ -1,0 +1,1 @@
+"""The record of every file, batch, step, error and quality finding."""

@@ -1,0 +1,169 @@
+"""The ledger's tables, for SQLite and SQL Server alike. A change here needs a migration."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_TIME = sa.DateTime()
+_LONG_TEXT = sa.Unicode()
+_JSON = sa.JSON(none_as_null=True)
+
+
+def _key(name: str) -> sa.Column[int]:
+    return sa.Column(name, _ID, primary_key=True)
+
+
+def _required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    schema, name = name.split(".")
+    return sa.Table(name, metadata, *parts, schema=schema, sqlite_autoincrement=True)
+
+
+batches = _table(
+    "ops.BatchControl",
+    _key("batch_id"),
+    _required("batch_guid", sa.String(36)),
+    _required("source_file_name", sa.Unicode(400)),
+    _required("fleet", sa.String(20)),
+    sa.Column("source_month", sa.String(7)),
+    _required("batch_status", sa.String(20)),
+    _required("started_at", _TIME),
+    sa.Column("finished_at", _TIME),
+    sa.Column("total_rows_read", sa.BigInteger),
+    sa.Column("total_rows_landed", sa.BigInteger),
+    sa.Column("total_rows_cleaned", sa.BigInteger),
+    sa.Column("total_rows_rejected", sa.BigInteger),
+    sa.Column("total_rows_duplicate", sa.BigInteger),
+    sa.Column("total_rows_loaded", sa.BigInteger),
+    sa.Column("error_message", _LONG_TEXT),
+    _required("created_by", sa.Unicode(200)),
+    sa.Column("dagster_run_id", sa.String(36)),
+    _required("contract_hash", sa.String(64)),
+    sa.Column("replaced_by_batch_id", _ID),
+    sa.Column("parent_batch_id", _ID),
+    sa.Column("import_file_id", _ID),
+    sa.Column("file_hash", sa.String(64)),
+    _required("is_current", sa.Boolean),
+    _required("is_official", sa.Boolean),
+    _required("is_partial", sa.Boolean),
+    sa.Column("failure", sa.String(20)),
+    sa.Column("unloaded_at", _TIME),
+    _required("options", _JSON),
+    _required("pickup_months", _JSON),
+    # Counts the changes to which of the batch's rows are in core.
+    _required("revision", sa.Integer),
+    sa.Column("worker_id", sa.String(32)),
+    sa.Index("IX_BatchControl_month", "fleet", "source_month"),
+    sa.Index("IX_BatchControl_file_hash", "file_hash"),
+)
+
+steps = _table(
+    "ops.ExecutionLog",
+    _key("log_id"),
+    _required("batch_id", _ID),
+    _required("step_name", sa.String(30)),
+    _required("step_status", sa.String(20)),
+    sa.Column("rows_affected", sa.BigInteger),
+    sa.Column("message", _LONG_TEXT),
+    _required("started_at", _TIME),
+    _required("finished_at", _TIME),
+    sa.Index("IX_ExecutionLog_batch", "batch_id"),
+)
+
+errors = _table(
+    "ops.ExecutionError",
+    _key("error_id"),
+    _required("batch_id", _ID),
+    _required("step_name", sa.String(30)),
+    _required("error_message", _LONG_TEXT),
+    _required("occurred_at", _TIME),
+    sa.Column("error_number", sa.Integer),
+    sa.Index("IX_ExecutionError_batch", "batch_id"),
+)
+
+findings = _table(
+    "ops.DataQualityIssue",
+    _key("issue_id"),
+    _required("batch_id", _ID),
+    _required("table_name", sa.String(100)),
+    sa.Column("column_name", sa.Unicode(400)),
+    _required("rule_name", sa.String(70)),
+    _required("severity", sa.String(10)),
+    _required("issue_description", _LONG_TEXT),
+    _required("affected_rows", sa.BigInteger),
+    _required("detected_at", _TIME),
+    sa.Column("details", _JSON),
+    sa.Index("IX_DataQualityIssue_batch", "batch_id"),
+)
+
+imports = _table(
+    "landing.ImportFile",
+    _key("import_file_id"),
+    _required("batch_id", _ID),
+    _required("file_name", sa.Unicode(400)),
+    _required("file_path", _LONG_TEXT),
+    sa.Column("file_size_bytes", sa.BigInteger),
+    sa.Column("file_hash", sa.String(64)),
+    sa.Column("row_count", sa.BigInteger),
+    _required("imported_at", _TIME),
+    _required("landing_status", sa.String(20)),
+    sa.Column("cause", sa.String(20)),
+    sa.Column("message", _LONG_TEXT),
+    _required("fleet", sa.String(20)),
+    sa.Column("named_month", sa.String(7)),
+    _required("months", _JSON),
+    _required("source_system", sa.String(60)),
+    _required("domain", sa.String(60)),
+    _required("entity", sa.String(60)),
+    _required("source_type", sa.String(20)),
+    _required("load_type", sa.String(20)),
+    _required("trigger_type", sa.String(20)),
+    _required("execution_id", sa.String(36)),
+    sa.Column("etag", sa.Unicode(400)),
+    _required("source_details", _JSON),
+    sa.Column("schema_hash", sa.String(64)),
+    _required("contract_columns", _JSON),
+    # These three are relative to the data folder or to Bronze, so that both can move.
+    sa.Column("landing_path", sa.Unicode(1000)),
+    sa.Column("bronze_path", sa.Unicode(1000)),
+    sa.Column("quarantine_path", sa.Unicode(1000)),
+    _required("error_count", sa.BigInteger),
+    _required("warning_count", sa.Integer),
+    sa.Column("watermark_start", sa.Unicode(100)),
+    sa.Column("watermark_end", sa.Unicode(100)),
+    sa.Column("finished_at", _TIME),
+    sa.Column("duration_seconds", sa.Double),
+    _required("created_by", sa.Unicode(200)),
+    sa.Column("reprocess_reason", _LONG_TEXT),
+    sa.Column("parent_batch_id", _ID),
+    sa.Index("IX_ImportFile_month", "fleet", "named_month"),
+)
+
+moves = _table(
+    "landing.ImportFileHistory",
+    _key("move_id"),
+    _required("import_file_id", _ID),
+    _required("landing_status", sa.String(20)),
+    _required("moved_at", _TIME),
+    sa.Index("IX_ImportFileHistory_file", "import_file_id"),
+)
+
+CONTROL_VIEW = "ops.control_ingestion_batches"
+control_view = sa.select(
+    *imports.c["batch_id", "execution_id", "source_system", "domain", "entity"],
+    *imports.c["source_type", "load_type"],
+    imports.c.landing_status.label("status"),
+    *imports.c["landing_path", "quarantine_path", "file_name", "file_hash", "schema_hash"],
+    imports.c.row_count.label("record_count"),
+    *imports.c["error_count", "warning_count", "watermark_start", "watermark_end"],
+    imports.c.imported_at.label("started_at"),
+    *imports.c["finished_at", "duration_seconds", "created_by"],
+    sa.case((imports.c.parent_batch_id.is_(None), 0), else_=1).label("reprocess_flag"),
+    *imports.c["reprocess_reason", "parent_batch_id"],
+)

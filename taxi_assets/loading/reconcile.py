@@ -1,0 +1,31 @@
+"""Counting a batch's rows in the tables, and holding them against the ledger."""
+
+from dataclasses import asdict
+
+import duckdb
+
+from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.ledger.records import Batch
+from taxi_assets.loading.pipeline import Pipeline
+
+
+def discrepancies(pipeline: Pipeline, batch: Batch) -> list[str]:
+    """Empty when read = landed = rejected + cleaned, and cleaned = duplicate + loaded."""
+    contract = pipeline.contracts[batch.fleet]
+    with pipeline.warehouse.core_lock(contract):  # another month's load can change its duplicates
+        batch = pipeline.ledger.batch(batch.batch_id)
+        try:
+            counted = asdict(pipeline.warehouse.recount(contract, batch))
+        except (TaxiError, duckdb.Error) as error:
+            return [f"its rows cannot be counted: {first_line(error)}"]
+    ledger = {name: getattr(batch, f"total_rows_{name}") or 0 for name in counted}
+    found = [
+        f"the ledger has {ledger[name]:,} rows {name}, and the tables {count:,}"
+        for name, count in counted.items()
+        if count not in (None, ledger[name])
+    ]
+    if not batch.rows == ledger["landed"] == ledger["rejected"] + ledger["cleaned"]:
+        found.append("rows read, landed and rejected plus cleaned differ")
+    if ledger["cleaned"] != ledger["duplicate"] + ledger["loaded"]:
+        found.append("rows cleaned differ from duplicate plus loaded")
+    return found

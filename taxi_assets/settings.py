@@ -1,0 +1,89 @@
+"""Settings: defaults, then `.env`, `.env.local` and the environment. See docs/settings.md."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from taxi_assets.errors import TaxiError
+
+PREFIX = "TAXIPIPELINE_"
+SYNTHETIC_FOLDER = "synthetic-tlc"
+TLC_URL = "https://d37ci6vzurychx.cloudfront.net/trip-data/"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_file=(".env", ".env.local"),
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        validate_default=True,
+        hide_input_in_errors=True,
+    )
+
+    data_dir: Path = Path("data")
+    connection_string: SecretStr | None = None
+    api_base_url: str = Field(TLC_URL, repr=False)
+    input_directory: Path | None = None
+    archive_directory: Path | None = None
+    contracts_dir: Path | None = None
+    file_pattern: str = "*"
+    csv_delimiter: str | None = None
+    bulk_copy_batch_size: int = Field(100_000, gt=0)
+    bulk_copy_timeout_seconds: int = Field(3600, ge=0)
+    http_timeout_seconds: float = Field(30, gt=0)
+    http_retries: int = Field(4, ge=0, le=10)
+    http_backoff_seconds: float = Field(0.5, ge=0)
+    memory_limit_mb: int = Field(1200, ge=256)
+
+    @field_validator("data_dir", "input_directory", "archive_directory", "contracts_dir")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().resolve()
+
+    @field_validator("csv_delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("\\t", "tab"):
+            return "\t"
+        if delimiter and (len(delimiter.encode()) > 1 or delimiter.isalnum() or delimiter == '"'):
+            raise ValueError("must be one punctuation character, or `tab`")
+        return delimiter
+
+    @property
+    def inbox(self) -> Path:
+        return self.input_directory or self.data_dir / "input"
+
+    @property
+    def bronze(self) -> Path:
+        return self.archive_directory or self.data_dir / "bronze"
+
+    @property
+    def dagster_home(self) -> Path:
+        return self.data_dir / "dagster"
+
+
+def load_settings(*, demo: bool = False) -> Settings:
+    """A data folder that holds the demo is cut off from real trips, whatever else is set."""
+    settings = _validated()
+    folder = settings.data_dir
+    if demo and not (folder / SYNTHETIC_FOLDER).is_dir():
+        folder /= "demo"
+    if not (demo or (folder / SYNTHETIC_FOLDER).is_dir()):
+        return settings
+    elsewhere = dict.fromkeys(("connection_string", "input_directory", "archive_directory"))
+    source = str(folder / SYNTHETIC_FOLDER / "trip-data")
+    return settings.model_copy(update=elsewhere | {"data_dir": folder, "api_base_url": source})
+
+
+def _validated() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg']}" for found in error.errors()
+        )
+        raise TaxiError(f"{problems}. Correct it in the environment or in .env.") from None

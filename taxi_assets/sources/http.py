@@ -1,0 +1,90 @@
+"""HTTP with timeouts and patient retries, whose errors never repeat a URL's credentials."""
+
+import random
+import re
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+from urllib.parse import urlsplit, urlunsplit
+
+import requests
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from taxi_assets.reporter import Reporter
+from taxi_assets.settings import Settings
+
+T = TypeVar("T")
+_LONGEST_WAIT_SECONDS = 300
+
+
+class HttpFailure(Exception):
+    """Its text continues a sentence that begins with the URL."""
+
+    def __init__(
+        self, what: str, status: int | None = None, wait: float = 0, *, passing: bool = True
+    ) -> None:
+        super().__init__(what)
+        self.status = status
+        self.wait = wait
+        self.passing = passing
+
+
+def public_url(url: str) -> str:
+    parts = urlsplit(url)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+
+def check_status(response: requests.Response, also_retry: Collection[int] = ()) -> None:
+    status = response.status_code
+    if status == requests.codes.ok:
+        return
+    try:
+        wait = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
+    except InvalidHeader:
+        wait = 0
+    passing = status in (408, 429, *also_retry) or status >= 500
+    raise HttpFailure(f"answered {status} {response.reason}", status, wait, passing=passing)
+
+
+class Patience:
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self._settings = settings
+        self._reporter = reporter
+
+    def request(self, method: str, url: str, **options: Any) -> requests.Response:
+        timeout = self._settings.http_timeout_seconds
+        return requests.request(method, url, timeout=timeout, stream=True, **options)
+
+    def insist(self, url: str, attempt: Callable[[], T]) -> T:
+        """Repeat a whole exchange, body included, while its failure may pass."""
+        retries = 0
+        while True:
+            try:
+                return attempt()
+            except requests.RequestException as error:
+                failure = _explained(error)
+            except HttpFailure as error:
+                failure = error
+            if failure.wait > _LONGEST_WAIT_SECONDS:
+                raise HttpFailure(f"{failure}, and asks for a pause of {failure.wait:.0f} s")
+            if not failure.passing or retries == self._settings.http_retries:
+                raise failure
+            backoff = self._settings.http_backoff_seconds * 2**retries * random.uniform(1, 1.25)
+            pause = max(backoff, failure.wait)
+            if pause >= 5:
+                self._reporter.info(f"{url} {failure}; trying again in {pause:.0f} s")
+            self._reporter.pause(pause)
+            retries += 1
+
+
+def _explained(error: requests.RequestException) -> HttpFailure:
+    if isinstance(error, requests.exceptions.SSLError):
+        return HttpFailure(
+            "could not be reached: its TLS certificate was not accepted", passing=False
+        )
+    if isinstance(error, requests.Timeout) or "timed out" in str(error):
+        return HttpFailure("did not answer in time")
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return HttpFailure("broke off before the end of the file")
+    reason = re.search(r"\[(?:Errno|WinError) -?\d+\] ([\w ]+)", str(error))
+    return HttpFailure(f"could not be reached ({reason[1] if reason else type(error).__name__})")

@@ -1,0 +1,76 @@
+"""Rendering the templates in sql/, and the one way to open DuckDB."""
+
+import glob
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import jinja2
+
+from taxi_assets.files import shipped
+
+Duck = duckdb.DuckDBPyConnection
+
+# trip_id = batch_id * TRIP_ID_STRIDE + raw_id, so a trip's id tells where it came from.
+TRIP_ID_STRIDE = 10**9
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, int | float):
+        return str(value)
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def file_literal(path: Path, pattern: str = "") -> str:
+    """A path for DuckDB to read. DuckDB treats every path as a pattern, brackets included."""
+    return literal(glob.escape(path.as_posix()) + (f"/{pattern}" if pattern else ""))
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped("sql")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(TRIP_ID_STRIDE=TRIP_ID_STRIDE)
+    environment.filters.update(literal=literal, id=identifier, file=file_literal)
+    return environment
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _templates().get_template(f"{template}.sql").render(values)
+
+
+def connect(
+    spill: Path | None = None, memory_mb: int | None = None, file: Path | None = None
+) -> Duck:
+    """A DuckDB that downloads nothing and ignores the machine's time zone."""
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "enable_external_file_cache": False,
+        "temp_directory": str(spill or ""),
+    }
+    if memory_mb:
+        config["memory_limit"] = f"{memory_mb}MB"
+    db = duckdb.connect(file or ":memory:", config=config)
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return db
+
+
+def one_row(db: Duck, query: str) -> tuple[Any, ...]:
+    return db.execute(query).fetchall()[0]
+
+
+def write_parquet(db: Duck, query: str, target: Path) -> int:
+    """Write a query's rows, in any order, and return how many there were."""
+    db.execute("SET preserve_insertion_order = false")
+    return int(one_row(db, render("duckdb/write_parquet", query=query, target=target))[0])

@@ -1,0 +1,1 @@
+"""Raw rows to typed, judged rows. One reader serves every warehouse."""

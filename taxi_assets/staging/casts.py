@@ -1,0 +1,110 @@
+"""The SQL that turns one raw column into its contract type.
+
+Each cast tries the quick reading first. DuckDB evaluates the later branches of CASE and coalesce
+only for the rows that need them, so clean files never pay for the forgiving ones.
+"""
+
+from dataclasses import dataclass
+
+from taxi_assets import sql
+from taxi_assets.contract import Column
+from taxi_assets.landing.raw_rows import SourceKind
+from taxi_assets.staging.spelling import Spelling, iso_time
+
+
+@dataclass(frozen=True)
+class Cast:
+    value: str
+    unreadable: str | None = None  # true where a value is there but does not fit: T001
+    unknown_word: str | None = None  # true where a coded column holds a word with no code
+
+
+def cast(name: str, column: Column, source: SourceKind, spelling: Spelling) -> Cast:
+    """The raw value is `"raw NAME"`; the two conditions also see the typed one, as `NAME`."""
+    raw, typed = sql.identifier(f"raw {name}"), sql.identifier(name)
+    lost = f"{typed} IS NULL AND {raw} IS NOT NULL"
+    if column.kind == "time" and source == "time":
+        return Cast(_milliseconds(f"with_century(CAST({raw} AS TIMESTAMP))"))
+    if column.kind in ("integer", "decimal") and source in ("integer", "decimal", "double"):
+        missing = f" AND NOT isnan({raw})" if source == "double" else ""
+        return Cast(_from_number(raw, column, source), f"({lost}{missing})")
+
+    text = raw if source == "text" else f"CAST({raw} AS VARCHAR)"
+    if column.kind == "time":
+        return Cast(_milliseconds(_time_from_text(text, spelling)))
+    # CASE, since DuckDB may reorder the sides of an AND and run the slow one on every row.
+    present = f"CASE WHEN {lost} THEN NOT is_blank({text}) END"
+    if column.kind == "text":
+        if column.words:
+            return Cast(_word(text, column), unknown_word=present)
+        fits = f"length(trim({text})) <= {column.max_length} AND NOT is_blank({text})"
+        return Cast(f"CASE WHEN {fits} THEN trim({text}) END", present)
+    number = _number_from_text(text, column, spelling)
+    if not column.words:
+        return Cast(number, present)
+    has_digit = f"regexp_matches({text}, '^\\W*\\d')"
+    return Cast(
+        f"coalesce({_listed_word(text, column)}, {number}, {_word(text, column)})",
+        unreadable=f"CASE WHEN {lost} THEN {has_digit} END",
+        unknown_word=f"CASE WHEN {lost} THEN NOT is_blank({text}) AND NOT {has_digit} END",
+    )
+
+
+def _milliseconds(time: str) -> str:
+    return f"date_trunc('millisecond', {time})"
+
+
+def _from_number(raw: str, column: Column, source: SourceKind) -> str:
+    direct = f"try_cast({raw} AS {column.type})"
+    if column.kind == "integer":
+        return (
+            direct if source == "integer" else f"CASE WHEN {raw} = trunc({raw}) THEN {direct} END"
+        )
+    if source != "double":
+        return direct
+    # The double nearest to 1.005 lies below it. Near a half, its shortest text tells what was meant.
+    scaled = f"{raw} * 1e{column.scale}"
+    return (
+        f"CASE WHEN abs({scaled} - floor({scaled}) - 0.5) < 0.001 "
+        f"THEN try_cast(CAST({raw} AS VARCHAR) AS {column.type}) ELSE {direct} END"
+    )
+
+
+def _number_from_text(text: str, column: Column, spelling: Spelling) -> str:
+    def read(value: str) -> str:
+        if column.kind == "decimal":
+            return f"try_cast({value} AS {column.type})"
+        # A cast straight to an integer would round 1.5.
+        return _from_number(f"try_cast({value} AS DOUBLE)", column, "double")
+
+    if spelling.decimal_comma:
+        with_point = "replace(" + text + ", ',', '.')"
+        quick = f"CASE WHEN NOT contains({text}, '.') THEN {read(with_point)} END"
+        forgiving = read(f"comma_number({text})")
+    else:
+        quick, forgiving = read(text), read(f"point_number({text})")
+    return f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+
+
+def _time_from_text(text: str, spelling: Spelling) -> str:
+    quick = iso_time(text)
+    if spelling.usual_time_format:
+        quick = f"with_century(try_strptime({text}, {sql.literal(spelling.usual_time_format)}))"
+    forgiving = f"any_time({text}, {sql.literal(spelling.date_order)})"
+    return f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+
+
+def _listed_word(text: str, column: Column) -> str:
+    branches = " ".join(
+        f"WHEN {sql.literal(word.upper())} THEN {sql.literal(code)}"
+        for word, code in column.words.items()
+    )
+    return f"CAST(CASE {text} {branches} END AS {column.duckdb_type})"
+
+
+def _word(text: str, column: Column) -> str:
+    tidied = f"regexp_replace(upper(tidy({text})), '[.,]0+$', '')"
+    forgiving = f"list_transform([{tidied}], lambda word: {_listed_word('word', column)})[1]"
+    return (
+        f"coalesce({_listed_word(text, column)}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+    )

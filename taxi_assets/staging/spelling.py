@@ -1,0 +1,121 @@
+"""How a file spells its numbers and dates. What it leaves open is refused, never guessed."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+from taxi_assets import sql
+from taxi_assets.contract import Contract, Kind
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.landing.raw_rows import RawRows
+
+DateOrder = Literal["month_first", "day_first"]
+
+_SAMPLE_ROWS = 2000
+# One stray value in a million should be rejected, not stop the file.
+_NOISE = 0.01
+_CLOCKS = ("%I:%M:%S %p", "%H:%M:%S", "%H:%M", "%I:%M %p", "%H:%M:%S.%f")
+_PLAIN_DAYS = ("%Y-%m-%d", "%Y %b %d", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    decimal_comma: bool = False
+    date_order: DateOrder | None = None
+    usual_time_format: str | None = None  # a short cut, where the times are not ISO
+
+
+def find_spelling(db: sql.Duck, rows: RawRows, contract: Contract, month: str | None) -> Spelling:
+    """`month` is the one in the file's name, if any."""
+
+    def text_columns(kind: Kind) -> list[str]:
+        return [
+            sql.identifier(name)
+            for name, source in rows.columns.items()
+            if source.kind == "text" and contract.columns[name].kind == kind
+        ]
+
+    numbers, times = text_columns("decimal"), text_columns("time")
+    if not (numbers or times):
+        return Spelling()
+    everything = f"({rows.query})"
+    db.execute(f"CREATE OR REPLACE TEMP TABLE sample AS FROM {everything} LIMIT {_SAMPLE_ROWS}")
+    decimal_comma = bool(numbers) and _uses_decimal_comma(db, numbers, everything)
+    if not times:
+        return Spelling(decimal_comma)
+    order = _date_order(db, times, everything, month)
+    return Spelling(decimal_comma, order, _usual_time_format(db, times[0], order))
+
+
+def _values(columns: list[str], relation: str) -> str:
+    return " UNION ALL ".join(f"SELECT {column} AS value FROM {relation}" for column in columns)
+
+
+def _uses_decimal_comma(db: sql.Duck, columns: list[str], everything: str) -> bool:
+    for relation in ("sample", everything):
+        query = sql.render("duckdb/decimal_marks", values=_values(columns, relation))
+        commas, points, unclear = sql.one_row(db, query)
+        if commas or points:
+            return bool(commas > points)
+    if unclear:
+        raise Refusal(
+            Cause.AMBIGUOUS,
+            f"Nothing in it shows whether the comma in {unclear!r} marks decimals or thousands.",
+            "Export it with decimal points and load it again.",
+        )
+    return False
+
+
+def _date_order(
+    db: sql.Duck, columns: list[str], everything: str, month: str | None
+) -> DateOrder | None:
+    query = sql.render("duckdb/date_orders", values=_values(columns, everything), month=month)
+    only_month_first, only_day_first, either, in_month_first, in_day_first = sql.one_row(db, query)
+    counts = [found["rows"] if found else 0 for found in (only_month_first, only_day_first)]
+    if min(counts) > _NOISE * max(counts):
+        raise Refusal(
+            Cause.AMBIGUOUS,
+            f"It mixes dates with the month first ({only_month_first['day']}) and with the day "
+            f"first ({only_day_first['day']}).",
+            "Export it with dates as YYYY-MM-DD and load it again.",
+        )
+    # A handful of odd values must not outvote the month that the name gives.
+    if max(counts) > _NOISE * abs(in_month_first - in_day_first):
+        return "month_first" if counts[0] > counts[1] else "day_first"
+    if in_month_first != in_day_first:
+        return "month_first" if in_month_first > in_day_first else "day_first"
+    if either:
+        raise Refusal(
+            Cause.AMBIGUOUS,
+            f"Nothing in it shows whether the day or the month comes first in {either['day']}.",
+            "Put its month in its name as YYYY-MM, or export dates as YYYY-MM-DD, and load it again.",
+        )
+    return None
+
+
+def _usual_time_format(db: sql.Duck, column: str, order: DateOrder | None) -> str | None:
+    """A format that reads most of the sample, and never otherwise than the general way does."""
+    db.execute(
+        f"CREATE OR REPLACE TEMP TABLE times AS SELECT {column} AS value, "
+        f"any_time({column}, {sql.literal(order)}) AS meant FROM sample "
+        f"WHERE {iso_time(column)} IS NULL AND meant IS NOT NULL"
+    )
+    (others,) = sql.one_row(db, "SELECT count(*) FROM times")
+    if others < _SAMPLE_ROWS / 2:
+        return None
+    days = list(_PLAIN_DAYS)
+    if order:
+        first, second = ("%m", "%d") if order == "month_first" else ("%d", "%m")
+        days += [mark.join((first, second, year)) for mark in "/-." for year in ("%Y", "%y")]
+    formats = [f"{day} {clock}" for day, clock in product(days, _CLOCKS)]
+    hits = ", ".join(f"count_if(try_strptime(value, '{form}') = meant)" for form in formats)
+    best, form = max(zip((n or 0 for n in sql.one_row(db, f"SELECT {hits} FROM times")), formats))
+    return form if best > others / 2 else None
+
+
+def iso_time(text: str) -> str:
+    """The quick reading. DuckDB's cast alone would ignore PM, and take 01-02-24 for the year 1."""
+    return (
+        f"CASE WHEN strlen({text}) >= 8 AND NOT contains({text}, 'M') AND NOT contains({text}, 'm') "
+        f"AND NOT contains({text}, 'P') THEN with_century(try_cast({text} AS TIMESTAMP)) END"
+    )

@@ -1,0 +1,32 @@
+"""The *trips file*: every row of a batch, typed and judged, encoded once.
+
+It holds `batch_id`, `raw_id`, the contract's columns that the source has, and three more:
+`broken_rules` (codes; NULL for a valid row), `rejection` (a rejected row's text, line and
+reasons, as JSON) and `unknown_words` (the coded columns that held one).
+"""
+
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.contract import Contract
+from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.staging.casts import cast
+from taxi_assets.staging.spelling import Spelling
+
+
+def define_reading_macros(db: sql.Duck) -> None:
+    db.execute(sql.render("duckdb/reading_macros"))
+
+
+def write_trips(
+    db: sql.Duck, rows: RawRows, contract: Contract, spelling: Spelling, batch_id: int, target: Path
+) -> None:
+    readings = {
+        name: cast(name, column, rows.columns[name].kind, spelling)
+        for name, column in contract.columns.items()
+        if name in rows.columns
+    }
+    query = sql.render(
+        "duckdb/judge_rows", rows=rows, contract=contract, readings=readings, batch_id=batch_id
+    )
+    sql.write_parquet(db, query, target)

@@ -1,0 +1,1 @@
+"""Where the four tables live."""

@@ -1,0 +1,94 @@
+"""What a load asks of a warehouse. Every method may be repeated for the same batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.contract import Contract
+from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.reporter import Reporter
+from taxi_assets.staging.prepared import Prepared
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A batch's rows as the tables hold them. None where retention has cleared a table."""
+
+    landed: int | None
+    rejected: int
+    cleaned: int | None
+    duplicate: int
+    loaded: int
+
+
+@dataclass(frozen=True)
+class Load:
+    """A batch on its way in."""
+
+    contract: Contract
+    batch: Batch
+    prepared: Prepared
+    raw_rows: RawRows
+    reporter: Reporter
+
+
+class Warehouse(ABC):
+    name: str
+    ledger: Ledger
+
+    @abstractmethod
+    def insert_landing(self, load: Load) -> int:
+        """Put the raw rows in landing, and return how many."""
+
+    @abstractmethod
+    def clean(self, load: Load) -> int:
+        """Put the typed rows in staging, and return how many."""
+
+    @abstractmethod
+    def reject(self, load: Load) -> int:
+        """Move the invalid rows to the rejected table, and return how many."""
+
+    @abstractmethod
+    def core_lock(self, contract: Contract) -> AbstractContextManager[None]:
+        """Held from `deduplicate` to the end of `swap`, since months can share trips."""
+
+    @abstractmethod
+    def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
+        """Mark the rows that an earlier line or a batch that stays already has; return how many."""
+
+    @abstractmethod
+    def swap(
+        self, contract: Contract, entering: Batch | None, leaving: Sequence[Batch]
+    ) -> AbstractContextManager[dict[int, int]]:
+        """Change core, together with what the block writes to the ledger.
+
+        Yields the new duplicate count of each batch that got trips back from those leaving.
+        """
+
+    @abstractmethod
+    def settle(self, contract: Contract) -> None:
+        """Make the tables agree with the ledger, and drop what it no longer needs."""
+
+    @abstractmethod
+    def recount(self, contract: Contract, batch: Batch) -> Counts: ...
+
+    @abstractmethod
+    def valid_trips(self, db: sql.Duck, contract: Contract, batch: Batch, scratch: Path) -> str:
+        """A DuckDB query for a current batch's valid rows, duplicates included."""
+
+    def close(self) -> None:
+        self.ledger.engine.dispose()
+
+
+def sharing_pickup_months(batch: Batch, others: Sequence[Batch]) -> list[Batch]:
+    """Pickup is in every key, so only these can hold one of the batch's trips."""
+    return [
+        other
+        for other in others
+        if other.batch_id != batch.batch_id and other.pickup_months.keys() & batch.pickup_months
+    ]

@@ -1,0 +1,234 @@
+"""The embedded warehouse: Parquet files for trips, SQLite for the ledger."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+
+from taxi_assets import sql
+from taxi_assets.contract import Contract
+from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.files import link_or_copy, replacing, write_json
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.records import OPEN, Batch, Failure
+from taxi_assets.ledger.sqlite import open_sqlite_ledger
+from taxi_assets.locks import Worker, exclusive
+from taxi_assets.reporter import Reporter
+from taxi_assets.settings import Settings
+from taxi_assets.staging.trips_scan import file_list, picked_up_in, trips_in, valid_trips
+from taxi_assets.warehouse.base import Counts, Load, Warehouse, sharing_pickup_months
+from taxi_assets.warehouse.folder import Entry, FleetFolder
+from taxi_assets.warehouse.views import VIEWS_FILE, no_rows_file, write_views_file
+
+
+class EmbeddedWarehouse(Warehouse):
+    name = "embedded"
+
+    def __init__(
+        self, settings: Settings, contracts: dict[str, Contract], worker: Worker, reporter: Reporter
+    ) -> None:
+        self.ledger = open_sqlite_ledger(settings.data_dir)
+        self._settings = settings
+        self._contracts = contracts
+        self._reporter = reporter
+        self._db = sql.connect(worker.new_folder(), settings.memory_limit_mb)
+        if not no_rows_file(settings).exists():
+            with replacing(no_rows_file(settings)) as partial:
+                sql.write_parquet(self._db, "SELECT 0::BIGINT AS batch_id WHERE false", partial)
+
+    def insert_landing(self, load: Load) -> int:
+        folder, rows = self._folder(load.contract), load.raw_rows
+        with self.core_lock(load.contract):
+            if rows.is_text_file:
+                link_or_copy(rows.path, folder.file("text", load.batch.batch_id))
+            else:
+                layout = rows.path.parent.parent
+                description = {
+                    "folder": layout.relative_to(self._settings.bronze).as_posix(),
+                    "columns": {name: found.expression for name, found in rows.columns.items()},
+                }
+                write_json(folder.layout_file(layout.name), description)
+        return self._count(rows.query)
+
+    def clean(self, load: Load) -> int:
+        folder, batch_id = self._folder(load.contract), load.batch.batch_id
+        with self.core_lock(load.contract):
+            link_or_copy(load.prepared.trips, folder.file("trips", batch_id))
+            link_or_copy(load.prepared.strays, folder.file("strays", batch_id))
+            link_or_copy(load.prepared.repeats, folder.file("repeats", batch_id))
+        return self._count(f"FROM {trips_in(load.contract, folder.file('trips', batch_id))}")
+
+    def reject(self, load: Load) -> int:
+        # The reader has judged the rows, and the two staging views divide its file between them.
+        return load.prepared.description.summary.rejected
+
+    def core_lock(self, contract: Contract) -> AbstractContextManager[None]:
+        return exclusive(self._settings.data_dir, f"core-{contract.fleet}")
+
+    def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
+        return self._mark_duplicates(
+            load.contract, load.batch, self._staying(load.contract, leaving)
+        )
+
+    @contextmanager
+    def swap(
+        self, contract: Contract, entering: Batch | None, leaving: Sequence[Batch]
+    ) -> Iterator[dict[int, int]]:
+        after = {batch.batch_id: batch for batch in self._staying(contract, leaving)}
+        touched = [
+            batch
+            for batch in after.values()
+            if batch.total_rows_duplicate and sharing_pickup_months(batch, leaving)
+        ]
+        if entering:
+            after[entering.batch_id] = _next(entering)
+        duplicates = {}
+        for batch in touched:
+            count = self._mark_duplicates(contract, batch, list(after.values()))
+            if count != batch.total_rows_duplicate:
+                after[batch.batch_id], duplicates[batch.batch_id] = _next(batch), count
+        with self.ledger.transaction():
+            for batch_id in (*duplicates, *([entering.batch_id] if entering else ())):
+                self.ledger.update_batch(batch_id, revision=after[batch_id].revision)
+            yield duplicates
+        self._publish(contract)
+        self._write_views()
+
+    def settle(self, contract: Contract) -> None:
+        with self.core_lock(contract):
+            self._publish(contract)
+
+    def recount(self, contract: Contract, batch: Batch) -> Counts:
+        folder = self._folder(contract)
+        trips, raw = folder.file("trips", batch.batch_id), folder.file("text", batch.batch_id)
+        if not raw.exists():
+            raw = self._settings.bronze / str(self.ledger.import_of(batch).bronze_path)
+        for path in (trips, raw):
+            if not path.exists():
+                raise TaxiError(f"{path} is missing.")
+        landed = self._count(f"FROM {_parquet(raw)}")
+        rows, rejected = sql.one_row(
+            self._db, f"SELECT count(*), count(broken_rules) FROM {trips_in(contract, trips)}"
+        )
+        marks = self._marks(contract, [batch])
+        duplicate = self._count(f"FROM {_parquet(*marks)}") if marks else 0
+        loaded = self._count(self._loaded(contract, [batch], [trips]))
+        return Counts(landed, rejected, rows - rejected, duplicate, loaded)
+
+    def valid_trips(self, db: sql.Duck, contract: Contract, batch: Batch, scratch: Path) -> str:
+        return valid_trips(contract, self._folder(contract).file("trips", batch.batch_id))
+
+    def close(self) -> None:
+        self._db.close()
+        super().close()
+
+    # Duplicates
+
+    def _staying(self, contract: Contract, leaving: Sequence[Batch]) -> list[Batch]:
+        gone = {batch.batch_id for batch in leaving}
+        current = self.ledger.batches(fleet=contract.fleet, is_current=True)
+        return [batch for batch in current if batch.batch_id not in gone]
+
+    def _already_in_core(self, contract: Contract, batch: Batch, core: list[Batch]) -> list[str]:
+        """Queries, one a pickup month, for the batch's rows that another batch has in core."""
+        neighbours = sharing_pickup_months(batch, core) if contract.key_columns else []
+        folder, queries = self._folder(contract), []
+
+        def holding(month: str, holder: Batch) -> Path:
+            return folder.file("trips" if holder.month == month else "strays", holder.batch_id)
+
+        for month in batch.pickup_months:
+            if others := [other for other in neighbours if month in other.pickup_months]:
+                in_month = f" AND {picked_up_in(contract, month)}"
+                theirs = self._loaded(contract, others, [holding(month, o) for o in others])
+                shared = sql.render(
+                    "duckdb/shared_trips",
+                    mine=valid_trips(contract, holding(month, batch)) + in_month,
+                    theirs=theirs + in_month,
+                    key=contract.key_columns,
+                    pickup=contract.roles.pickup,
+                )
+                queries.append(f"({shared})")
+        return queries
+
+    def _mark_duplicates(self, contract: Contract, batch: Batch, core: list[Batch]) -> int:
+        """Write the batch's next revision: its rows that have a twin above them or in `core`."""
+        repeats = self._folder(contract).file("repeats", batch.batch_id)
+        twins = [f"FROM {_parquet(repeats)}", *self._already_in_core(contract, batch, core)]
+        return self._mark(contract, _next(batch), " UNION ".join(twins))
+
+    def _mark(self, contract: Contract, batch: Batch, raw_ids: str) -> int:
+        """Write the duplicates of this revision of the batch. Having none takes no file."""
+        target = self._folder(contract).file("duplicates", batch.batch_id, batch.revision)
+        self._db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {raw_ids}")
+        count = self._count("FROM marks")
+        if count or target.exists():
+            owner = f"{batch.batch_id}::BIGINT AS batch_id, {batch.revision}::BIGINT AS revision"
+            with replacing(target) as partial:
+                sql.write_parquet(self._db, f"SELECT {owner}, raw_id FROM marks", partial)
+        return count
+
+    def _marks(self, contract: Contract, batches: Sequence[Batch]) -> list[Path]:
+        folder = self._folder(contract)
+        paths = (folder.file("duplicates", batch.batch_id, batch.revision) for batch in batches)
+        return [path for path in paths if path.exists()]
+
+    def _loaded(self, contract: Contract, batches: Sequence[Batch], paths: Sequence[Path]) -> str:
+        """A query, ending in a WHERE clause, for the rows of `paths` that are not duplicates."""
+        rows = f"{trips_in(contract, *paths)} AS trips"
+        if marks := self._marks(contract, batches):
+            rows += f" ANTI JOIN {_parquet(*marks)} AS marks USING (batch_id, raw_id)"
+        return f"SELECT trips.* FROM {rows} WHERE broken_rules IS NULL"
+
+    # The catalog
+
+    def _publish(self, contract: Contract) -> None:
+        folder, column = self._folder(contract), tables.batches.c
+        blocked = (column.failure == Failure.BLOCKED) & column.replaced_by_batch_id.is_(None)
+        shown = self.ledger.batches(
+            column.is_current | column.batch_status.in_(OPEN) | blocked,
+            fleet=contract.fleet,
+            unloaded_at=None,
+        )
+        folder.publish(
+            [_entry(batch, folder) for batch in shown if batch.total_rows_landed is not None],
+            in_progress={batch.batch_id for batch in shown if batch.is_open},
+        )
+
+    def _write_views(self) -> None:
+        try:
+            with exclusive(self._settings.data_dir, "views"):
+                write_views_file(self._settings, self._contracts.values())
+        except (PermissionError, duckdb.IOException) as error:
+            self._reporter.warn(
+                f"{VIEWS_FILE} keeps its earlier views ({first_line(error)}). Close any program "
+                "that has it open; the next load tries again."
+            )
+
+    def _folder(self, contract: Contract) -> FleetFolder:
+        return FleetFolder.of(self._settings.data_dir, contract.fleet)
+
+    def _count(self, query: str) -> int:
+        return int(sql.one_row(self._db, f"SELECT count(*) FROM ({query})")[0])
+
+
+def _next(batch: Batch) -> Batch:
+    return replace(batch, revision=batch.revision + 1)
+
+
+def _parquet(*paths: Path) -> str:
+    return f"read_parquet({file_list(*paths)}, hive_partitioning = false)"
+
+
+def _entry(batch: Batch, folder: FleetFolder) -> Entry:
+    staged = batch.total_rows_cleaned is not None
+    return {
+        "batch_id": batch.batch_id,
+        "revision": batch.revision,
+        "layer": "core" if batch.is_current else "staging" if staged else "landing",
+        "source_month": batch.source_month,
+        "loaded_at": str(batch.finished_at) if batch.is_current else None,
+        "bronze_hash": None if folder.file("text", batch.batch_id).exists() else batch.file_hash,
+    }

@@ -1,0 +1,34 @@
+"""Running a read-only query on either warehouse, with errors that a user can act on."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+
+from taxi_assets import sql
+from taxi_assets.contract_files import load_contracts
+from taxi_assets.errors import TaxiError
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.connect import run_query
+
+T = TypeVar("T")
+
+
+def read(settings: Settings, query: str, use: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
+    contracts = load_contracts(settings.contracts_dir)
+    with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill)) as db:
+        try:
+            return use(run_query(db, settings, contracts, query))
+        except duckdb.CatalogException as error:
+            raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
+        except duckdb.Error as error:
+            raise TaxiError(str(error)) from None
+
+
+def read_records(settings: Settings, query: str) -> list[dict[str, Any]]:
+    def records(result: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
+        return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
+
+    return read(settings, query, records)
