@@ -16,7 +16,7 @@ MAX_TEXT_LENGTH = 255
 # Columns that the pipeline adds beside a contract's own.
 RESERVED_NAMES = frozenset(
     {"batch_id", "raw_id", "trip_id", "source_raw_id", "source_month", "source_line_number"}
-    | {"malformed_line", "broken_rules", "rejection", "rejection_rule", "rejection_reason"}
+    | {"malformed_line", "rejected_text", "rejection_rule", "rejection_reason"}
     | {"unknown_words", "duration_seconds", "trip_duration_minutes", "row_hash", "loaded_at"}
     | {"is_duplicate", "is_reversed"}
 )
@@ -79,7 +79,7 @@ class Column(_Part):
 class Rule(_Part):
     name: Name
     reject_when: str
-    reason: str = Field(max_length=200)
+    reason: str = Field(pattern=r"^[^;]{1,200}$")  # a semicolon separates reasons
     tolerance: Share = 0.01
     note: str = ""
 

@@ -12,6 +12,8 @@ WITH starts AS (
 ), evidence AS (
     SELECT
         CASE
+            {# Not a WHERE, which DuckDB would apply to every row before it groups them. #}
+            WHEN coalesce(month_first, day_first) IS NULL THEN NULL
             WHEN day_first IS NULL THEN 'month_first'
             WHEN month_first IS NULL THEN 'day_first'
             WHEN month_first <> day_first THEN 'either'
@@ -20,7 +22,6 @@ WITH starts AS (
         sum(rows) FILTER (strftime(month_first, '%Y-%m') = {{ month | literal }}) AS in_month_first,
         sum(rows) FILTER (strftime(day_first, '%Y-%m') = {{ month | literal }}) AS in_day_first
     FROM days
-    WHERE coalesce(month_first, day_first) IS NOT NULL
     GROUP BY allows
 )
 SELECT

@@ -8,13 +8,20 @@ WITH raw AS (
         {{ name | id }} AS {{ ("raw " ~ name) | id }},
     {% endfor %}
     FROM ({{ rows.query }})
+), tried AS (
+    SELECT
+        *,
+    {% for name, reading in readings.items() if reading.first_try %}
+        {{ reading.first_try }} AS {{ ("first " ~ name) | id }},
+    {% endfor %}
+    FROM raw
 ), typed AS (
     SELECT
         *,
     {% for name, column in contract.columns.items() %}
         {{ readings[name].value if name in readings else "NULL::" ~ column.duckdb_type }} AS {{ name | id }},
     {% endfor %}
-    FROM raw
+    FROM tried
 ), timed AS (
     SELECT
         *,
@@ -25,7 +32,8 @@ WITH raw AS (
     SELECT
         *,
         CASE
-            WHEN malformed_line IS NOT NULL THEN 'T002'
+            WHEN malformed_line IS NOT NULL THEN 'T002: line ' || source_line_number
+                || ' does not have the fields that the header names'
             WHEN false
             {% for name, reading in unreadable %}
                 OR {{ reading.unreadable }}
@@ -34,29 +42,6 @@ WITH raw AS (
                 OR ({{ rule.reject_when }})
             {% endfor %}
             THEN concat_ws(
-                ',',
-                if(false{% for name, reading in unreadable %} OR {{ reading.unreadable }}{% endfor %}, 'T001', NULL)
-            {% for code, rule in contract.rules.items() %}
-                , if({{ rule.reject_when }}, '{{ code }}', NULL)
-            {% endfor %}
-            )
-        END AS broken_rules
-    FROM timed
-)
-SELECT
-    {{ batch_id }}::BIGINT AS batch_id,
-    raw_id,
-{% for name in readings %}
-    {{ name | id }},
-{% endfor %}
-    broken_rules,
-    CASE WHEN broken_rules IS NOT NULL THEN CAST(json_object(
-        'source_line_number', source_line_number,
-        'malformed_line', malformed_line,
-        'rejection_reason', CASE
-            WHEN malformed_line IS NOT NULL THEN 'T002: line ' || source_line_number
-                || ' does not have the fields that the header names'
-            ELSE concat_ws(
                 '; ', NULL
             {% for name, reading in unreadable %}
                 , if({{ reading.unreadable }}, 'T001: {{ name }} is not a valid {{ contract.columns[name].type }}', NULL)
@@ -65,11 +50,29 @@ SELECT
                 , if({{ rule.reject_when }}, {{ (code ~ ": " ~ rule.reason) | literal }}, NULL)
             {% endfor %}
             )
-        END
+        END AS rejection_reason
+    FROM timed
+)
+SELECT
+    {{ batch_id }}::BIGINT AS batch_id,
+    raw_id,
+{% for name in readings %}
+    {{ name | id }},
+{% endfor %}
+    rejection_reason,
+    {# JSON in one concatenation: each further function costs time on every chunk of rows. #}
+    CASE WHEN rejection_reason IS NOT NULL THEN concat(
+        '{"source_line_number":', source_line_number,
+        ',"malformed_line":' || to_json(malformed_line),
     {% for name in readings %}
-        , '{{ name }}', CAST({{ ("raw " ~ name) | id }} AS VARCHAR)
+        {% if rows.columns[name].kind == "text" %}
+        ',"{{ name }}":' || to_json({{ ("raw " ~ name) | id }}),
+        {% else %}
+        ',"{{ name }}":"', {{ ("raw " ~ name) | id }}, '"',
+        {% endif %}
     {% endfor %}
-    ) AS VARCHAR) END AS rejection,
+        '}'
+    ) END AS rejected_text,
 {% if coded %}
     CASE WHEN {{ coded | map(attribute="1.unknown_word") | join(" OR ") }} THEN concat_ws(
         ','

@@ -1,4 +1,4 @@
-{# The slow, forgiving ways to read a value. Only values that the quick cast refuses get here. #}
+{# Ways to read text. The forgiving ones are slow, and see only what a quick one has refused. #}
 CREATE OR REPLACE TEMP MACRO tidy(text) AS trim(text, ' "''' || chr(9) || chr(160) || chr(8239));
 
 CREATE OR REPLACE TEMP MACRO is_blank(text) AS
@@ -71,3 +71,10 @@ CREATE OR REPLACE TEMP MACRO any_time(text, date_order) AS coalesce(
         plain_day(part.day)
     ) + to_microseconds(time_of_day(part.clock, part.half)))[1]
 );
+
+{# The quick reading of a time leaves what it could misread to any_time. DuckDB's cast would
+   ignore AM and PM, and take the word "epoch" for a time. #}
+CREATE OR REPLACE TEMP MACRO iso_time(text) AS CASE
+    WHEN contains(text, 'M') OR contains(text, 'm') OR contains(text, 'p') OR contains(text, 'P') THEN NULL
+    ELSE try_cast(text AS TIMESTAMP)
+END;

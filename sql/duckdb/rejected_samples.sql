@@ -1,7 +1,8 @@
-SELECT code, min_by(rejection, raw_id, {{ count }})
+SELECT code, min_by([rejection_reason, rejected_text], raw_id, {{ count }})
 FROM (
-    SELECT unnest(string_split(broken_rules, ',')) AS code, raw_id, rejection
+    SELECT raw_id, rejection_reason, rejected_text,
+        unnest(list_distinct([left(part, 4) FOR part IN string_split(rejection_reason, '; ')])) AS code
     FROM {{ trips }}
-    WHERE broken_rules IS NOT NULL
+    WHERE rejection_reason IS NOT NULL
 )
 GROUP BY code

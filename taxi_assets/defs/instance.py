@@ -1,10 +1,24 @@
-"""The Dagster instance that `dagster.yaml` names: the usual one, kept in the data folder."""
+"""The Dagster instance that `dagster.yaml` names: Dagster's SQLite storage, in the data folder.
 
-from collections.abc import Mapping
+Dagster builds a new engine for every statement, and a new database for every run. Keeping one of
+each halves what it adds to a month's load. The tables are Dagster's own.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import sqlalchemy as sa
+import yaml
 from dagster._core.instance.ref import InstanceRef
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
+from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
+from dagster._core.storage.runs import SqliteRunStorage
+from dagster._serdes import ConfigurableClassData
 
 from taxi_assets.settings import load_settings
 
@@ -17,5 +31,72 @@ class TaxiInstance(dg.DagsterInstance):
     @staticmethod
     def config_defaults(base_dir: str) -> Mapping[str, Any]:
         # Without DAGSTER_HOME, `dagster dev` offers a folder that it deletes on exit.
-        in_use = load_settings().dagster_home if ".tmp_dagster_home_" in base_dir else base_dir
-        return InstanceRef.config_defaults(str(in_use))
+        is_temporary = Path(base_dir).name.startswith(".tmp_dagster_home_")
+        home = load_settings().dagster_home if is_temporary else Path(base_dir)
+        defaults = InstanceRef.config_defaults(str(home))
+        history = {"config_yaml": yaml.dump({"base_dir": str(home / "history")})}
+        schedules = defaults["schedule_storage"]
+        assert schedules
+        parts = {
+            "run_storage": {"module_name": __name__, "class_name": "Runs"} | history,
+            "event_log_storage": {"module_name": __name__, "class_name": "Events"} | history,
+            "schedule_storage": schedules._asdict(),
+        }
+        storage = ConfigurableClassData(
+            "dagster._core.storage.legacy_storage", "CompositeStorage", yaml.dump(parts)
+        )
+        return {**defaults, "storage": storage}
+
+
+class _KeptEngine:
+    _conn_string: str
+
+    @cached_property
+    def _engine(self) -> sa.Engine:
+        engine = sa.create_engine(self._conn_string, connect_args={"timeout": 60}, max_overflow=-1)
+
+        @sa.event.listens_for(engine, "connect")
+        def sync_at_checkpoints(connection: sqlite3.Connection, _: object) -> None:
+            # A power cut may lose the last events, but corrupts nothing; the ledger is the record.
+            connection.execute("PRAGMA synchronous = NORMAL")
+
+        return engine
+
+
+class Runs(_KeptEngine, SqliteRunStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> "Runs":
+        return cls.from_local(config_value["base_dir"], inst_data)
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        with self._engine.begin() as connection:
+            yield connection
+
+    def dispose(self) -> None:
+        self._engine.dispose()
+
+
+class Events(_KeptEngine, ConsolidatedSqliteEventLogStorage):
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        with self._engine.begin() as connection:
+            yield connection
+
+    def has_table(self, table_name: str) -> bool:
+        return sa.inspect(self._engine).has_table(table_name)
+
+    # Dagster watches the file for changes, and an open connection leaves those in the journal.
+    @cached_property
+    def _watcher(self) -> SqlPollingEventWatcher:
+        return SqlPollingEventWatcher(self)
+
+    def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
+        self._watcher.watch_run(run_id, cursor, callback)
+
+    def end_watch(self, run_id: str, handler: Any) -> None:
+        self._watcher.unwatch_run(run_id, handler)
+
+    def dispose(self) -> None:
+        self._watcher.close()
+        self._engine.dispose()

@@ -22,7 +22,7 @@ from taxi_assets.landing import limits
 from taxi_assets.landing.source_file import Reading
 from taxi_assets.landing.text_file import Rows
 
-BLOCK_BYTES = 12 << 20
+BLOCK_BYTES = 8 << 20
 _LINES_IN_A_VALUE = 20
 _LF, _CR = b"\n\r"
 Mask = npt.NDArray[np.bool_]
@@ -33,7 +33,7 @@ def blocks(stream: pa.NativeFile) -> Iterator[bytes]:
     rest = b""
     while fresh := stream.read(BLOCK_BYTES):
         # A final CR may be half of a CRLF.
-        cut = max(fresh.rfind(b"\n"), fresh.rfind(b"\r", 0, -1)) + 1
+        cut = fresh.rfind(b"\n") + 1 or fresh.rfind(b"\r", 0, -1) + 1
         if cut:
             cut = _outside_quotes(fresh, cut)
             yield b"".join((rest, memoryview(fresh)[:cut]))

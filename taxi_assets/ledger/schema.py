@@ -5,10 +5,16 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from taxi_assets.ledger.tables import metadata
 from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE
 
 if TYPE_CHECKING:
     from alembic.config import Config
+
+
+version_table = sa.Table(
+    VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), schema="ops"
+)
 
 
 def ledger_schema(connection: sa.Connection, name: str) -> str | None:
@@ -17,11 +23,9 @@ def ledger_schema(connection: sa.Connection, name: str) -> str | None:
 
 
 def stored_version(connection: sa.Connection) -> str | None:
-    schema = ledger_schema(connection, "ops")
-    if not sa.inspect(connection).has_table(VERSION_TABLE, schema):
+    if not sa.inspect(connection).has_table(VERSION_TABLE, ledger_schema(connection, "ops")):
         return None
-    table = sa.table(VERSION_TABLE, sa.column("version_num", sa.String), schema=schema)
-    return connection.scalar(sa.select(table))
+    return connection.scalar(version_table.select())
 
 
 def alembic_config() -> "Config":
@@ -34,8 +38,18 @@ def alembic_config() -> "Config":
 
 
 def upgrade(connection: sa.Connection) -> None:
+    if stored_version(connection) is None:
+        _create(connection)
+        return
     from alembic import command
 
     config = alembic_config()
     config.attributes["connection"] = connection
     command.upgrade(config, FORMAT_VERSION)
+
+
+def _create(connection: sa.Connection) -> None:
+    """A new ledger skips the migrations, which a test shows to give the same tables."""
+    metadata.create_all(connection, checkfirst=False)
+    version_table.create(connection)
+    connection.execute(version_table.insert().values(version_num=FORMAT_VERSION))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from taxi_assets import sql
 from taxi_assets.contract import Column
 from taxi_assets.landing.raw_rows import SourceKind
-from taxi_assets.staging.spelling import Spelling, iso_time
+from taxi_assets.staging.spelling import Spelling
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Cast:
     value: str
     unreadable: str | None = None  # true where a value is there but does not fit: T001
     unknown_word: str | None = None  # true where a coded column holds a word with no code
+    first_try: str | None = None  # worked out once, for `value` to see as `"first NAME"`
 
 
 def cast(name: str, column: Column, source: SourceKind, spelling: Spelling) -> Cast:
@@ -31,7 +32,7 @@ def cast(name: str, column: Column, source: SourceKind, spelling: Spelling) -> C
 
     text = raw if source == "text" else f"CAST({raw} AS VARCHAR)"
     if column.kind == "time":
-        return Cast(_milliseconds(_time_from_text(text, spelling)))
+        return _time_from_text(text, sql.identifier(f"first {name}"), spelling)
     # CASE, since DuckDB may reorder the sides of an AND and run the slow one on every row.
     present = f"CASE WHEN {lost} THEN NOT is_blank({text}) END"
     if column.kind == "text":
@@ -44,7 +45,7 @@ def cast(name: str, column: Column, source: SourceKind, spelling: Spelling) -> C
         return Cast(number, present)
     has_digit = f"regexp_matches({text}, '^\\W*\\d')"
     return Cast(
-        f"coalesce({_listed_word(text, column)}, {number}, {_word(text, column)})",
+        f"coalesce({number}, {_word(text, column)})",
         unreadable=f"CASE WHEN {lost} THEN {has_digit} END",
         unknown_word=f"CASE WHEN {lost} THEN NOT is_blank({text}) AND NOT {has_digit} END",
     )
@@ -86,12 +87,11 @@ def _number_from_text(text: str, column: Column, spelling: Spelling) -> str:
     return f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
 
 
-def _time_from_text(text: str, spelling: Spelling) -> str:
-    quick = iso_time(text)
-    if spelling.usual_time_format:
-        quick = f"with_century(try_strptime({text}, {sql.literal(spelling.usual_time_format)}))"
+def _time_from_text(text: str, first_try: str, spelling: Spelling) -> Cast:
+    # The quick reading takes 01-02-24 for the year 1.
     forgiving = f"any_time({text}, {sql.literal(spelling.date_order)})"
-    return f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+    value = f"coalesce(with_century({first_try}), CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+    return Cast(_milliseconds(value), first_try=spelling.quick_time.format(text=text))
 
 
 def _listed_word(text: str, column: Column) -> str:

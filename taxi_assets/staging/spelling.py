@@ -16,13 +16,14 @@ _SAMPLE_ROWS = 2000
 _NOISE = 0.01
 _CLOCKS = ("%I:%M:%S %p", "%H:%M:%S", "%H:%M", "%I:%M %p", "%H:%M:%S.%f")
 _PLAIN_DAYS = ("%Y-%m-%d", "%Y %b %d", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y")
+_ISO = "iso_time({text})"
 
 
 @dataclass(frozen=True)
 class Spelling:
     decimal_comma: bool = False
     date_order: DateOrder | None = None
-    usual_time_format: str | None = None  # a short cut, where the times are not ISO
+    quick_time: str = _ISO  # SQL that reads most of its times, with `{text}` for the value
 
 
 def find_spelling(db: sql.Duck, rows: RawRows, contract: Contract, month: str | None) -> Spelling:
@@ -44,7 +45,7 @@ def find_spelling(db: sql.Duck, rows: RawRows, contract: Contract, month: str | 
     if not times:
         return Spelling(decimal_comma)
     order = _date_order(db, times, everything, month)
-    return Spelling(decimal_comma, order, _usual_time_format(db, times[0], order))
+    return Spelling(decimal_comma, order, _quick_time(db, times[0], order))
 
 
 def _values(columns: list[str], relation: str) -> str:
@@ -69,7 +70,9 @@ def _uses_decimal_comma(db: sql.Duck, columns: list[str], everything: str) -> bo
 def _date_order(
     db: sql.Duck, columns: list[str], everything: str, month: str | None
 ) -> DateOrder | None:
-    query = sql.render("duckdb/date_orders", values=_values(columns, everything), month=month)
+    # One column of the whole file is evidence enough; a small file is all in the sample.
+    values = " UNION ALL ".join(filter(None, (_values(columns[:1], everything), _values(columns[1:], "sample"))))
+    query = sql.render("duckdb/date_orders", values=values, month=month)
     only_month_first, only_day_first, either, in_month_first, in_day_first = sql.one_row(db, query)
     counts = [found["rows"] if found else 0 for found in (only_month_first, only_day_first)]
     if min(counts) > _NOISE * max(counts):
@@ -93,29 +96,17 @@ def _date_order(
     return None
 
 
-def _usual_time_format(db: sql.Duck, column: str, order: DateOrder | None) -> str | None:
-    """A format that reads most of the sample, and never otherwise than the general way does."""
-    db.execute(
-        f"CREATE OR REPLACE TEMP TABLE times AS SELECT {column} AS value, "
-        f"any_time({column}, {sql.literal(order)}) AS meant FROM sample "
-        f"WHERE {iso_time(column)} IS NULL AND meant IS NOT NULL"
-    )
-    (others,) = sql.one_row(db, "SELECT count(*) FROM times")
+def _quick_time(db: sql.Duck, column: str, order: DateOrder | None) -> str:
+    """The quick reading that agrees with the forgiving one on most of the sample."""
+    (others,) = sql.one_row(db, f"SELECT count({column}) - count(with_century({_ISO.format(text=column)})) FROM sample")
     if others < _SAMPLE_ROWS / 2:
-        return None
+        return _ISO
     days = list(_PLAIN_DAYS)
     if order:
         first, second = ("%m", "%d") if order == "month_first" else ("%d", "%m")
         days += [mark.join((first, second, year)) for mark in "/-." for year in ("%Y", "%y")]
-    formats = [f"{day} {clock}" for day, clock in product(days, _CLOCKS)]
-    hits = ", ".join(f"count_if(try_strptime(value, '{form}') = meant)" for form in formats)
-    best, form = max(zip((n or 0 for n in sql.one_row(db, f"SELECT {hits} FROM times")), formats))
-    return form if best > others / 2 else None
-
-
-def iso_time(text: str) -> str:
-    """The quick reading. DuckDB's cast alone would ignore PM, and take 01-02-24 for the year 1."""
-    return (
-        f"CASE WHEN strlen({text}) >= 8 AND NOT contains({text}, 'M') AND NOT contains({text}, 'm') "
-        f"AND NOT contains({text}, 'P') THEN with_century(try_cast({text} AS TIMESTAMP)) END"
-    )
+    candidates = [f"try_strptime({{text}}, '{day} {clock}')" for day, clock in product(days, _CLOCKS)]
+    hits = ", ".join(f"count(*) FILTER ({one.format(text=column)} = meant)" for one in candidates)
+    meant = f"SELECT {column}, any_time({column}, {sql.literal(order)}) AS meant FROM sample LIMIT 100"
+    counts = sql.one_row(db, f"SELECT {hits} FROM ({meant})")
+    return candidates[counts.index(max(counts))] if max(counts) else _ISO

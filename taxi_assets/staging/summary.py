@@ -62,14 +62,14 @@ def summarize(db: sql.Duck, contract: Contract, path: Path) -> Summary:
     vendors: defaultdict[str, Counter[str]] = defaultdict(Counter)
     rows = rejected = 0
     groups = db.execute(sql.render("duckdb/row_counts", trips=trips, roles=contract.roles))
-    for month, vendor, broken_rules, unknown_words, count in groups.fetchall():
+    for month, vendor, reason, unknown_words, count in groups.fetchall():
         rows += count
-        rejected += count if broken_rules else 0
+        rejected += count if reason else 0
         if month:
             months[month] += count
-            if not broken_rules:
+            if not reason:
                 valid_months[month] += count
-        for code in broken_rules.split(",") if broken_rules else ():
+        for code in {part[:4] for part in reason.split("; ")} if reason else ():
             vendors[code]["none" if vendor is None else str(vendor)] += count
         for name in unknown_words.split(",") if unknown_words else ():
             unknown[name] += count
@@ -78,7 +78,7 @@ def summarize(db: sql.Duck, contract: Contract, path: Path) -> Summary:
         code: Broken(
             rows=vendors[code].total(),
             by_vendor=dict(vendors[code].most_common(_VENDORS_LISTED)),
-            samples=[_shortened(json.loads(sample)) for sample in samples],
+            samples=[_sample(*sample) for sample in samples],
         )
         for code, samples in (db.execute(query).fetchall() if rejected else ())
     }
@@ -92,8 +92,9 @@ def summarize(db: sql.Duck, contract: Contract, path: Path) -> Summary:
     )
 
 
-def _shortened(sample: dict[str, Any]) -> dict[str, Any]:
-    return {k: v[:500] if isinstance(v, str) else v for k, v in sample.items() if v is not None}
+def _sample(reason: str, text: str) -> dict[str, Any]:
+    values = {name: str(value)[:500] for name, value in json.loads(text).items() if value}
+    return {"source_line_number": None, "rejection_reason": reason} | values
 
 
 def _columns_behind(code: str, broken: Broken, contract: Contract) -> str | None:

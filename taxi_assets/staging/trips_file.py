@@ -1,8 +1,8 @@
 """The *trips file*: every row of a batch, typed and judged, encoded once.
 
 It holds `batch_id`, `raw_id`, the contract's columns that the source has, and three more:
-`broken_rules` (codes; NULL for a valid row), `rejection` (a rejected row's text, line and
-reasons, as JSON) and `unknown_words` (the coded columns that held one).
+`rejection_reason` (NULL for a valid row), `rejected_text` (a rejected row's line number and raw
+values, as JSON) and `unknown_words` (the coded columns that held one).
 """
 
 from pathlib import Path

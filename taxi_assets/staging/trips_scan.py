@@ -15,7 +15,7 @@ def scan(files: str, columns: dict[str, str]) -> str:
 def scan_trips(contract: Contract, files: str) -> str:
     columns = dict.fromkeys(("batch_id", "raw_id"), "BIGINT")
     columns |= {name: column.duckdb_type for name, column in contract.columns.items()}
-    columns |= dict.fromkeys(("broken_rules", "rejection", "unknown_words"), "VARCHAR")
+    columns |= dict.fromkeys(("rejection_reason", "rejected_text", "unknown_words"), "VARCHAR")
     return scan(files, columns)
 
 
@@ -28,7 +28,7 @@ def trips_in(contract: Contract, *paths: Path) -> str:
 
 
 def valid_trips(contract: Contract, *paths: Path) -> str:
-    return f"SELECT * FROM {trips_in(contract, *paths)} WHERE broken_rules IS NULL"
+    return f"SELECT * FROM {trips_in(contract, *paths)} WHERE rejection_reason IS NULL"
 
 
 def picked_up_in(contract: Contract, month: str) -> str:

@@ -110,7 +110,7 @@ class EmbeddedWarehouse(Warehouse):
                 raise TaxiError(f"{path} is missing.")
         landed = self._count(f"FROM {_parquet(raw)}")
         rows, rejected = sql.one_row(
-            self._db, f"SELECT count(*), count(broken_rules) FROM {trips_in(contract, trips)}"
+            self._db, f"SELECT count(*), count(rejection_reason) FROM {trips_in(contract, trips)}"
         )
         marks = self._marks(contract, [batch])
         duplicate = self._count(f"FROM {_parquet(*marks)}") if marks else 0
@@ -180,7 +180,7 @@ class EmbeddedWarehouse(Warehouse):
         rows = f"{trips_in(contract, *paths)} AS trips"
         if marks := self._marks(contract, batches):
             rows += f" ANTI JOIN {_parquet(*marks)} AS marks USING (batch_id, raw_id)"
-        return f"SELECT trips.* FROM {rows} WHERE broken_rules IS NULL"
+        return f"SELECT trips.* FROM {rows} WHERE rejection_reason IS NULL"
 
     # The catalog
 

@@ -1,5 +1,4 @@
 {% import "duckdb/views/parts.sql" as parts %}
-WITH {{ parts.batches(catalog) }}
 SELECT
     batch_id * {{ TRIP_ID_STRIDE }} + raw_id AS trip_id,
     batch_id,
@@ -8,7 +7,5 @@ SELECT
     {{ parts.trip_columns(contract) }},
     loaded_at
 FROM {{ trips }} AS trips
-JOIN batches USING (batch_id)
-ANTI JOIN {{ parts.marked(duplicates) }} AS duplicates
-    ON duplicates.trip_id = trips.batch_id * {{ TRIP_ID_STRIDE }} + trips.raw_id
-WHERE layer = 'core' AND broken_rules IS NULL
+JOIN {{ parts.batches(catalog) }} USING (batch_id)
+WHERE layer = 'core' AND rejection_reason IS NULL AND NOT {{ parts.is_duplicate(duplicates) }}

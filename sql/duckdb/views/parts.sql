@@ -1,19 +1,24 @@
 {# Pieces that the views share. #}
 
-{# The catalog's entries at the moment the query began. #}
+{# The catalog's entries at the moment the query began. Not a CTE: in a view, a materialized one
+   makes DuckDB compute every column, row_hash included, whatever the query asks for. #}
 {% macro batches(catalog) %}
-batches AS MATERIALIZED (
+(
     SELECT *
     FROM read_json({{ catalog.parent | file(catalog.name) }}, format = 'newline_delimited', allow_empty = true,
         hive_partitioning = false, columns = {
             batch_id: 'BIGINT', revision: 'BIGINT', layer: 'VARCHAR', source_month: 'VARCHAR',
             loaded_at: 'TIMESTAMP', bronze_hash: 'VARCHAR', since: 'DOUBLE', until: 'DOUBLE'})
     WHERE since <= epoch_us(now()) / 1e6 AND (until IS NULL OR until > epoch_us(now()) / 1e6)
-)
+) AS batches
 {% endmacro %}
 
-{% macro marked(files) %}
-(SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id AS trip_id FROM {{ files }} SEMI JOIN batches USING (batch_id, revision))
+{% macro is_duplicate(files) %}
+EXISTS (
+    FROM {{ files }} AS marks
+    WHERE marks.raw_id = trips.raw_id AND marks.batch_id = trips.batch_id
+        AND marks.revision = batches.revision
+)
 {% endmacro %}
 
 {% macro key_text(contract, names) %}

@@ -1,8 +1,7 @@
 {% import "duckdb/views/parts.sql" as parts %}
-WITH {{ parts.batches(catalog) }}
 SELECT text.*, source_month
 FROM {{ text }} AS text
-JOIN batches USING (batch_id)
+JOIN {{ parts.batches(catalog) }} USING (batch_id)
 {% for layout in layouts %}
 UNION ALL
 SELECT
@@ -20,5 +19,5 @@ FROM (
     {% endfor %}
     FROM read_parquet({{ layout.files }}, hive_partitioning = true, hive_types_autocast = false)
 )
-JOIN batches USING (bronze_hash)
+JOIN {{ parts.batches(catalog) }} USING (bronze_hash)
 {% endfor %}

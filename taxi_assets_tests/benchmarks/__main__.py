@@ -1,0 +1,29 @@
+"""Run the benchmarks and print a Markdown table. See docs/performance.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from taxi_assets_tests.benchmarks import files
+from taxi_assets_tests.benchmarks.harness import Bench
+
+CASES = {
+    case.__name__: case
+    for case in (files.month, files.year, files.large, files.csv, files.large_csv)
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(CASES)}")
+parser.add_argument("--baselines", type=Path, default=Path("../shared/bench"))
+parser.add_argument("--folder", type=Path, help="keeps the generated months between runs")
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--repeats", type=int, default=3)
+arguments = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as temporary:
+    folder = (arguments.folder or Path(temporary)).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(arguments.baselines.resolve(), folder, arguments.seed, arguments.repeats)
+    print("| Work | Ours | Other | Ratio | Target | Our peak memory |\n|---|--:|--:|--:|--:|--:|")
+    for name in arguments.cases or CASES:
+        CASES[name](bench)

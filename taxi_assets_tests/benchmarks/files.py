@@ -1,0 +1,74 @@
+"""Loading Parquet and CSV months through the command line."""
+
+import sys
+
+import duckdb
+
+from taxi_assets_tests.benchmarks.harness import TAXI
+
+MONTH_ROWS = 3_000_000
+
+
+def against_script(bench, what, target, *files):
+    bench.compare(what, target, lambda: bench.fresh_load(*files), lambda: bench.baseline("script", *files))
+
+
+def month(bench):
+    file = bench.month("2024-01", MONTH_ROWS)
+    against_script(bench, "One month, against `script`", 1.25, file)
+    size = file.stat().st_size
+    used = bench.disk_bytes()
+    print(f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | {used / size:.2f} | 2.6 | |")
+
+
+def year(bench):
+    files = [bench.month(f"2024-{number:02}", MONTH_ROWS) for number in range(1, 13)]
+    against_script(bench, "12 months, against `script`", 0.5, *files)
+    for arguments in (["--help"], ["status"], ["sql", "SELECT count(*) FROM core.Trip"]):
+        bench.compare(
+            f"`taxi {arguments[0]}` on 12 months, against `import dagster`",
+            1,
+            lambda arguments=arguments: bench.time([*TAXI, *arguments]),
+            lambda: bench.time([sys.executable, "-c", "import dagster"]),
+        )
+
+
+def large(bench):
+    against_script(bench, "30 million rows, against `script`", 0.5, bench.month("2024-01", 30_000_000))
+
+
+def csv(bench):
+    clean = bench.month("2024-01", MONTH_ROWS, ".csv")
+    against_script(bench, "One CSV month, against `script`", 1.3, clean)
+    for what, write in (("Mixed line ends", _mixed_ends), ("Surplus fields", _surplus), ("US dates", _us_dates)):
+        odd = clean.parent / write.__name__ / clean.name
+        if not odd.exists():
+            odd.parent.mkdir(exist_ok=True)
+            write(clean, odd)
+        bench.compare(
+            f"{what}, against a clean CSV", 2, lambda odd=odd: bench.fresh_load(odd), lambda: bench.fresh_load(clean)
+        )
+
+
+def large_csv(bench):
+    against_script(bench, "16 million rows of CSV, against `script`", 1.3, bench.month("2024-01", 16_000_000, ".csv"))
+
+
+def _rewrite(source, target, after_header, line_end):
+    with source.open("rb") as lines, target.open("wb") as out:
+        out.write(lines.readline() + after_header)
+        while block := lines.read(1 << 24):
+            out.write(block.replace(b"\n", line_end))
+
+
+def _mixed_ends(source, target):
+    _rewrite(source, target, b"\r\n", b"\r\n")
+
+
+def _surplus(source, target):
+    _rewrite(source, target, b"", b",,\n")
+
+
+def _us_dates(source, target):
+    rows = duckdb.read_csv(str(source))
+    rows.write_csv(str(target), timestamp_format="%m/%d/%Y %I:%M:%S %p")

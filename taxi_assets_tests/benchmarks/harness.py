@@ -1,0 +1,85 @@
+"""Timing whole processes, and the synthetic months that they load."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+
+
+@dataclass
+class Bench:
+    baselines: Path  # the folder with make_month.py and baselines.py
+    folder: Path
+    seed: int
+    repeats: int
+
+    @property
+    def data(self):
+        return self.folder / "data"
+
+    @property
+    def tlc(self):
+        return self.folder / "tlc"
+
+    def environment(self, **settings):
+        settings = {"DATA_DIR": self.data, "API_BASE_URL": self.tlc} | settings
+        outer = {k: v for k, v in os.environ.items() if not k.startswith("TAXIPIPELINE_")}
+        return outer | {f"TAXIPIPELINE_{name}": str(value) for name, value in settings.items()}
+
+    def month(self, month, rows, suffix=".parquet"):
+        path = self.folder / f"{rows}-{self.seed}" / f"yellow_tripdata_{month}{suffix}"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self.time([sys.executable, self.baselines / "make_month.py", month, rows, path, self.seed])
+        return path
+
+    def time(self, command, **settings):
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [str(part) for part in command],
+            env=self.environment(**settings),
+            cwd=self.folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
+        said = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{command} failed:\n{said.decode()}")
+        return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+    def fresh_load(self, *arguments):
+        shutil.rmtree(self.data, ignore_errors=True)
+        return self.time([*TAXI, "load", *arguments])
+
+    def baseline(self, method, *files):
+        shutil.rmtree(self.folder / "out", ignore_errors=True)
+        return self.time([sys.executable, self.baselines / "baselines.py", method, "out", *files])
+
+    def compare(self, what, target, ours, theirs):
+        """Alternate the two, so that both meet the same machine, and report their medians."""
+        pairs = [(ours(), theirs()) for _ in range(self.repeats)]
+        mine, other = (statistics.median(t.seconds for t in side) for side in zip(*pairs, strict=True))
+        memory = max(timing.megabytes for timing, _ in pairs)
+        verdict = "" if mine / other <= target else " MISSED"
+        print(
+            f"| {what} | {mine:.2f} s | {other:.2f} s | {mine / other:.2f}{verdict} | {target} "
+            f"| {memory:,.0f} MB |",
+            flush=True,
+        )
+
+    def disk_bytes(self):
+        files = [path.stat() for path in self.data.rglob("*") if path.is_file()]
+        return sum({found.st_ino: found.st_size for found in files}.values())
