@@ -27,7 +27,8 @@ CREATE OR REPLACE TEMP MACRO time_parts(text) AS regexp_extract(
     || ' ?(?:Z|UTC|GMT|E[SD]?T)? ?(?:[+-]\d\d(?::?\d\d)?)?)?$',
     ['day', 'clock', 'half']);
 
-CREATE OR REPLACE TEMP MACRO spaced(day) AS regexp_replace(day, '[-/., ]+', ' ', 'g');
+CREATE OR REPLACE TEMP MACRO spaced(day) AS
+    CASE WHEN regexp_matches(day, '\d') THEN regexp_replace(day, '[-/., ]+', ' ', 'g') END;
 
 CREATE OR REPLACE TEMP MACRO with_century(moment) AS
     CASE WHEN moment BETWEEN TIMESTAMP '1000-01-01' AND TIMESTAMP '9999-12-31' THEN moment END;

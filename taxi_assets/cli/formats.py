@@ -8,7 +8,7 @@ from itertools import islice
 from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
-from taxi_assets.cli.output import note, say_table
+from taxi_assets.cli.output import note, say, say_table
 
 _TABLE_ROWS = 1000
 _NUMBERS = ("int", "decimal", "double", "float")
@@ -17,6 +17,9 @@ _NUMBERS = ("int", "decimal", "double", "float")
 def print_table(result: DuckDBPyRelation) -> None:
     texts = ", ".join(f"coalesce(CAST({value} AS VARCHAR), 'NULL')" for value in _values(result))
     rows = result.project(texts).limit(_TABLE_ROWS + 1).fetchall()
+    if result.columns == ["explain_key", "explain_value"]:
+        say("\n".join(plan for _, plan in rows))
+        return
     say_table(
         result.columns, rows[:_TABLE_ROWS], [kind.id.endswith(_NUMBERS) for kind in result.types]
     )

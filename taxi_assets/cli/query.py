@@ -9,7 +9,8 @@ from taxi_assets.cli.output import say, say_fields, say_table
 from taxi_assets.errors import TaxiError
 
 
-@click.command()
+# A query may begin with a `--` comment.
+@click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("query")
 @click.option(
     "--format",

@@ -65,7 +65,9 @@ class _KeptEngine:
 
 class Runs(_KeptEngine, SqliteRunStorage):
     @classmethod
-    def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> "Runs":
+    def from_config_value(
+        cls, inst_data: ConfigurableClassData | None, config_value: Any
+    ) -> "Runs":
         return cls.from_local(config_value["base_dir"], inst_data)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Delimited text files: finding the header, and writing the rows below it to a text file."""
 
 import csv
+import json
 import os
 import re
 from collections import deque
@@ -9,7 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
 import pyarrow as pa
 
 from taxi_assets.contract import Contract
@@ -22,7 +22,6 @@ from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no
 from taxi_assets.landing.text_file import Rows, write_text_file
 
 _GZIP_MARK = b"\x1f\x8b"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _TITLE_LINES = 100
@@ -34,8 +33,9 @@ class CsvFile(SourceFile):
         with path.open("rb") as stream:
             self._packed = stream.read(2) == _GZIP_MARK
         self.suffix = ".csv.gz" if self._packed else ".csv"
-        with self._open("utf_8") as (stream, _):
-            self._encoding = _encoding_of(stream.read(1 << 16))
+        with self._open("utf-8") as (stream, _):
+            # By its byte-order mark or its zero bytes. A byte that is not UTF-8 is kept as `\xNN`.
+            self._encoding = json.detect_encoding(stream.read(4)).removesuffix("-sig")
         with self._open(self._encoding) as (stream, _):
             head = stream.read(4 * limits.LINE_BYTES)
         self._find_header(head, contracts, (delimiter or "") + _DELIMITERS)
@@ -72,7 +72,7 @@ class CsvFile(SourceFile):
         with pa.OSFile(str(self._path)) as file:
             try:
                 stream = pa.input_stream(file, compression="gzip" if self._packed else None)
-                yield pa.transcoding_input_stream(stream, encoding, "utf_8"), file
+                yield pa.transcoding_input_stream(stream, encoding, "utf-8"), file
             except UnicodeError as error:
                 raise _not_text(f"It begins as {encoding}, but {first_line(error)}.") from None
             except OSError as error:
@@ -89,6 +89,8 @@ class CsvFile(SourceFile):
         raw_lines = _LINE_END.split(head, _TITLE_LINES)[:_TITLE_LINES]
         limits.enforce(max(map(len, raw_lines)), limits.LINE_BYTES, "bytes in a line")
         lines = [line.decode(errors="replace").lstrip("\ufeff") for line in raw_lines]
+        if b"\0" in head[:4096]:
+            raise _not_text("It is not text in UTF-8 or UTF-16.")
         if not any(re.search(r"\w", line) for line in lines):
             raise no_rows()
         readings = [
@@ -111,15 +113,6 @@ class CsvFile(SourceFile):
             names.pop()
         limits.enforce(len(names), limits.COLUMNS, "columns")
         self.schema = Schema(tuple(name.strip() for name in names), ("text",) * len(names))
-
-
-def _encoding_of(head: bytes) -> str:
-    whole_characters = head.rstrip(bytes(range(128, 256)))
-    found = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=1)
-    best = found.best()
-    if best is None:
-        raise _not_text("It is not text in UTF-8, UTF-16 or Windows-1252.")
-    return best.encoding
 
 
 def _not_text(problem: str) -> Refusal:

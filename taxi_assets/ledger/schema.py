@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 version_table = sa.Table(
-    VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True), schema="ops"
+    VERSION_TABLE,
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32), primary_key=True),
+    schema="ops",
 )
 
 

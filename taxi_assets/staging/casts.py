@@ -90,7 +90,9 @@ def _number_from_text(text: str, column: Column, spelling: Spelling) -> str:
 def _time_from_text(text: str, first_try: str, spelling: Spelling) -> Cast:
     # The quick reading takes 01-02-24 for the year 1.
     forgiving = f"any_time({text}, {sql.literal(spelling.date_order)})"
-    value = f"coalesce(with_century({first_try}), CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+    value = (
+        f"coalesce(with_century({first_try}), CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+    )
     return Cast(_milliseconds(value), first_try=spelling.quick_time.format(text=text))
 
 

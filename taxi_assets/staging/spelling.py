@@ -71,7 +71,9 @@ def _date_order(
     db: sql.Duck, columns: list[str], everything: str, month: str | None
 ) -> DateOrder | None:
     # One column of the whole file is evidence enough; a small file is all in the sample.
-    values = " UNION ALL ".join(filter(None, (_values(columns[:1], everything), _values(columns[1:], "sample"))))
+    values = " UNION ALL ".join(
+        filter(None, (_values(columns[:1], everything), _values(columns[1:], "sample")))
+    )
     query = sql.render("duckdb/date_orders", values=values, month=month)
     only_month_first, only_day_first, either, in_month_first, in_day_first = sql.one_row(db, query)
     counts = [found["rows"] if found else 0 for found in (only_month_first, only_day_first)]
@@ -98,15 +100,21 @@ def _date_order(
 
 def _quick_time(db: sql.Duck, column: str, order: DateOrder | None) -> str:
     """The quick reading that agrees with the forgiving one on most of the sample."""
-    (others,) = sql.one_row(db, f"SELECT count({column}) - count(with_century({_ISO.format(text=column)})) FROM sample")
+    (others,) = sql.one_row(
+        db, f"SELECT count({column}) - count(with_century({_ISO.format(text=column)})) FROM sample"
+    )
     if others < _SAMPLE_ROWS / 2:
         return _ISO
     days = list(_PLAIN_DAYS)
     if order:
         first, second = ("%m", "%d") if order == "month_first" else ("%d", "%m")
         days += [mark.join((first, second, year)) for mark in "/-." for year in ("%Y", "%y")]
-    candidates = [f"try_strptime({{text}}, '{day} {clock}')" for day, clock in product(days, _CLOCKS)]
+    candidates = [
+        f"try_strptime({{text}}, '{day} {clock}')" for day, clock in product(days, _CLOCKS)
+    ]
     hits = ", ".join(f"count(*) FILTER ({one.format(text=column)} = meant)" for one in candidates)
-    meant = f"SELECT {column}, any_time({column}, {sql.literal(order)}) AS meant FROM sample LIMIT 100"
+    meant = (
+        f"SELECT {column}, any_time({column}, {sql.literal(order)}) AS meant FROM sample LIMIT 100"
+    )
     counts = sql.one_row(db, f"SELECT {hits} FROM ({meant})")
     return candidates[counts.index(max(counts))] if max(counts) else _ISO

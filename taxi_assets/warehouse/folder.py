@@ -58,7 +58,7 @@ class FleetFolder:
             if until is None or until > now - GRACE_SECONDS:
                 entries.append(entry | {"since": since, "until": until and min(until, now)})
         entries += [entry | {"since": now, "until": None} for entry in pending.values()]
-        if entries != before:
+        if entries != before or not self.catalog.exists():
             with replacing(self.catalog) as partial:
                 partial.write_text("".join(json.dumps(entry) + "\n" for entry in entries), "utf-8")
         self._sweep(entries, in_progress, now)

@@ -10,7 +10,9 @@ MONTH_ROWS = 3_000_000
 
 
 def against_script(bench, what, target, *files):
-    bench.compare(what, target, lambda: bench.fresh_load(*files), lambda: bench.baseline("script", *files))
+    bench.compare(
+        what, target, lambda: bench.fresh_load(*files), lambda: bench.baseline("script", *files)
+    )
 
 
 def month(bench):
@@ -18,7 +20,9 @@ def month(bench):
     against_script(bench, "One month, against `script`", 1.25, file)
     size = file.stat().st_size
     used = bench.disk_bytes()
-    print(f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | {used / size:.2f} | 2.6 | |")
+    print(
+        f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | {used / size:.2f} | 2.6 | |"
+    )
 
 
 def year(bench):
@@ -34,24 +38,38 @@ def year(bench):
 
 
 def large(bench):
-    against_script(bench, "30 million rows, against `script`", 0.5, bench.month("2024-01", 30_000_000))
+    against_script(
+        bench, "30 million rows, against `script`", 0.5, bench.month("2024-01", 30_000_000)
+    )
 
 
 def csv(bench):
     clean = bench.month("2024-01", MONTH_ROWS, ".csv")
     against_script(bench, "One CSV month, against `script`", 1.3, clean)
-    for what, write in (("Mixed line ends", _mixed_ends), ("Surplus fields", _surplus), ("US dates", _us_dates)):
+    for what, write in (
+        ("Mixed line ends", _mixed_ends),
+        ("Surplus fields", _surplus),
+        ("US dates", _us_dates),
+    ):
         odd = clean.parent / write.__name__ / clean.name
         if not odd.exists():
             odd.parent.mkdir(exist_ok=True)
             write(clean, odd)
         bench.compare(
-            f"{what}, against a clean CSV", 2, lambda odd=odd: bench.fresh_load(odd), lambda: bench.fresh_load(clean)
+            f"{what}, against a clean CSV",
+            2,
+            lambda odd=odd: bench.fresh_load(odd),
+            lambda: bench.fresh_load(clean),
         )
 
 
 def large_csv(bench):
-    against_script(bench, "16 million rows of CSV, against `script`", 1.3, bench.month("2024-01", 16_000_000, ".csv"))
+    against_script(
+        bench,
+        "16 million rows of CSV, against `script`",
+        1.3,
+        bench.month("2024-01", 16_000_000, ".csv"),
+    )
 
 
 def _rewrite(source, target, after_header, line_end):

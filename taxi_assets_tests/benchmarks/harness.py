@@ -42,7 +42,9 @@ class Bench:
         path = self.folder / f"{rows}-{self.seed}" / f"yellow_tripdata_{month}{suffix}"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            self.time([sys.executable, self.baselines / "make_month.py", month, rows, path, self.seed])
+            self.time(
+                [sys.executable, self.baselines / "make_month.py", month, rows, path, self.seed]
+            )
         return path
 
     def time(self, command, **settings):
@@ -71,7 +73,9 @@ class Bench:
     def compare(self, what, target, ours, theirs):
         """Alternate the two, so that both meet the same machine, and report their medians."""
         pairs = [(ours(), theirs()) for _ in range(self.repeats)]
-        mine, other = (statistics.median(t.seconds for t in side) for side in zip(*pairs, strict=True))
+        mine, other = (
+            statistics.median(t.seconds for t in side) for side in zip(*pairs, strict=True)
+        )
         memory = max(timing.megabytes for timing, _ in pairs)
         verdict = "" if mine / other <= target else " MISSED"
         print(

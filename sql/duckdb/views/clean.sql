@@ -3,8 +3,9 @@ SELECT
     batch_id,
     raw_id,
     {{ parts.trip_columns(contract) }},
-    {{ parts.is_duplicate(duplicates) }} AS is_duplicate,
+    marked_id IS NOT NULL AS is_duplicate,
     source_month
 FROM {{ trips }} AS trips
 JOIN {{ parts.batches(catalog) }} USING (batch_id)
+LEFT JOIN {{ parts.marks(duplicates) }}
 WHERE layer <> 'landing' AND rejection_reason IS NULL

@@ -8,4 +8,5 @@ SELECT
     loaded_at
 FROM {{ trips }} AS trips
 JOIN {{ parts.batches(catalog) }} USING (batch_id)
-WHERE layer = 'core' AND rejection_reason IS NULL AND NOT {{ parts.is_duplicate(duplicates) }}
+ANTI JOIN {{ parts.marks(duplicates) }}
+WHERE layer = 'core' AND rejection_reason IS NULL

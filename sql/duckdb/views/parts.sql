@@ -5,20 +5,23 @@
 {% macro batches(catalog) %}
 (
     SELECT *
-    FROM read_json({{ catalog.parent | file(catalog.name) }}, format = 'newline_delimited', allow_empty = true,
-        hive_partitioning = false, columns = {
-            batch_id: 'BIGINT', revision: 'BIGINT', layer: 'VARCHAR', source_month: 'VARCHAR',
-            loaded_at: 'TIMESTAMP', bronze_hash: 'VARCHAR', since: 'DOUBLE', until: 'DOUBLE'})
+{% set columns = {
+    "batch_id": "BIGINT", "revision": "BIGINT", "layer": "VARCHAR", "source_month": "VARCHAR",
+    "loaded_at": "TIMESTAMP", "bronze_hash": "VARCHAR", "since": "DOUBLE", "until": "DOUBLE"} %}
+{% if catalog.exists() %}
+    FROM read_json({{ catalog | file }}, format = 'newline_delimited', hive_partitioning = false,
+        columns = {{ columns }})
+{% else %}
+    FROM ({% with files = "" %}{% include "duckdb/scan.sql" %}{% endwith %})
+{% endif %}
     WHERE since <= epoch_us(now()) / 1e6 AND (until IS NULL OR until > epoch_us(now()) / 1e6)
 ) AS batches
 {% endmacro %}
 
-{% macro is_duplicate(files) %}
-EXISTS (
-    FROM {{ files }} AS marks
-    WHERE marks.raw_id = trips.raw_id AND marks.batch_id = trips.batch_id
-        AND marks.revision = batches.revision
-)
+{# For a join. An EXISTS would be planned as such a CTE. #}
+{% macro marks(files) %}
+(SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id AS marked_id, revision AS marked_in FROM {{ files }})
+    ON marked_id = batch_id * {{ TRIP_ID_STRIDE }} + raw_id AND marked_in = revision
 {% endmacro %}
 
 {% macro key_text(contract, names) %}

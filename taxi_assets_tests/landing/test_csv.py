@@ -1,0 +1,154 @@
+"""CSV files as the TLC wrote them and as people save them."""
+
+import csv
+import gzip
+import random
+
+import pytest
+
+from taxi_assets.landing import csv_blocks, limits
+from taxi_assets_tests.trips import as_csv, row_hash, trip, trips
+
+ROWS = trips(60)
+CLEAN = as_csv(ROWS)
+HEADER, _, BODY = CLEAN.partition("\n")
+
+SAVINGS = {
+    "tabs": as_csv(ROWS, "\t"),
+    "bars": as_csv(ROWS, "|"),
+    "all quoted": as_csv(ROWS, quoting=csv.QUOTE_ALL),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": as_csv(ROWS, "\t", "\r\n").encode("utf-16"),
+    "UTF-16 without BOM": CLEAN.encode("utf-16-le"),
+    "Windows-1252": f"Données d'été\n{CLEAN}".encode("cp1252"),
+    "CRLF": as_csv(ROWS, end="\r\n"),
+    "CR": as_csv(ROWS, end="\r"),
+    "doubled CR": as_csv(ROWS, end="\r\r\n"),
+    "the TLC's mixed line ends": f"{HEADER}\n\r\n" + BODY.replace("\n", "\r\n"),
+    "the TLC's surplus fields": f"{HEADER}\n" + BODY.replace("\n", ",,\n"),
+    "some surplus fields": f"{HEADER}\n" + BODY.replace("\n", ",\n", 9),
+    "a separator after every line": CLEAN.replace("\n", ",\n"),
+    "no last line end": CLEAN.rstrip(),
+    "header in capitals, with spaces": HEADER.upper().replace(",", ", ").replace("_", " ")
+    + f"\n{BODY}",
+    "spaces around values": f"{HEADER}\n" + BODY.replace(",", " , "),
+    "columns reversed": as_csv([dict(reversed(row.items())) for row in ROWS]),
+    "index column": as_csv([{"": n} | row for n, row in enumerate(ROWS)]),
+    "title rows": f'sep=,\n"Trips by fare_amount, January"\n,,,\n\n{CLEAN}',
+    "blank rows": CLEAN.replace("\n", "\n\n" + "," * 16 + "\n", 5) + "\n \n",
+    "repeated header": as_csv(ROWS[:20]) + "\ufeff" + as_csv(ROWS[20:]),
+    "packed, whatever its name": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("block_bytes", [1 << 20, 700])
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_saving_gives_the_same_trips(site, monkeypatch, saving, block_bytes):
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block_bytes)
+
+    site.load("a.csv", SAVINGS[saving])
+
+    assert site.hashes() == sorted(map(row_hash, ROWS))
+    assert site.batch(1).rows == len(ROWS)
+    assert site.count("ops.DataQualityIssue") == 0
+
+
+@pytest.mark.parametrize("block_bytes", [1 << 20, 700])
+def test_quoted_value_may_run_over_lines(site, monkeypatch, block_bytes):
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block_bytes)
+    rows = [
+        {"": n, "note": f'said "hi",\nthen\n\nleft {n}' if n % 3 else ""} | row
+        for n, row in enumerate(ROWS)
+    ]
+
+    site.load("a.csv", rows)
+
+    assert site.hashes() == sorted(map(row_hash, ROWS))
+    assert site.one("SELECT source_line_number FROM landing.YellowTripRaw WHERE raw_id = 4") == 11
+    assert site.batch(1).rows == len(ROWS)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_malformed_lines_are_rejected_whole_with_their_numbers(site, monkeypatch, seed):
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 900)
+    chance = random.Random(seed)
+    damages = [
+        lambda x: x + ",surplus",
+        lambda x: x[:30],
+        lambda x: x.replace(",N,", ',"N,'),
+        lambda x: "Total",
+    ]
+    lines, good, bad = ["A title", HEADER], [], []
+    for row, line in zip(ROWS, BODY.splitlines(), strict=True):
+        lines += [""] * (chance.random() < 0.1)
+        if chance.random() < 0.15:
+            lines.append(chance.choice(damages)(line))
+            bad.append((len(lines), lines[-1], "T002"))
+        else:
+            lines.append(line)
+            good.append((len(lines), row_hash(row)))
+
+    site.load("a.csv", chance.choice(["\n", "\r\n"]).join([*lines, ""]))
+
+    query = (
+        "SELECT source_line_number, malformed_line, rejection_rule FROM staging.YellowTripRejected"
+    )
+    assert sorted(site.sql(query)) == bad
+    query = "SELECT source_line_number, row_hash FROM core.Trip JOIN landing.YellowTripRaw ON raw_id = source_raw_id"
+    assert sorted(site.sql(query)) == good
+
+
+def test_invalid_byte_far_down_rejects_only_its_row(site):
+    text = as_csv([*trips(900), trip(901, tip_amount="@")]).encode().replace(b"@", b"2\xff")
+
+    site.load("a.csv", text)
+
+    assert site.sql("SELECT tip_amount, rejection_rule FROM staging.YellowTripRejected") == [
+        ("2\\xff", "T001")
+    ]
+
+
+def test_second_header_with_other_columns_is_not_read_by_position(site):
+    text = CLEAN + as_csv([dict(reversed(row.items())) for row in trips(range(100, 105))])
+
+    assert "another header" in site.load("a.csv", text).problem
+
+
+def test_other_separator_is_a_setting(site):
+    assert site.load("a.csv", as_csv(ROWS, "^")).refusal.cause == "delimiter"
+
+    site.set(CSV_DELIMITER="^")
+    site.taxi("quarantine", "release", 1)
+
+    assert site.count() == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (CLEAN + "9" * 3_000_000, "bytes in a line"),
+        (CLEAN + "9" * 200_000 + "\n" + BODY, "bytes in a line"),
+        ("x" * 500_000, "bytes in a line"),
+        (HEADER + ",x" * 600 + "\n" + BODY, "columns"),
+    ],
+    ids=["unending", "long", "first", "wide"],
+)
+def test_file_past_a_limit_is_refused(site, content, limit):
+    receipt = site.load("a.csv", content)
+
+    assert receipt.refusal.cause == "too_large"
+    assert limit in receipt.problem
+
+
+def test_packed_bomb_is_refused(site, monkeypatch):
+    monkeypatch.setattr(limits, "_ALWAYS_UNPACKED_BYTES", 10**6)
+
+    assert "bytes unpacked" in site.load("a.csv.gz", CLEAN + "\n" * 10**7).problem
+
+
+def test_file_past_the_size_limit_is_not_even_copied(site, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 1000)
+
+    receipt = site.load("a.csv", CLEAN)
+
+    assert (receipt.refusal.cause, receipt.quarantined) == ("too_large", False)

@@ -1,0 +1,203 @@
+"""Which month a file goes to, and which file wins there."""
+
+import pytest
+
+from taxi_assets.landing.naming import named_month
+from taxi_assets.loading.arrival import Arrival
+from taxi_assets.loading.intake import receive
+from taxi_assets_tests.site import finish
+from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trips
+
+OFFICIAL = "yellow_tripdata_2024-01.parquet"
+
+
+def without_seconds(rows):
+    return [row | {name: row[name].replace(second=0) for name in (PICKUP, DROPOFF)} for row in rows]
+
+
+def current(site):
+    return [batch.batch_id for batch in site.batches(is_current=True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "month"),
+    [
+        ("x_2024-01.csv", "2024-01"),
+        ("2024-01_part2.csv", "2024-01"),
+        ("x_2024-01-15.csv", None),
+        ("2024-01_to_2024-03.csv", None),
+        ("12024-01.csv", None),
+    ],
+)
+def test_month_in_a_name(name, month):
+    assert named_month(name) == month
+
+
+def test_strays_stay_with_their_file(site):
+    site.load("a.csv", trips(90) + trips(9, "2024-02") + trips(1, "2002-12"))
+
+    assert site.sql("SELECT source_month, count(*) FROM core.Trip GROUP BY 1") == [("2024-01", 100)]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_file_of_many_months_is_split(any_site, suffix):
+    rows = trips(10) + trips(30, "2024-02") + trips(2, "2002-12") + trips(1, **{PICKUP: None})
+
+    any_site.load(f"a.{suffix}", rows)
+
+    assert [(b.source_month, b.rows, b.total_rows_loaded) for b in any_site.batches()] == [
+        ("2024-01", 10, 10),
+        ("2024-02", 33, 32),
+    ]
+    assert any_site.one("SELECT min(raw_id) FROM landing.YellowTripRaw WHERE batch_id = 2") == 11
+    any_site.assert_reconciled()
+
+
+def test_split_file_stays_pending_until_all_its_months_are_done(site):
+    path = site.file("a.csv", trips(10) + trips(10, "2024-02"))
+    with site.pipeline() as pipeline:
+        finish(pipeline, receive(pipeline, Arrival(path, path.name)).waiting[:1])
+    assert "waiting" in site.taxi("status").stdout
+
+    site.taxi("load", path)
+
+    assert (site.count(), len(site.batches())) == (20, 2)
+
+
+def test_gate_judges_a_file_before_its_split(site):
+    site.load("a.csv", trips(900) + trips(200, "2024-02", fare_amount=-1.0))
+    site.load("b.csv", trips(700, "2024-03") + trips(300, "2024-04", fare_amount=-1.0))
+
+    assert [batch.failure for batch in site.batches()] == [None, None, "blocked", "blocked"]
+
+
+def test_same_bytes_are_skipped_whatever_their_name(any_site):
+    any_site.load("a.csv", trips(10))
+
+    receipt = any_site.load("copy.csv", trips(10))
+
+    assert [batch.batch_id for batch in receipt.already_loaded] == [1]
+    assert (len(any_site.batches()), any_site.count()) == (1, 10)
+    assert "same bytes" in any_site.imports()[1].message
+
+
+def test_official_file_replaces_the_official_batch_in_any_format(any_site):
+    any_site.load("yellow_tripdata_2024-01.csv.gz", trips(10))
+    any_site.load("extra.csv", trips(range(100, 103)))
+
+    any_site.load(OFFICIAL, trips(range(20, 29)))
+
+    assert current(any_site) == [2, 3]
+    assert any_site.batch(1).replaced_by_batch_id == 3
+    assert [
+        any_site.count(table)
+        for table in ("landing.YellowTripRaw", "staging.YellowTripClean", "core.Trip")
+    ] == [12] * 3
+
+
+def test_replaced_bytes_come_back_only_by_id(any_site):
+    any_site.load(OFFICIAL, trips(10))
+    any_site.load(OFFICIAL, trips(20))
+
+    assert "taxi reprocess 1" in any_site.load(OFFICIAL, trips(10)).problem
+    any_site.taxi("reprocess", "--file", OFFICIAL, "--month", "2024-01")
+    assert any_site.count() == 20
+    any_site.taxi("reprocess", 1)
+    assert any_site.count() == 10
+
+
+def test_shrunken_replacement_is_quarantined_until_released(site):
+    site.load(OFFICIAL, trips(100))
+    assert site.load(OFFICIAL, trips(89)).refusal.cause == "volume"
+    assert site.count() == 100
+
+    site.taxi("quarantine", "release", 2)
+
+    assert site.count() == 89
+
+
+def test_same_name_is_a_correction_only_with_mostly_the_same_trips(any_site):
+    any_site.load("export.csv", trips(20))
+    any_site.load("export.csv", trips(20, total_amount=99.0))
+    any_site.load("export.csv", trips(range(15, 40)))
+
+    assert current(any_site) == [2, 3]
+
+
+def test_look_alike_is_quarantined_until_the_user_decides(any_site):
+    any_site.load("a.csv", trips(20))
+    assert any_site.load("resaved.csv", without_seconds(trips(20))).refusal.cause == "look_alike"
+    any_site.taxi("quarantine", "release", 2, status=1)
+
+    any_site.taxi("quarantine", "release", 3, "--replace", 1)
+
+    assert any_site.hashes() == sorted(map(row_hash, without_seconds(trips(20))))
+
+
+def test_official_file_replaces_its_look_alike_and_keeps_an_exact_sample(site):
+    site.load("resaved.csv", without_seconds(trips(10)))
+    site.load("sample.csv", trips(range(50, 55)))
+
+    site.load(OFFICIAL, trips(100))
+
+    assert (current(site), site.count()) == ([2, 3], 100)
+
+
+def test_look_alike_that_arrives_at_the_same_time_is_caught_in_core(site):
+    paths = [site.file("a.csv", trips(20)), site.file("b.csv", without_seconds(trips(20)))]
+    with site.pipeline() as pipeline:
+        waiting = [
+            batch for path in paths for batch in receive(pipeline, Arrival(path, path.name)).waiting
+        ]
+        finish(pipeline, waiting)
+
+    assert site.count() == site.count("landing.YellowTripRaw") == 20
+    site.taxi("quarantine", "release", 2, "--add")
+    assert site.count() == 40
+
+
+def test_add_and_replace_overrule_on_record(site):
+    site.load(OFFICIAL, trips(20))
+    site.load("resaved.csv", without_seconds(trips(20)), add=True)
+    site.load("tiny.csv", trips([99]), replace=1)
+
+    assert (current(site), site.count()) == ([2, 3], 21)
+    assert (site.batch(2).options["add"], site.batch(3).options["replace"]) == (True, 1)
+    assert "not a current batch" in site.load("late.csv", trips([98]), replace=1).problem
+    assert (
+        "not a current batch of 2024-02"
+        in site.load("other.csv", trips(1, "2024-02"), replace=2).problem
+    )
+
+
+@pytest.mark.parametrize("name", [OFFICIAL, "a.csv"])
+def test_trial_is_partial_and_a_full_load_replaces_it(any_site, name):
+    any_site.load(name, trips(50), max_rows=5)
+    any_site.load(name, trips(50), max_rows=5)
+    assert [(b.is_partial, b.total_rows_loaded) for b in any_site.batches()] == [(True, 5)]
+
+    any_site.load(name, trips(50))
+
+    assert (current(any_site), any_site.count()) == ([2], 50)
+
+
+def test_trial_replaces_nothing(site):
+    site.load(OFFICIAL, trips(50))
+    site.load(OFFICIAL, trips(60), max_rows=5)
+
+    assert (current(site), site.count()) == ([1, 2], 50)
+
+
+def test_unload_brings_back_another_copy_and_can_be_undone(any_site):
+    any_site.load("a.csv", trips(10))
+    any_site.load("b.csv", trips(range(6, 12)))
+
+    any_site.taxi("unload", 1)
+
+    assert (any_site.count(), any_site.batch(2).total_rows_duplicate) == (6, 0)
+    any_site.taxi("unload", 1, status=1)
+    any_site.taxi("unload", 2)
+    assert any_site.count() == 0
+    any_site.taxi("reprocess", 1)
+    any_site.load("b.csv", trips(range(6, 12)))
+    assert any_site.count() == 12

@@ -1,0 +1,148 @@
+"""A whole installation in a temporary folder, and short ways to use it."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import dagster as dg
+import yaml
+from click.testing import CliRunner
+
+from taxi_assets.cli.main import taxi
+from taxi_assets.defs.build import build_defs
+from taxi_assets.files import shipped
+from taxi_assets.loading.arrival import Arrival, Options
+from taxi_assets.loading.intake import receive
+from taxi_assets.loading.month import holding_month
+from taxi_assets.loading.reconcile import discrepancies
+from taxi_assets.loading.recovery import open_pipeline
+from taxi_assets.settings import load_settings
+from taxi_assets.warehouse.connect import open_ledger
+from taxi_assets.warehouse.reading import read, read_records
+from taxi_assets_tests.trips import write
+
+TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
+
+
+class Site:
+    def __init__(self, root, monkeypatch):
+        self.root, self._monkeypatch = root, monkeypatch
+        self.data, self.tlc = root / "data", root / "tlc" / "trip-data"
+        self.inbox = self.data / "input"
+        self.tlc.mkdir(parents=True)
+        monkeypatch.chdir(root)
+        self.set(DATA_DIR=self.data, API_BASE_URL=self.tlc, HTTP_BACKOFF_SECONDS=0.01)
+
+    def set(self, **settings):
+        for name, value in settings.items():
+            self._monkeypatch.setenv(f"TAXIPIPELINE_{name}", str(value))
+
+    @property
+    def settings(self):
+        return load_settings()
+
+    def edit_contract(self, change, fleet="yellow"):
+        path = self.root / "contracts" / f"{fleet}.yaml"
+        source = path if path.exists() else shipped("contracts") / path.name
+        fields = yaml.safe_load(source.read_text())
+        fields.update(change) if isinstance(change, dict) else change(fields)
+        write(path, yaml.safe_dump(fields, sort_keys=False))
+        self.set(CONTRACTS_DIR=path.parent)
+
+    def file(self, name, content):
+        return write(self.root / "files" / name, content)
+
+    def publish(self, month, content, fleet="yellow"):
+        return write(self.tlc / f"{fleet}_tripdata_{month}.parquet", content)
+
+    # Loading
+
+    def pipeline(self):
+        return open_pipeline(self.settings)
+
+    def load(self, name, content=None, **options):
+        """The work of a load without Dagster, which is quicker. Returns the receipt."""
+        path = name if content is None else self.file(name, content)
+        with self.pipeline() as pipeline:
+            receipt = receive(pipeline, Arrival(path, path.name, Options(**options)))
+            finish(pipeline, receipt.waiting)
+        return receipt
+
+    def taxi(self, *arguments, status=0):
+        result = CliRunner().invoke(taxi, [str(part) for part in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    def spawn(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        return subprocess.Popen([*TAXI, *map(str, arguments)], env=os.environ, **options)
+
+    def materialize(self, month, fleet="yellow", instance=None, only=None, **config):
+        job = build_defs(self.settings).resolve_job_def(f"load_{fleet}")
+        run_config = {"ops": {f"{fleet}_landing": {"config": config}}} if config else {}
+        return job.execute_in_process(
+            run_config | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            partition_key=month,
+            instance=instance,
+            asset_selection=only and [dg.AssetKey.from_user_string(key) for key in only],
+            raise_on_error=False,
+        )
+
+    # Looking
+
+    def sql(self, query):
+        return read(self.settings, query, lambda result: result.fetchall())
+
+    def records(self, query):
+        return read_records(self.settings, query)
+
+    def one(self, query):
+        ((value,),) = self.sql(query)
+        return value
+
+    def count(self, table="core.Trip"):
+        return self.one(f"SELECT count(*) FROM {table}")
+
+    def hashes(self):
+        return sorted(bytes(value) for (value,) in self.sql("SELECT row_hash FROM core.Trip"))
+
+    @contextmanager
+    def ledger(self):
+        ledger = open_ledger(self.settings)
+        yield ledger
+        ledger.engine.dispose()
+
+    def batches(self, **equal):
+        with self.ledger() as ledger:
+            return ledger.batches(**equal)
+
+    def batch(self, batch_id):
+        return self.batches(batch_id=batch_id)[0]
+
+    def imports(self, **equal):
+        with self.ledger() as ledger:
+            return ledger.imports(**equal)
+
+    def assert_reconciled(self):
+        with self.pipeline() as pipeline:
+            for batch in pipeline.ledger.batches(is_current=True):
+                assert discrepancies(pipeline, batch) == []
+
+
+def finish(pipeline, batches):
+    for batch in batches:
+        with holding_month(pipeline, pipeline.contracts[batch.fleet], batch.month) as month:
+            month.land([batch.batch_id])
+            month.stage()
+            if month.waiting():
+                month.publish()
+
+
+def checks(result):
+    return {check.check_name: check for check in result.get_asset_check_evaluations()}
+
+
+def failure(result):
+    (event,) = result.get_step_failure_events()
+    return event.event_specific_data.error.message

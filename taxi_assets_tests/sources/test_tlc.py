@@ -1,0 +1,143 @@
+"""The TLC client against a loopback server."""
+
+import socket
+import time
+
+import pytest
+
+from taxi_assets.months import current_month, shift
+from taxi_assets_tests.trips import trips
+
+
+def answering(status, **headers):
+    return lambda request, _: request.reply(status, headers=headers)
+
+
+def test_download_then_unchanged_then_republished(site, cdn):
+    site.publish("2024-01", trips(10))
+    site.taxi("load", "2024-01")
+    assert "already loaded" in site.taxi("load", "2024-01").stdout
+    assert len(site.imports()) == 1
+
+    site.publish("2024-01", trips(12))
+
+    assert "replacing 1" in site.taxi("load", "2024-01").stdout
+    assert (site.count(), len(cdn.requests)) == (12, 3)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        answering(403),
+        answering(503),
+        lambda request, body: request.reply(200, body, sent=100),
+        lambda request, body: request.reply(200, body[:100], {"Content-Length": None}),
+        lambda request, body: request.reply(200, b"<html>Sign in</html>"),
+        lambda request, body: time.sleep(0.6),
+    ],
+    ids=["403", "503", "cut", "cut without length", "portal", "silence"],
+)
+def test_fault_is_retried_and_never_kept(site, cdn, fault):
+    site.set(HTTP_RETRIES=1, HTTP_TIMEOUT_SECONDS=0.4)
+    site.publish("2024-01", trips(10))
+    cdn.faults = [fault] * 3
+
+    assert cdn.url in site.taxi("load", "2024-01", status=1).stderr
+    assert not [
+        path for path in site.data.rglob("*") if "tripdata" in path.name or "partial" in path.name
+    ]
+    site.taxi("load", "2024-01")
+    assert site.count() == 10
+
+
+def test_retry_after_is_honoured(site, cdn):
+    site.publish("2024-01", trips(10))
+    moments = []
+
+    def limited(request, _):
+        moments.append(time.monotonic())
+        request.reply(429, headers={"Retry-After": 1})
+
+    cdn.faults = [
+        limited,
+        lambda request, body: (moments.append(time.monotonic()), request.reply(200, body)),
+    ]
+    site.taxi("load", "2024-01")
+
+    assert moments[1] - moments[0] >= 1
+
+
+def test_403_means_unpublished_only_for_a_recent_month(site, cdn):
+    assert "has not published" in site.taxi("load", shift(current_month(), -1), status=1).stderr
+    assert (
+        f"{cdn.url}yellow_tripdata_2019-01.parquet answered 403"
+        in site.taxi("load", "2019-01", status=1).stderr
+    )
+
+
+def test_latest_takes_the_newest_published_month(site, cdn):
+    assert "offers no yellow month" in site.taxi("load", "latest", status=1).stderr
+    for back in (3, 4):
+        site.publish(shift(current_month(), -back), trips(5, shift(current_month(), -back)))
+
+    site.taxi("load", "latest")
+
+    assert site.one("SELECT DISTINCT source_month FROM core.Trip") == shift(current_month(), -3)
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]
+
+
+def test_unreachable_tlc_is_on_record_and_leaks_no_password(site, closed_port):
+    site.set(API_BASE_URL=f"http://me:hunter2@127.0.0.1:{closed_port}/x/?token=hunter2")
+
+    result = site.taxi("load", "2024-01", status=1)
+
+    assert len(result.output.splitlines()) == 1
+    assert "could not be reached" in site.one("SELECT error_message FROM ops.ExecutionError")
+    assert "hunter2" not in result.output
+    assert not [
+        path for path in site.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
+    ]
+
+
+def test_loaded_month_only_warns_when_the_tlc_is_out_of_reach(site, cdn):
+    site.publish("2024-01", trips(10))
+    site.taxi("load", "2024-01")
+    cdn.blocked = True
+
+    assert "warning: 2024-01 stays as it is" in site.taxi("load", "2024-01").stderr
+
+
+def test_samples_and_trials_never_count_as_fetched(site, cdn):
+    site.publish("2024-01", trips(30))
+    site.taxi("load", site.file("sample_2024-01.csv", trips(3)))
+    assert cdn.requests == []
+    site.taxi("load", "2024-01", "--max-rows", 5)
+    assert site.count() == 5
+
+    site.taxi("load", "2024-01")
+
+    assert site.count() == 30
+
+
+def test_quarantined_file_is_not_downloaded_again(site, cdn):
+    site.publish("2024-02", trips(10))
+    for _ in range(2):
+        assert "is quarantined (batch 1)" in site.taxi("load", "2024-02", status=1).stderr
+
+    assert len(site.imports()) == 1
+
+
+def test_unloaded_month_can_be_fetched_again(site, cdn):
+    site.publish("2024-01", trips(10))
+    site.taxi("load", "2024-01")
+    site.taxi("unload", 1)
+
+    site.taxi("load", "2024-01")
+
+    assert site.count() == 10

@@ -1,0 +1,62 @@
+"""Real TLC files give the results that were worked out for them row by row."""
+
+import csv
+from decimal import Decimal
+
+import pytest
+
+from taxi_assets.contract_files import load_contracts
+from taxi_assets_tests.conftest import REAL_FILES
+
+
+def expected_lines():
+    if not REAL_FILES.is_dir():
+        return [pytest.param(None, id="absent")]
+    with (REAL_FILES / "expected.tsv").open() as lines:
+        found = csv.DictReader(lines, delimiter="\t")
+        return [pytest.param(line, id=line["file"]) for line in found if "yellow" in line["file"]]
+
+
+@pytest.mark.parametrize("line", expected_lines())
+def test_file_gives_its_expected_line(any_site, real_files, line):
+    receipt = any_site.load(real_files / line["file"])
+
+    assert receipt.refusal is None
+    batches = any_site.batches(is_current=True)
+    tables = load_contracts()[batches[0].fleet].tables
+    for name, column in (
+        ("rows", "read"),
+        ("rejected",) * 2,
+        ("duplicates", "duplicate"),
+        ("loaded",) * 2,
+    ):
+        assert sum(getattr(batch, f"total_rows_{column}") for batch in batches) == int(line[name])
+    core = any_site.sql(f"SELECT total_amount, row_hash FROM {tables['core']}")
+    assert len(core) == int(line["loaded"])
+    assert sum(total for total, _ in core) == Decimal(line["total_amount"])
+    assert min(bytes(row_hash) for _, row_hash in core).hex() == line["min_row_hash"]
+    reasons = [
+        reason for (reason,) in any_site.sql(f"SELECT rejection_reason FROM {tables['rejected']}")
+    ]
+    counted = dict(
+        any_site.sql(
+            "SELECT rule_name, sum(affected_rows) FROM ops.DataQualityIssue GROUP BY rule_name"
+        )
+    )
+    for code in (f"R{number:03}" for number in range(1, 12)):
+        assert counted.get(code, 0) == sum(code in reason for reason in reasons) == int(line[code])
+    any_site.assert_reconciled()
+
+
+def test_download_that_broke_off_is_quarantined(site, real_files):
+    receipt = site.load(real_files / "cut_short" / "yellow_tripdata_2019-01.csv")
+
+    assert receipt.quarantined
+    assert "partly received" in receipt.problem
+
+
+def test_same_trips_as_csv_and_parquet_load_once(site, real_files):
+    for suffix in ("csv", "parquet"):
+        site.load(real_files / "samples" / f"yellow_2025-01_head10k.{suffix}")
+
+    assert [batch.total_rows_loaded for batch in site.batches()] == [9995, 0]
