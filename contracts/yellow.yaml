@@ -131,8 +131,16 @@ roles:
   pickup: pickup_datetime
   dropoff: dropoff_datetime
   vendor: vendor_id
+  pickup_zone: pickup_location_id
   distance: trip_distance
+  tips: tip_amount
   revenue: [total_amount]
+
+# A rejected row cancels one trip of its batch that has the same values in `same`, and the opposite
+# of its negative amounts. That trip stays in core as `is_reversed`, and out of the marts.
+reversals:
+  same: [vendor_id, pickup_datetime, dropoff_datetime, pickup_location_id, dropoff_location_id]
+  opposite: [fare_amount, total_amount]
 
 # A row is rejected when `reject_when` is true; NULL passes. A rule's check warns when the share of
 # a month's rows that break it is above `tolerance`.

@@ -90,8 +90,15 @@ class Roles(_Part):
     pickup: Name
     dropoff: Name
     vendor: Name
+    pickup_zone: Name | None = None
     distance: Name | None = None
+    tips: Name | None = None
     revenue: tuple[Name, ...] = ()
+
+
+class Reversals(_Part):
+    same: tuple[Name, ...] = Field(min_length=1)
+    opposite: tuple[Name, ...] = Field(min_length=1)
 
 
 class Gate(_Part):
@@ -132,6 +139,7 @@ class Contract(_Part):
     primary_key: tuple[Name, ...] = ()
     primary_key_when_present: tuple[Name, ...] = ()
     roles: Roles
+    reversals: Reversals | None = None
     rules: dict[RuleCode, Rule]
     unreadable_tolerance: Share = 0.01
     gate: Gate = Gate()
@@ -145,6 +153,7 @@ class Contract(_Part):
             "clean": f"staging.{stem}Clean",
             "rejected": f"staging.{stem}Rejected",
             "core": f"core.{self.core_table or stem}",
+            "daily": f"mart.{stem}DailyZone",
         }
 
     @property
@@ -163,7 +172,7 @@ class Contract(_Part):
 
     @cached_property
     def hash(self) -> str:
-        """Changes when a rebuild could give other rows; tolerances and descriptions do not count."""
+        """Changes when a rebuild could give other rows, so not with a tolerance."""
         shaping = self.model_dump_json(
             include={
                 "columns": {"__all__": {"type", "aliases", "words"}},
@@ -171,6 +180,7 @@ class Contract(_Part):
                 "primary_key": True,
                 "primary_key_when_present": True,
                 "roles": True,
+                "reversals": True,
             }
         )
         return hashlib.sha256(shaping.encode()).hexdigest()
@@ -207,7 +217,7 @@ class Contract(_Part):
     @model_validator(mode="after")
     def _columns_exist(self) -> Self:
         mentions = self.model_dump(
-            include={"required_columns", "required_any_of", "roles"}
+            include={"required_columns", "required_any_of", "roles", "reversals"}
             | {"primary_key", "primary_key_when_present"}
         )
         self._check_mentions(mentions)

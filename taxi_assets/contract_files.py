@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from taxi_assets import sql
 from taxi_assets.contract import Contract, MistakeAt
@@ -48,14 +48,14 @@ class ContractFile:
         field = ".".join(str(step) for step in place if step != "[key]")
         return TaxiError(f"{self.path}:{line}: {field}: {message}. See docs/contracts.md.")
 
-    def invalid(self, error: ValidationError) -> TaxiError:
+    def invalid(self, error: ValidationError, *within: str) -> TaxiError:
         # A misspelt field is both unknown and missing, and only the first has a line.
         found = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         cause = found.get("ctx", {}).get("error")
         if isinstance(cause, MistakeAt):
             return self.mistake(str(cause), found["loc"] + cause.path)
         message = "unknown field" if found["type"] == "extra_forbidden" else found["msg"]
-        return self.mistake(message, found["loc"])
+        return self.mistake(message, (*within, *found["loc"]))
 
     def _refuse_repeated_keys(self, node: object, *place: str) -> None:
         # YAML would silently keep the last one, which loses a rule that was copied in haste.
@@ -83,14 +83,50 @@ def load_contracts(folder: Path | None = None) -> dict[str, Contract]:
 @lru_cache(maxsize=1)
 def _load(texts: tuple[tuple[Path, bytes], ...]) -> dict[str, Contract]:
     files = {path.stem: ContractFile(path, text) for path, text in texts}
-    in_order = sorted(files, key=lambda fleet: fleet != DEFAULT_FLEET)
+    in_order = sorted(
+        files, key=lambda fleet: (fleet != DEFAULT_FLEET, "borrow" in files[fleet].fields)
+    )
     with sql.connect() as db:
-        return {fleet: _contract(db, files[fleet]) for fleet in in_order}
+        return {fleet: _contract(db, files[fleet], files) for fleet in in_order}
 
 
-def _contract(db: sql.Duck, file: ContractFile) -> Contract:
+class _Borrow(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    lender: str = Field(alias="from")
+    columns: list[str] = []
+    rules: list[str] = []
+
+
+def _with_borrowed(file: ContractFile, files: dict[str, ContractFile]) -> dict[str, Any]:
+    """The lender's fields, with only the columns and rules named, under the file's own."""
+    fields = dict(file.fields)
+    if "borrow" not in fields:
+        return fields
     try:
-        contract = Contract.model_validate(file.fields | {"fleet": file.path.stem})
+        borrow = _Borrow.model_validate(fields.pop("borrow"))
+    except ValidationError as error:
+        raise file.invalid(error, "borrow") from None
+    if borrow.lender not in files or "borrow" in files[borrow.lender].fields:
+        raise file.mistake("must name a contract that does not borrow itself", ("borrow", "from"))
+    lent = files[borrow.lender].fields
+    for part, names in (("columns", borrow.columns), ("rules", borrow.rules)):
+        own = fields.get(part) or {}
+        if not isinstance(own, dict) or not all(isinstance(one, dict) for one in own.values()):
+            raise file.mistake("expected names, each with its fields", (part,))
+        for position, name in enumerate(names):
+            if name not in lent[part]:
+                raise file.mistake(f"{borrow.lender} has no {name}", ("borrow", part, position))
+        fields[part] = {
+            name: (lent[part][name] if name in names else {}) | own.get(name, {})
+            for name in (*names, *own)
+        }
+    return lent | {"core_table": None} | fields
+
+
+def _contract(db: sql.Duck, file: ContractFile, files: dict[str, ContractFile]) -> Contract:
+    try:
+        contract = Contract.model_validate(_with_borrowed(file, files) | {"fleet": file.path.stem})
     except ValidationError as error:
         raise file.invalid(error) from None
     _try_rules(db, contract, file)

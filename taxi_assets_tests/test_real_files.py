@@ -14,7 +14,7 @@ def expected_lines():
         return [pytest.param(None, id="absent")]
     with (REAL_FILES / "expected.tsv").open() as lines:
         found = csv.DictReader(lines, delimiter="\t")
-        return [pytest.param(line, id=line["file"]) for line in found if "yellow" in line["file"]]
+        return [pytest.param(line, id=line["file"]) for line in found]
 
 
 @pytest.mark.parametrize("line", expected_lines())
@@ -45,6 +45,21 @@ def test_file_gives_its_expected_line(any_site, real_files, line):
     )
     for code in (f"R{number:03}" for number in range(1, 12)):
         assert counted.get(code, 0) == sum(code in reason for reason in reasons) == int(line[code])
+    reversed_trips = any_site.one(f"SELECT count(*) FROM {tables['core']} WHERE is_reversed = 1")
+    assert reversed_trips == int(line["reversed"])
+    assert any_site.sql(f"SELECT sum(trips), sum(revenue) FROM {tables['daily']}") == any_site.sql(
+        f"SELECT count(*), sum(total_amount) FROM {tables['core']} WHERE is_reversed = 0"
+    )
+    any_site.assert_reconciled()
+
+
+@pytest.mark.parametrize(("fleet", "loaded"), [("fhv", 1000), ("fhvhv", 999)])
+def test_for_hire_sample_loads_by_its_header(any_site, real_files, fleet, loaded):
+    sample = real_files / "samples" / f"{fleet}_2020-04_random1k.csv"
+
+    any_site.load("trips.csv", sample.read_bytes())
+
+    assert any_site.count(f"core.{fleet.capitalize()}Trip") == loaded
     any_site.assert_reconciled()
 
 

@@ -3,7 +3,9 @@
 import shlex
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,6 +18,10 @@ from taxi_assets.cli.options import (
     settings_for,
 )
 from taxi_assets.cli.output import note, say
+from taxi_assets.errors import TaxiError
+
+if TYPE_CHECKING:
+    from taxi_assets.settings import Settings
 
 _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
 
@@ -52,6 +58,7 @@ def load(
       taxi load 2024-01..2024-12   a range; FROM..latest works too
       taxi load latest             the newest month that the TLC has published
       taxi load trips.csv.gz       Parquet or CSV files, which are copied and never touched
+      taxi load zones              the names of the taxi zones, for the marts and the report
       taxi load                    whatever waits in the inbox (data/input)
     """
     from taxi_assets.cli.runner import command_pipeline, run_tasks
@@ -66,6 +73,9 @@ def load(
         )
     settings = settings_for(demo)
     contract = contract_for(settings, fleet)
+    if targets == ("zones",) and not dry_run:
+        _load_zones(settings)
+        return
     wanted = plan(settings, contract, targets)
     if replace and len(wanted) != 1:
         raise click.UsageError("--replace needs exactly one file or month.")
@@ -79,6 +89,16 @@ def load(
             say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
         elif not run_tasks(pipeline, tasks):
             sys.exit(1)
+
+
+def _load_zones(settings: "Settings") -> None:
+    from taxi_assets.cli.runner import command_pipeline
+    from taxi_assets.defs.launcher import Launcher
+
+    with command_pipeline(settings) as pipeline, closing(Launcher(pipeline)) as launcher:
+        if problem := launcher.load_zones():
+            raise TaxiError(problem)
+    say("Loaded the taxi zones into reference.TaxiZone.")
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""A fleet's four assets. The work itself is in loading/."""
+"""A fleet's assets: its four tables and its marts. The work itself is in loading/."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,14 +9,17 @@ from pydantic import Field
 
 from taxi_assets.contract import Contract
 from taxi_assets.defs import checks, names
+from taxi_assets.defs.chart import daily_chart
 from taxi_assets.defs.resources import Session
-from taxi_assets.defs.schemas import table_metadata
+from taxi_assets.defs.schemas import layer_metadata
 from taxi_assets.errors import TaxiError
 from taxi_assets.loading.arrival import Options
+from taxi_assets.loading.daily_volume import DailyVolume
 from taxi_assets.loading.month import MonthLoad
 from taxi_assets.loading.quality import Quality
 from taxi_assets.loading.request import land_again, land_what_is_new
 from taxi_assets.sources.tlc import Tlc
+from taxi_assets.warehouse.columns import ZONES_TABLE
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
 
@@ -41,7 +44,7 @@ class LandingConfig(dg.Config):
 def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*partitions_def.*", dg.PreviewWarning)
-        return [_landing(contract), _staging(contract), _core(contract)]
+        return [_landing(contract), _staging(contract), _core(contract), _marts(contract)]
 
 
 def _landing(contract: Contract) -> dg.AssetsDefinition:
@@ -119,6 +122,30 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
     return core
 
 
+def _marts(contract: Contract) -> dg.AssetsDefinition:
+    descriptions = {
+        "daily": "Trips, revenue, distance and tips by day and pickup zone, without reversed "
+        "trips. Its rows change together with core's; materializing it shows and checks a month.",
+        "rules": "How many of each month's rows break each rule. It follows the ledger.",
+    }
+
+    @_step(contract, "marts", descriptions, after="core")
+    def marts(context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Session]) -> Results:
+        with warehouse.month(context, contract) as load:
+            quality = _quality(load, "Materialize the assets above this one first.")
+            volume = DailyVolume.of(load)
+            shown = {"trips": sum(volume.trips.values())}
+            chart = dg.MetadataValue.md(daily_chart(volume.trips))
+            yield dg.MaterializeResult(
+                asset_key=names.asset_key(contract, "daily"), metadata={**shown, "chart": chart}
+            )
+            broken = sum(bool(quality.found(code)) for code in contract.reasons)
+            yield _materialized(contract, "rules", broken)
+            yield checks.verdict(names.NO_HOLES, volume.holes, "No day is far below the usual.")
+
+    return marts
+
+
 def _step(
     contract: Contract, stage: str, descriptions: dict[str, str], after: str | None = None
 ) -> Callable[[Callable[..., Results]], dg.AssetsDefinition]:
@@ -127,11 +154,12 @@ def _step(
         dg.AssetSpec(
             names.asset_key(contract, layer),
             description=description,
-            deps=[names.asset_key(contract, after)] if after else [],
+            deps=([names.asset_key(contract, after)] if after else [])
+            + ([names.table_key(ZONES_TABLE)] if layer == "daily" else []),
             group_name=contract.fleet,
             kinds={"duckdb", "parquet"},
             partitions_def=names.monthly(contract),
-            metadata=table_metadata(contract, layer),
+            metadata=layer_metadata(contract, layer),
         )
         for layer, description in descriptions.items()
     ]

@@ -7,6 +7,7 @@ import dagster as dg
 
 from taxi_assets.contract import MALFORMED, UNREADABLE, Contract
 from taxi_assets.defs import names
+from taxi_assets.loading.daily_volume import HOLE_SHARE
 from taxi_assets.loading.month import MonthLoad
 from taxi_assets.loading.quality import Breach, Quality
 from taxi_assets.loading.reconcile import discrepancies
@@ -36,6 +37,10 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
             f"malformed (T002). Warns above {contract.unreadable_tolerance * 100:g}%.",
             names.GATE: "Keeps a file out of core if it has no valid row, or over "
             f"{gate.max_rejected_share:.0%} rejected in {gate.min_rows:,} rows or more.",
+        },
+        "daily": {
+            names.NO_HOLES: f"No day of a month from the TLC has under {HOLE_SHARE:.0%} of the "
+            "trips of its median day."
         },
         "core": {
             names.RECONCILES: "Counted in the tables, for each batch: read = landed = rejected + "

@@ -10,7 +10,7 @@ from taxi_assets.defs import names
 def load_job(contract: Contract) -> UnresolvedAssetJobDefinition:
     return dg.define_asset_job(
         names.job_name(contract),
-        selection=[names.asset_key(contract, layer) for layer in contract.tables],
-        description=f"Takes a month of {contract.title} trips from file or TLC to core.",
+        selection=[names.asset_key(contract, layer) for layer in names.layers(contract)],
+        description=f"Takes a month of {contract.title} trips from file or TLC to core and the marts.",
         run_tags={names.FLEET_TAG: contract.fleet},
     )

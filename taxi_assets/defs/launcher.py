@@ -12,6 +12,7 @@ from taxi_assets.defs import names
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.jobs import load_job
 from taxi_assets.defs.resources import build_resources
+from taxi_assets.defs.zones import taxi_zone, zones_job
 from taxi_assets.errors import first_line
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.locks import exclusive
@@ -51,7 +52,7 @@ class Launcher:
             instance=self.instance,
             partition_key=month,
             raise_on_error=False,
-            tags={names.TRIGGER_TAG: "command", names.WORKER_TAG: self._pipeline.worker.id},
+            tags=self._tags,
         )
         failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
         warnings = [
@@ -77,12 +78,26 @@ class Launcher:
             ).records
         )
 
+    def load_zones(self) -> str | None:
+        """Returns what went wrong, if anything did."""
+        definitions = dg.Definitions(
+            [taxi_zone], jobs=[zones_job], resources=build_resources(self._pipeline.settings)
+        )
+        result = definitions.resolve_job_def(names.ZONES_JOB).execute_in_process(
+            _QUIET, instance=self.instance, raise_on_error=False, tags=self._tags
+        )
+        return None if result.success else _cause_of_failure(result)
+
+    @property
+    def _tags(self) -> dict[str, str]:
+        return {names.TRIGGER_TAG: "command", names.WORKER_TAG: self._pipeline.worker.id}
+
     def show_unloaded(self, contract: Contract, month: str) -> None:
         """Bring the UI up to date with a month that has lost a batch."""
         if current := self._pipeline.ledger.current(contract.fleet, month):
             self.run(contract, month, [batch.batch_id for batch in current])
         else:
-            for layer in contract.tables:
+            for layer in names.layers(contract):
                 # Dagster's own storage cannot forget one partition, so the month shows as empty.
                 key, rows = names.asset_key(contract, layer), {"dagster/partition_row_count": 0}
                 self.instance.report_runless_asset_event(

@@ -5,6 +5,7 @@ import re
 import dagster as dg
 
 from taxi_assets.contract import Contract
+from taxi_assets.ledger.tables import RULE_MART
 
 GATE = "enough_valid_rows"
 READABLE = "rows_readable"
@@ -12,6 +13,7 @@ RECONCILES = "batches_reconcile"
 FILES_ACCEPTED = "files_accepted"
 COLUMNS_KNOWN = "columns_known"
 VOLUME_USUAL = "volume_usual"
+NO_HOLES = "no_holes_in_daily_volume"
 
 MONTH_TAG = "dagster/partition"
 FLEET_TAG = "taxi/fleet"
@@ -19,8 +21,21 @@ TRIGGER_TAG = "taxi/trigger"
 WORKER_TAG = "taxi/worker"
 
 
+ZONES_JOB = "load_zones"
+
+
+def layers(contract: Contract) -> list[str]:
+    return [*contract.tables, "rules"]
+
+
 def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
-    schema, table = contract.tables[layer].split(".")
+    # Every fleet's rule counts share a table, but each has its own months.
+    rules = RULE_MART.replace(".", f".{contract.fleet.capitalize()}")
+    return table_key(rules if layer == "rules" else contract.tables[layer])
+
+
+def table_key(qualified: str) -> dg.AssetKey:
+    schema, table = qualified.split(".")
     return dg.AssetKey([schema, re.sub(r"(?<=.)(?=[A-Z])", "_", table).lower()])
 
 

@@ -154,8 +154,7 @@ moves = _table(
     sa.Index("IX_ImportFileHistory_file", "import_file_id"),
 )
 
-CONTROL_VIEW = "ops.control_ingestion_batches"
-control_view = sa.select(
+_control = sa.select(
     *imports.c["batch_id", "execution_id", "source_system", "domain", "entity"],
     *imports.c["source_type", "load_type"],
     imports.c.landing_status.label("status"),
@@ -167,3 +166,30 @@ control_view = sa.select(
     sa.case((imports.c.parent_batch_id.is_(None), 0), else_=1).label("reprocess_flag"),
     *imports.c["reprocess_reason", "parent_batch_id"],
 )
+
+_in_core = batches.c.is_current == sa.true()
+_month = batches.c["fleet", "source_month"]
+_read = (
+    sa.select(*_month, sa.func.sum(batches.c.total_rows_read).label("rows_read"))
+    .where(_in_core)
+    .group_by(*_month)
+    .subquery("months")
+)
+_rule_month = (
+    sa.select(
+        *_month,
+        findings.c.rule_name,
+        sa.func.sum(findings.c.affected_rows).label("rows_breaking"),
+        _read.c.rows_read,
+    )
+    .join_from(batches, findings, findings.c.batch_id == batches.c.batch_id)
+    .join(_read, sa.and_(*(column == _read.c[column.name] for column in _month)))
+    .where(_in_core, findings.c.details.is_not(None))  # only rejections have details
+    .group_by(*_month, findings.c.rule_name, _read.c.rows_read)
+)
+
+RULE_MART = "mart.RuleMonth"
+views: dict[str, sa.Select[*tuple[Any, ...]]] = {
+    "ops.control_ingestion_batches": _control,
+    RULE_MART: _rule_month,
+}

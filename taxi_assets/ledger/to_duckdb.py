@@ -22,7 +22,7 @@ _TYPES: list[tuple[type, str]] = [
 def copy_ledger(data_dir: Path, db: sql.Duck, wanted: set[str] | None) -> None:
     """Copy the tables whose names, in lower case, are `wanted`; None wants all."""
     sources = {name: table.select() for name, table in tables.metadata.tables.items()}
-    sources[tables.CONTROL_VIEW] = tables.control_view
+    sources |= tables.views
     sources = {
         name: query
         for name, query in sources.items()

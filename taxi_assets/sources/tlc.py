@@ -24,6 +24,7 @@ from taxi_assets.sources.http import HttpFailure, Patience, check_status, public
 
 # A month appears about eight weeks after it ends, and has been later than that.
 RECENT_MONTHS = 4
+ZONE_LOOKUP = "../misc/taxi_zone_lookup.csv"
 _ABSENT = (403, 404)
 T = TypeVar("T")
 

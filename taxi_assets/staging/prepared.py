@@ -10,6 +10,7 @@ from taxi_assets import sql
 from taxi_assets.contract import Contract
 from taxi_assets.files import flush
 from taxi_assets.landing.raw_rows import RawRows, SourceColumn
+from taxi_assets.staging.marts import daily_totals, write_reversed
 from taxi_assets.staging.repeats import write_repeats
 from taxi_assets.staging.summary import Summary
 from taxi_assets.staging.trips_scan import picked_up_in, valid_trips
@@ -46,6 +47,16 @@ class Prepared:
         """A second copy of the few valid trips that began in another month."""
         return self.folder / "strays.parquet"
 
+    @property
+    def reversed(self) -> Path:
+        """The `raw_id`s of the trips that a negative row cancels."""
+        return self.folder / "reversed.parquet"
+
+    @property
+    def daily(self) -> Path:
+        """The batch's part of the daily mart, if no other batch has any of its trips."""
+        return self.folder / "daily.parquet"
+
     @cached_property
     def description(self) -> Description:
         return Description.model_validate_json((self.folder / "description.json").read_bytes())
@@ -66,9 +77,14 @@ class Prepared:
         """Add all that follows from the trips file, and make it durable."""
         strays = f"{valid_trips(contract, self.trips)} AND NOT {picked_up_in(contract, month)}"
         sql.write_parquet(db, strays, self.strays)
+        repeats = write_repeats(db, contract, self.trips, summary.rows, self.repeats)
+        write_reversed(db, contract, self.trips, self.repeats, self.reversed)
+        sql.write_parquet(
+            db, daily_totals(contract, self.trips, self.repeats, self.reversed), self.daily
+        )
         description = Description(
             summary=summary,
-            repeats=write_repeats(db, contract, self.trips, summary.rows, self.repeats),
+            repeats=repeats,
             columns=rows.columns,
             file_rows=whole_file.rows,
             file_rejected=whole_file.rejected,

@@ -34,3 +34,7 @@ def valid_trips(contract: Contract, *paths: Path) -> str:
 def picked_up_in(contract: Contract, month: str) -> str:
     pickup = sql.identifier(contract.roles.pickup)
     return f"({pickup} >= TIMESTAMP '{month}-01' AND {pickup} < TIMESTAMP '{shift(month, 1)}-01')"
+
+
+def parquet(*paths: Path) -> str:
+    return f"read_parquet({file_list(*paths)}, hive_partitioning = false)"

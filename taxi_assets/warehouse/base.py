@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from typing import Any
 
 from taxi_assets import sql
 from taxi_assets.contract import Contract
@@ -80,6 +82,13 @@ class Warehouse(ABC):
     @abstractmethod
     def valid_trips(self, db: sql.Duck, contract: Contract, batch: Batch, scratch: Path) -> str:
         """A DuckDB query for a current batch's valid rows, duplicates included."""
+
+    @abstractmethod
+    def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
+        """The mart's trips for each day of a month, from every batch that has some."""
+
+    @abstractmethod
+    def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None: ...
 
     def close(self) -> None:
         self.ledger.engine.dispose()

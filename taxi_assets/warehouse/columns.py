@@ -1,4 +1,4 @@
-"""The columns of a fleet's four tables, which both warehouses have in this order."""
+"""The columns of the tables of trips, zones and totals, which both warehouses have in this order."""
 
 from dataclasses import dataclass
 
@@ -25,24 +25,46 @@ _ADDED = {
         TableColumn("trip_duration_minutes", "DECIMAL(14,2)", "Dropoff less pickup"),
         TableColumn("row_hash", "BINARY(32)", "SHA-256 of the typed key"),
         TableColumn("is_duplicate", "BIT", "An earlier line or another batch has this trip"),
+        TableColumn("is_reversed", "BIT", "A rejected, negative row of its batch cancels it"),
         TableColumn("rejection_rule", "CHAR(4)", "The first rule broken"),
         TableColumn("rejection_reason", "TEXT", "Every rule broken, with its meaning"),
         TableColumn("loaded_at", "DATETIME2(3)", "When its batch entered core, UTC"),
     )
 }
 _AS_TEXT = "batch_id raw_id source_line_number malformed_line *"
+_DERIVED = "trip_duration_minutes row_hash"
 _LAYOUTS = {
     "raw": f"{_AS_TEXT} source_month",
-    "clean": "batch_id raw_id * trip_duration_minutes row_hash is_duplicate source_month",
+    "clean": f"batch_id raw_id * {_DERIVED} is_duplicate source_month",
     "rejected": f"{_AS_TEXT} rejection_rule rejection_reason source_month",
-    "core": "trip_id batch_id source_raw_id source_month * trip_duration_minutes row_hash loaded_at",
+    "core": f"trip_id batch_id source_raw_id source_month * {_DERIVED} is_reversed loaded_at",
 }
+
+ZONES_TABLE = "reference.TaxiZone"
+ZONE_COLUMNS = [
+    TableColumn("location_id", "INT", "The id that trips refer to"),
+    TableColumn("borough", "TEXT", "The zone's borough"),
+    TableColumn("zone", "TEXT", "The zone's name"),
+    TableColumn("service_zone", "TEXT", "Which taxis may pick up there"),
+]
+DAILY_TOTALS = [
+    TableColumn("pickup_date", "DATE", "The day of the pickup, whichever month's file has it"),
+    TableColumn("pickup_location_id", "INT", "NULL where the file has no zones"),
+    TableColumn("trips", "BIGINT", "Trips in core that were not reversed"),
+    TableColumn("revenue", "DECIMAL(18,2)", "Dollars charged for them"),
+    TableColumn("distance", "DECIMAL(18,3)", "Their miles"),
+    TableColumn("tips", "DECIMAL(18,2)", "Their recorded tips"),
+]
 
 
 def table_columns(contract: Contract, layer: str) -> list[TableColumn]:
+    if layer == "daily":
+        return DAILY_TOTALS[:2] + ZONE_COLUMNS[1:3] + DAILY_TOTALS[2:]
     own = [
         TableColumn(name, column.type if layer in ("clean", "core") else "TEXT", column.description)
         for name, column in contract.columns.items()
     ]
-    names = _LAYOUTS[layer].split()
+    names = [
+        name for name in _LAYOUTS[layer].split() if contract.reversals or name != "is_reversed"
+    ]
     return [column for name in names for column in (own if name == "*" else [_ADDED[name]])]

@@ -1,9 +1,12 @@
 """The embedded warehouse: Parquet files for trips, SQLite for the ledger."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -17,10 +20,11 @@ from taxi_assets.ledger.sqlite import open_sqlite_ledger
 from taxi_assets.locks import Worker, exclusive
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.staging.trips_scan import file_list, picked_up_in, trips_in, valid_trips
+from taxi_assets.staging.marts import daily_totals
+from taxi_assets.staging.trips_scan import parquet, picked_up_in, trips_in, valid_trips
 from taxi_assets.warehouse.base import Counts, Load, Warehouse, sharing_pickup_months
 from taxi_assets.warehouse.folder import Entry, FleetFolder
-from taxi_assets.warehouse.views import VIEWS_FILE, no_rows_file, write_views_file
+from taxi_assets.warehouse.views import VIEWS_FILE, no_rows_file, write_views_file, zones_file
 
 
 class EmbeddedWarehouse(Warehouse):
@@ -35,6 +39,7 @@ class EmbeddedWarehouse(Warehouse):
         self._reporter = reporter
         self._db = sql.connect(worker.new_folder(), settings.memory_limit_mb)
         if not no_rows_file(settings).exists():
+            zones_file(settings).touch()
             with replacing(no_rows_file(settings)) as partial:
                 sql.write_parquet(self._db, "SELECT 0::BIGINT AS batch_id WHERE false", partial)
 
@@ -58,6 +63,7 @@ class EmbeddedWarehouse(Warehouse):
             link_or_copy(load.prepared.trips, folder.file("trips", batch_id))
             link_or_copy(load.prepared.strays, folder.file("strays", batch_id))
             link_or_copy(load.prepared.repeats, folder.file("repeats", batch_id))
+            link_or_copy(load.prepared.reversed, folder.file("reversed", batch_id))
         return self._count(f"FROM {trips_in(load.contract, folder.file('trips', batch_id))}")
 
     def reject(self, load: Load) -> int:
@@ -68,9 +74,11 @@ class EmbeddedWarehouse(Warehouse):
         return exclusive(self._settings.data_dir, f"core-{contract.fleet}")
 
     def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
-        return self._mark_duplicates(
-            load.contract, load.batch, self._staying(load.contract, leaving)
-        )
+        contract, prepared = load.contract, load.prepared
+        count = self._mark_duplicates(contract, load.batch, self._staying(contract, leaving))
+        as_read = prepared.daily if count == prepared.description.repeats else None
+        self._write_daily(contract, _next(load.batch), as_read)
+        return count
 
     @contextmanager
     def swap(
@@ -89,6 +97,7 @@ class EmbeddedWarehouse(Warehouse):
             count = self._mark_duplicates(contract, batch, list(after.values()))
             if count != batch.total_rows_duplicate:
                 after[batch.batch_id], duplicates[batch.batch_id] = _next(batch), count
+                self._write_daily(contract, _next(batch), None)
         with self.ledger.transaction():
             for batch_id in (*duplicates, *([entering.batch_id] if entering else ())):
                 self.ledger.update_batch(batch_id, revision=after[batch_id].revision)
@@ -108,17 +117,34 @@ class EmbeddedWarehouse(Warehouse):
         for path in (trips, raw):
             if not path.exists():
                 raise TaxiError(f"{path} is missing.")
-        landed = self._count(f"FROM {_parquet(raw)}")
+        landed = self._count(f"FROM {parquet(raw)}")
         rows, rejected = sql.one_row(
             self._db, f"SELECT count(*), count(rejection_reason) FROM {trips_in(contract, trips)}"
         )
         marks = self._marks(contract, [batch])
-        duplicate = self._count(f"FROM {_parquet(*marks)}") if marks else 0
+        duplicate = self._count(f"FROM {parquet(*marks)}") if marks else 0
         loaded = self._count(self._loaded(contract, [batch], [trips]))
         return Counts(landed, rejected, rows - rejected, duplicate, loaded)
 
     def valid_trips(self, db: sql.Duck, contract: Contract, batch: Batch, scratch: Path) -> str:
         return valid_trips(contract, self._folder(contract).file("trips", batch.batch_id))
+
+    def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
+        folder = self._folder(contract)
+        holders = [b for b in self._staying(contract, ()) if month in b.pickup_months]
+        files = [folder.file("daily", batch.batch_id, batch.revision) for batch in holders]
+        if not files:
+            return {}
+        days = self._db.execute(
+            f"SELECT pickup_date, sum(trips) FROM {parquet(*files)} "
+            f"WHERE strftime(pickup_date, '%Y-%m') = '{month}' GROUP BY ALL"
+        )
+        return dict(days.fetchall())
+
+    def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None:
+        with replacing(zones_file(self._settings)) as partial:
+            partial.write_text("".join(json.dumps(zone) + "\n" for zone in zones), "utf-8")
+        self._write_views()
 
     def close(self) -> None:
         self._db.close()
@@ -156,7 +182,7 @@ class EmbeddedWarehouse(Warehouse):
     def _mark_duplicates(self, contract: Contract, batch: Batch, core: list[Batch]) -> int:
         """Write the batch's next revision: its rows that have a twin above them or in `core`."""
         repeats = self._folder(contract).file("repeats", batch.batch_id)
-        twins = [f"FROM {_parquet(repeats)}", *self._already_in_core(contract, batch, core)]
+        twins = [f"FROM {parquet(repeats)}", *self._already_in_core(contract, batch, core)]
         return self._mark(contract, _next(batch), " UNION ".join(twins))
 
     def _mark(self, contract: Contract, batch: Batch, raw_ids: str) -> int:
@@ -165,10 +191,20 @@ class EmbeddedWarehouse(Warehouse):
         self._db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {raw_ids}")
         count = self._count("FROM marks")
         if count or target.exists():
-            owner = f"{batch.batch_id}::BIGINT AS batch_id, {batch.revision}::BIGINT AS revision"
-            with replacing(target) as partial:
-                sql.write_parquet(self._db, f"SELECT {owner}, raw_id FROM marks", partial)
+            self._write_revision(batch, "marks", target)
         return count
+
+    def _write_daily(self, contract: Contract, batch: Batch, ready: Path | None) -> None:
+        folder = self._folder(contract)
+        left_out = [folder.file("reversed", batch.batch_id), *self._marks(contract, [batch])]
+        totals = daily_totals(contract, folder.file("trips", batch.batch_id), *left_out)
+        target = folder.file("daily", batch.batch_id, batch.revision)
+        self._write_revision(batch, parquet(ready) if ready else f"({totals})", target)
+
+    def _write_revision(self, batch: Batch, rows: str, target: Path) -> None:
+        owner = f"{batch.batch_id}::BIGINT AS batch_id, {batch.revision}::BIGINT AS revision"
+        with replacing(target) as partial:
+            sql.write_parquet(self._db, f"SELECT {owner}, * FROM {rows}", partial)
 
     def _marks(self, contract: Contract, batches: Sequence[Batch]) -> list[Path]:
         folder = self._folder(contract)
@@ -179,7 +215,7 @@ class EmbeddedWarehouse(Warehouse):
         """A query, ending in a WHERE clause, for the rows of `paths` that are not duplicates."""
         rows = f"{trips_in(contract, *paths)} AS trips"
         if marks := self._marks(contract, batches):
-            rows += f" ANTI JOIN {_parquet(*marks)} AS marks USING (batch_id, raw_id)"
+            rows += f" ANTI JOIN {parquet(*marks)} AS marks USING (batch_id, raw_id)"
         return f"SELECT trips.* FROM {rows} WHERE rejection_reason IS NULL"
 
     # The catalog
@@ -216,10 +252,6 @@ class EmbeddedWarehouse(Warehouse):
 
 def _next(batch: Batch) -> Batch:
     return replace(batch, revision=batch.revision + 1)
-
-
-def _parquet(*paths: Path) -> str:
-    return f"read_parquet({file_list(*paths)}, hive_partitioning = false)"
 
 
 def _entry(batch: Batch, folder: FleetFolder) -> Entry:

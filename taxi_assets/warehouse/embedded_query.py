@@ -31,7 +31,7 @@ def query_embedded(
     named = [table for table in views if everything or table.partition(".")[2].lower() in words]
     for table in named:
         create_view(db, table, views[table]())
-    if everything or "ops" in words or any(word.startswith("importfile") for word in words):
+    if everything or words & {"ops", "importfile", "importfilehistory", "rulemonth"}:
         from taxi_assets.ledger.to_duckdb import copy_ledger  # SQLAlchemy is slow to import
 
         copy_ledger(settings.data_dir, db, None if everything else words)

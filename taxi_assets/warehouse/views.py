@@ -10,18 +10,24 @@ from taxi_assets.contract import Contract
 from taxi_assets.files import replacing
 from taxi_assets.settings import Settings
 from taxi_assets.staging.trips_scan import scan, scan_trips
+from taxi_assets.warehouse.columns import DAILY_TOTALS, ZONES_TABLE
 from taxi_assets.warehouse.folder import FleetFolder
 
 VIEWS_FILE = "taxi.duckdb"
+_TOTALS = {column.name: column.type for column in DAILY_TOTALS}
 
 
 def view_queries(settings: Settings, contracts: Iterable[Contract]) -> dict[str, Callable[[], str]]:
     """Each table's name, with a function that writes its query."""
-    return {
+    return {ZONES_TABLE: partial(_zones, settings)} | {
         table: partial(_view, layer, settings, contract)
         for contract in contracts
         for layer, table in contract.tables.items()
     }
+
+
+def zones_file(settings: Settings) -> Path:
+    return settings.data_dir / "warehouse" / "zones.jsonl"
 
 
 def no_rows_file(settings: Settings) -> Path:
@@ -49,6 +55,10 @@ def write_views_file(settings: Settings, contracts: Iterable[Contract]) -> None:
     stamp.write_text(digest)
 
 
+def _zones(settings: Settings) -> str:
+    return sql.render("duckdb/views/zones", file=zones_file(settings))
+
+
 def _view(layer: str, settings: Settings, contract: Contract) -> str:
     folder = FleetFolder.of(settings.data_dir, contract.fleet)
     no_rows = no_rows_file(settings)
@@ -67,6 +77,9 @@ def _view(layer: str, settings: Settings, contract: Contract) -> str:
         duplicates=scan(
             files("duplicates"), dict.fromkeys(("batch_id", "revision", "raw_id"), "BIGINT")
         ),
+        reversed=scan(files("reversed"), dict.fromkeys(("batch_id", "raw_id"), "BIGINT")),
+        daily=scan(files("daily"), dict.fromkeys(("batch_id", "revision"), "BIGINT") | _TOTALS),
+        zones=f"({_zones(settings)})",
         text=scan(
             files("text"),
             {"batch_id": "BIGINT"}
