@@ -8,6 +8,16 @@ telemetry:
 nux:
   enabled: false
 
-run_queue:
-  dequeue_interval_seconds: 1
-  max_concurrent_runs: 4
+# A run whose process died starts again. One that failed with a reason does not.
+run_retries:
+  enabled: true
+  max_retries: 2
+  retry_on_asset_or_op_failure: false
+
+retention:
+  sensor:
+    purge_after_days: {skipped: 7, failure: 30, success: -1}
+
+# The number of runs at once follows the machine's cores and memory. To choose it yourself:
+# run_queue:
+#   max_concurrent_runs: 2

@@ -1,5 +1,5 @@
 {# The mart, in SQL that both warehouses run: the batches' totals, added up across months' files. #}
-SELECT totals.pickup_date, totals.pickup_location_id, zones.borough, zones."zone",
+SELECT totals.pickup_date, totals.pickup_location_id, zones.borough, zones.zone,
     totals.trips, totals.revenue, totals.distance, totals.tips
 FROM (
     SELECT pickup_date, pickup_location_id, CAST(SUM(trips) AS BIGINT) AS trips,

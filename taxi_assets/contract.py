@@ -170,6 +170,14 @@ class Contract(_Part):
         technical = {MALFORMED: "the line is malformed", UNREADABLE: "a value is unreadable"}
         return technical | {code: rule.reason for code, rule in self.rules.items()}
 
+    @property
+    def tolerances(self) -> list[tuple[tuple[str, ...], str, float]]:
+        """The codes that are judged together, with their meaning and their tolerance."""
+        unreadable = "a value is unreadable or the line is malformed"
+        return [((code,), rule.reason, rule.tolerance) for code, rule in self.rules.items()] + [
+            ((UNREADABLE, MALFORMED), unreadable, self.unreadable_tolerance)
+        ]
+
     @cached_property
     def hash(self) -> str:
         """Changes when a rebuild could give other rows, so not with a tolerance."""
@@ -242,3 +250,7 @@ class Contract(_Part):
 def plain_name(name: str) -> str:
     """A column name without what differs between savings: case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name).lower()
+
+
+def snake_case(table: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", table).lower()

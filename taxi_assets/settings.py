@@ -34,9 +34,14 @@ class Settings(BaseSettings):
     csv_delimiter: str | None = None
     bulk_copy_batch_size: int = Field(100_000, gt=0)
     bulk_copy_timeout_seconds: int = Field(3600, ge=0)
+    land_rejected_only: bool = False
     http_timeout_seconds: float = Field(30, gt=0)
     http_retries: int = Field(4, ge=0, le=10)
     http_backoff_seconds: float = Field(0.5, ge=0)
+    sensor_fleets: str = Field("yellow", pattern=r"\w")
+    sensor_interval_seconds: int = Field(3600, ge=1)
+    overdue_days: int = Field(90, ge=0)
+    alert_urls: SecretStr | None = None
     memory_limit_mb: int = Field(1200, ge=256)
 
     @field_validator("data_dir", "input_directory", "archive_directory", "contracts_dir")
@@ -74,7 +79,9 @@ def load_settings(*, demo: bool = False) -> Settings:
         folder /= "demo"
     if not (demo or (folder / SYNTHETIC_FOLDER).is_dir()):
         return settings
-    elsewhere = dict.fromkeys(("connection_string", "input_directory", "archive_directory"))
+    elsewhere = dict.fromkeys(
+        ("connection_string", "input_directory", "archive_directory", "alert_urls")
+    )
     source = str(folder / SYNTHETIC_FOLDER / "trip-data")
     return settings.model_copy(update=elsewhere | {"data_dir": folder, "api_base_url": source})
 

@@ -28,6 +28,10 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def bracketed(name: str) -> str:
+    return "[" + name.replace("]", "]]") + "]"
+
+
 def file_literal(path: Path, pattern: str = "") -> str:
     """A path for DuckDB to read. DuckDB treats every path as a pattern, brackets included."""
     return literal(glob.escape(path.as_posix()) + (f"/{pattern}" if pattern else ""))
@@ -42,7 +46,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(TRIP_ID_STRIDE=TRIP_ID_STRIDE)
-    environment.filters.update(literal=literal, id=identifier, file=file_literal)
+    environment.filters.update(literal=literal, id=identifier, file=file_literal, bracket=bracketed)
     return environment
 
 

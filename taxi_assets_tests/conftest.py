@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.site import Site
 
@@ -33,10 +35,25 @@ def site(tmp_path, monkeypatch):
     return Site(tmp_path, monkeypatch)
 
 
-@pytest.fixture(params=["embedded"])
-def any_site(site):
-    """A site on each warehouse. The tests that use it are the conformance suite."""
+@pytest.fixture(scope="session")
+def database():
+    if not (text := os.environ.get("TAXI_TEST_CONNECTION_STRING")):
+        pytest.skip("TAXI_TEST_CONNECTION_STRING names no SQL Server")
+    with closing(Database(text)) as own:
+        yield own
+
+
+@pytest.fixture
+def server_site(database, site):
+    site.set(CONNECTION_STRING=database.connection_string)
+    database.reset(site)
     return site
+
+
+@pytest.fixture(params=["embedded", "sqlserver"])
+def any_site(request):
+    """A site on each warehouse. The tests that use it are the conformance suite."""
+    return request.getfixturevalue("site" if request.param == "embedded" else "server_site")
 
 
 @pytest.fixture

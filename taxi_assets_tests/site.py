@@ -49,6 +49,7 @@ class Site:
         fields.update(change) if isinstance(change, dict) else change(fields)
         write(path, yaml.safe_dump(fields, sort_keys=False))
         self.set(CONTRACTS_DIR=path.parent)
+        self.taxi("db", "init")
 
     def file(self, name, content):
         return write(self.root / "files" / name, content)

@@ -4,13 +4,17 @@ import errno
 import gc
 import io
 import os
+import signal
 import sys
 
 import click
 
-from taxi_assets.cli import batches, load, quarantine, query, status, ui
+from taxi_assets.cli import batches, db, doctor, load, quarantine, query, status, ui, verify
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, first_line
+
+# By name, since `taxi --help` should import none of them.
+_STORES = ("_duckdb", "duckdb", "sqlalchemy", "sqlite3")
 
 
 class _Commands(click.Group):
@@ -26,10 +30,16 @@ class _Commands(click.Group):
             if problem.errno == errno.EPIPE:
                 raise  # `| head`; Click ends quietly
             error(f"{first_line(problem)}. Mend that, then run the command again.")
+        except Exception as problem:
+            if type(problem).__module__.partition(".")[0] not in _STORES:
+                raise
+            error(
+                f"{first_line(problem)}. If a disk is full, make room; then run the command again."
+            )
         except KeyboardInterrupt:
             error("Stopped. Nothing is half loaded; run the command again to go on.")
-            ctx.exit(130)
-        ctx.exit(1)
+            sys.exit(130)
+        sys.exit(1)
 
 
 @click.group(
@@ -60,6 +70,9 @@ for command in (
     batches.unload,
     quarantine.quarantine,
     batches.clean,
+    verify.verify,
+    doctor.doctor,
+    db.db,
 ):
     taxi.add_command(command)
 
@@ -71,6 +84,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only sorts here
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         taxi(prog_name="taxi")
     finally:

@@ -1,6 +1,5 @@
 """Carrying out a list of loads: files are fetched and read ahead while Dagster runs each month."""
 
-import os
 import sys
 import time
 from collections import deque
@@ -12,7 +11,6 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import duckdb
-import psutil
 import sqlalchemy as sa
 
 from taxi_assets.cli.results import Results
@@ -22,6 +20,7 @@ from taxi_assets.ledger.records import Batch
 from taxi_assets.loading.arrival import Receipt
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
+from taxi_assets.machine import months_side_by_side
 from taxi_assets.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,21 +42,34 @@ def run_tasks(pipeline: Pipeline, tasks: Sequence[Task]) -> bool:
     """Print a summary, and return whether everything loaded."""
     # Readers need the interpreter only for moments, and should not wait 5 ms for each.
     sys.setswitchinterval(0.0002)
-    results, started = Results(pipeline), time.monotonic()
-    with closing(_ReadAhead(pipeline, tasks)) as readers:
-        from taxi_assets.defs.launcher import Launcher  # two seconds that the readers can use
-
+    results = Results(pipeline)
+    # Dagster takes over Ctrl-C in the main thread, and would stop only the run in hand.
+    with ThreadPoolExecutor(1) as worker:
         try:
-            with closing(Launcher(pipeline)) as launcher:
-                for done, (task, reading) in enumerate(readers, 1):
-                    _finish(pipeline, launcher, task, reading, results)
-                    if len(tasks) > 1:
-                        left = (time.monotonic() - started) / done * (len(tasks) - done)
-                        estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
-                        pipeline.reporter.info(f"[{done}/{len(tasks)}] {task.label}{estimate}")
+            worker.submit(_work_through, pipeline, tasks, results).result()
+        except KeyboardInterrupt:
+            pipeline.reporter.info("Stopping after the step in hand.")
+            pipeline.stop()
+            worker.shutdown()
+            raise
         finally:
             results.print()
     return results.all_well
+
+
+def _work_through(pipeline: Pipeline, tasks: Sequence[Task], results: Results) -> None:
+    with closing(_ReadAhead(pipeline, tasks)) as readers:
+        from taxi_assets.defs.launcher import Launcher  # two seconds that the readers can use
+
+        with closing(Launcher(pipeline)) as launcher:
+            started = time.monotonic()
+            for done, (task, reading) in enumerate(readers, 1):
+                _finish(pipeline, launcher, task, reading, results)
+                pipeline.reporter.pause()
+                if len(tasks) > 1:
+                    left = (time.monotonic() - started) / done * (len(tasks) - done)
+                    estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
+                    pipeline.reporter.info(f"[{done}/{len(tasks)}] {task.label}{estimate}")
 
 
 def _finish(
@@ -67,10 +79,10 @@ def _finish(
     reading: Future[Sequence[Receipt]],
     results: Results,
 ) -> None:
-    launcher.job(next(iter(pipeline.contracts.values())))
     try:
         receipts = reading.result()
     except (TaxiError, OSError, duckdb.Error, sa.exc.DBAPIError) as error:
+        pipeline.reporter.pause()
         results.add_failure(task.label, task.month, first_line(error))
         return
     months: dict[tuple[str, str], list[Batch]] = {}
@@ -81,6 +93,8 @@ def _finish(
     run_errors = {}
     for (fleet, month), waiting in sorted(months.items()):
         contract = pipeline.contracts[fleet]
+        if pipeline.reporter.stopping.is_set():
+            break
         if waiting or not launcher.shows_as_loaded(contract, month):
             for batch in waiting:
                 pipeline.reporter.info(
@@ -104,10 +118,7 @@ class _ReadAhead:
         self._pipeline = pipeline
         self._to_start = deque(tasks)
         self._started: deque[tuple[Task, Future[Sequence[Receipt]]]] = deque()
-        fit_in_memory = psutil.virtual_memory().available // (
-            2 * pipeline.settings.memory_limit_mb << 20
-        )
-        self._width = max(1, min(4, os.cpu_count() or 1, fit_in_memory))
+        self._width = months_side_by_side(pipeline.settings)
         self._pool = ThreadPoolExecutor(self._width)
         self._start_more()
 

@@ -103,8 +103,8 @@ def describe_plan(pipeline: Pipeline, contract: Contract, targets: Sequence[Targ
     for target in targets or list(files_in_inbox(pipeline.settings)):
         if isinstance(target, Path):
             rows.append((target.name, "read" if target.is_file() else "missing", None))
-        elif found := tlc.look(contract, target):
-            known = known_versions(pipeline.ledger, contract.fleet, target).get(str(found.version))
+        elif found := tlc.look(contract, target, one_of_many=True):
+            known = known_versions(pipeline.ledger, contract.fleet, target).get(found.version)
             if known and not known[1].unloaded_at:
                 rows.append(
                     (

@@ -26,6 +26,7 @@ Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
 
 class LandingConfig(dg.Config):
     fetch: bool = Field(True, description="Ask the TLC for the month's file.")
+    inbox_files: list[str] | None = Field(None, description="Of the inbox, take only these files.")
     force: bool = Field(False, description="Load the valid rows of a file that the gate blocks.")
     add: bool = Field(False, description="Add new files to the month, whatever they resemble.")
     replace: int | None = Field(None, description="The batch that the new file replaces.")
@@ -67,7 +68,7 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
             elif config.batches:
                 load.land(config.batches)
             else:
-                land_what_is_new(load, tlc if config.fetch else None, options)
+                land_what_is_new(load, tlc if config.fetch else None, options, config.inbox_files)
             quality = _quality(load, "Put a file for it in the inbox, or let it be fetched.")
             files = [
                 {
@@ -157,7 +158,7 @@ def _step(
             deps=([names.asset_key(contract, after)] if after else [])
             + ([names.table_key(ZONES_TABLE)] if layer == "daily" else []),
             group_name=contract.fleet,
-            kinds={"duckdb", "parquet"},
+            kinds={"python", "sql"},
             partitions_def=names.monthly(contract),
             metadata=layer_metadata(contract, layer),
         )

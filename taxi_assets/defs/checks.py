@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.contract import MALFORMED, UNREADABLE, Contract
+from taxi_assets.contract import Contract
 from taxi_assets.defs import names
 from taxi_assets.loading.daily_volume import HOLE_SHARE
 from taxi_assets.loading.month import MonthLoad
@@ -73,11 +73,14 @@ def landing_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResu
 def staging_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResult]:
     contract = load.contract
     results = [
-        _within(names.rule_check(contract, code), quality.breach(code), rule.tolerance, quality)
-        for code, rule in contract.rules.items()
+        _within(
+            names.rule_check(contract, codes[0]) if codes[0] in contract.rules else names.READABLE,
+            quality.breach(*codes),
+            tolerance,
+            quality,
+        )
+        for codes, _, tolerance in contract.tolerances
     ]
-    unreadable = quality.breach(UNREADABLE, MALFORMED)
-    results.append(_within(names.READABLE, unreadable, contract.unreadable_tolerance, quality))
     blocked = [f"{batch.source_file_name}: {batch.error_message}" for batch in load.blocked]
     forced = [finding.issue_description for finding in quality.found("gate")]
     # An error would stop core, and one bad file must not hold up a good one beside it.

@@ -20,6 +20,7 @@ from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEven
 from dagster._core.storage.runs import SqliteRunStorage
 from dagster._serdes import ConfigurableClassData
 
+from taxi_assets.machine import months_side_by_side
 from taxi_assets.settings import load_settings
 
 
@@ -32,7 +33,8 @@ class TaxiInstance(dg.DagsterInstance):
     def config_defaults(base_dir: str) -> Mapping[str, Any]:
         # Without DAGSTER_HOME, `dagster dev` offers a folder that it deletes on exit.
         is_temporary = Path(base_dir).name.startswith(".tmp_dagster_home_")
-        home = load_settings().dagster_home if is_temporary else Path(base_dir)
+        settings = load_settings()
+        home = settings.dagster_home if is_temporary else Path(base_dir)
         defaults = InstanceRef.config_defaults(str(home))
         history = {"config_yaml": yaml.dump({"base_dir": str(home / "history")})}
         schedules = defaults["schedule_storage"]
@@ -45,7 +47,17 @@ class TaxiInstance(dg.DagsterInstance):
         storage = ConfigurableClassData(
             "dagster._core.storage.legacy_storage", "CompositeStorage", yaml.dump(parts)
         )
-        return {**defaults, "storage": storage}
+        side_by_side = months_side_by_side(settings)
+        queue = {
+            "dequeue_interval_seconds": 1,
+            # One more than backfills may take, so that the monthly run never waits for them.
+            "max_concurrent_runs": side_by_side + 1,
+            "tag_concurrency_limits": [{"key": "dagster/backfill", "limit": side_by_side}],
+        }
+        coordinator = ConfigurableClassData(
+            "dagster._core.run_coordinator", "QueuedRunCoordinator", yaml.dump(queue)
+        )
+        return {**defaults, "storage": storage, "run_coordinator": coordinator}
 
 
 class _KeptEngine:

@@ -9,11 +9,12 @@ from dagster._core.instance.ref import InstanceRef
 from taxi_assets.contract import Contract
 from taxi_assets.dagster_home import prepare_dagster_home
 from taxi_assets.defs import names
+from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.jobs import load_job
 from taxi_assets.defs.resources import build_resources
+from taxi_assets.defs.runs import cause_of_failure, fail_dead_runs
 from taxi_assets.defs.zones import taxi_zone, zones_job
-from taxi_assets.errors import first_line
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.locks import exclusive
 
@@ -38,12 +39,14 @@ class Launcher:
         self._pipeline = pipeline
         self._jobs: dict[str, dg.JobDefinition] = {}
         settings = pipeline.settings
+        self._resources = build_resources(settings, pipeline.reporter)
         # Two processes that create Dagster's tables at once can trip over each other.
         with exclusive(settings.data_dir, "dagster-home"):
             home = str(prepare_dagster_home(settings))
             self.instance = dg.DagsterInstance.from_ref(
                 InstanceRef.from_dir(home, overrides=_NO_CAPTURE)
             )
+        fail_dead_runs(self.instance, settings)
 
     def run(self, contract: Contract, month: str, batch_ids: list[int]) -> RunOutcome:
         config: dict[str, Any] = {"batches": batch_ids, "fetch": False}
@@ -62,7 +65,11 @@ class Launcher:
             and check.check_name not in _SAID_ELSEWHERE
         ]
         unreconciled = [_what_it_says(c) for c in failed if c.check_name == names.RECONCILES]
-        error = next(iter(unreconciled), None) if result.success else _cause_of_failure(result)
+        error = (
+            next(iter(unreconciled), None)
+            if result.success
+            else cause_of_failure(self.instance, result.run_id)
+        )
         return RunOutcome(error, warnings)
 
     def shows_as_loaded(self, contract: Contract, month: str) -> bool:
@@ -80,17 +87,19 @@ class Launcher:
 
     def load_zones(self) -> str | None:
         """Returns what went wrong, if anything did."""
-        definitions = dg.Definitions(
-            [taxi_zone], jobs=[zones_job], resources=build_resources(self._pipeline.settings)
-        )
+        definitions = dg.Definitions([taxi_zone], jobs=[zones_job], resources=self._resources)
         result = definitions.resolve_job_def(names.ZONES_JOB).execute_in_process(
             _QUIET, instance=self.instance, raise_on_error=False, tags=self._tags
         )
-        return None if result.success else _cause_of_failure(result)
+        return None if result.success else cause_of_failure(self.instance, result.run_id)
 
     @property
     def _tags(self) -> dict[str, str]:
-        return {names.TRIGGER_TAG: "command", names.WORKER_TAG: self._pipeline.worker.id}
+        return {
+            names.TRIGGER_TAG: "command",
+            names.WORKER_TAG: self._pipeline.worker.id,
+            "dagster/max_retries": "0",  # the daemon cannot start again what a command started
+        }
 
     def show_unloaded(self, contract: Contract, month: str) -> None:
         """Bring the UI up to date with a month that has lost a batch."""
@@ -109,12 +118,13 @@ class Launcher:
             definitions = dg.Definitions(
                 assets=fleet_assets(contract),
                 jobs=[load_job(contract)],
-                resources=build_resources(self._pipeline.settings),
+                resources=self._resources,
             )
             self._jobs[contract.fleet] = definitions.resolve_job_def(names.job_name(contract))
         return self._jobs[contract.fleet]
 
     def close(self) -> None:
+        send_alerts(self.instance, self._pipeline.settings, self._pipeline.reporter)
         self.instance.dispose()
 
 
@@ -125,13 +135,3 @@ _SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED
 def _what_it_says(check: dg.AssetCheckEvaluation) -> str:
     problems = check.metadata.get("problems")
     return str(problems.value if problems else check.description)
-
-
-def _cause_of_failure(result: dg.ExecuteInProcessResult) -> str:
-    for event in result.all_events:
-        error = getattr(event.event_specific_data, "error", None)
-        while error and error.cause and error.cls_name != "Failure":
-            error = error.cause
-        if error:
-            return str(error.message.partition(": ")[2].strip() or first_line(error.message))
-    return "Its Dagster run failed; the UI has the log."

@@ -1,10 +1,8 @@
 """The names that a contract gives to assets, checks, partitions and jobs."""
 
-import re
-
 import dagster as dg
 
-from taxi_assets.contract import Contract
+from taxi_assets.contract import Contract, snake_case
 from taxi_assets.ledger.tables import RULE_MART
 
 GATE = "enough_valid_rows"
@@ -18,7 +16,7 @@ NO_HOLES = "no_holes_in_daily_volume"
 MONTH_TAG = "dagster/partition"
 FLEET_TAG = "taxi/fleet"
 TRIGGER_TAG = "taxi/trigger"
-WORKER_TAG = "taxi/worker"
+WORKER_TAG = ".dagster/taxi_worker"  # the UI hides tags with this prefix
 
 
 ZONES_JOB = "load_zones"
@@ -36,7 +34,7 @@ def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
 
 def table_key(qualified: str) -> dg.AssetKey:
     schema, table = qualified.split(".")
-    return dg.AssetKey([schema, re.sub(r"(?<=.)(?=[A-Z])", "_", table).lower()])
+    return dg.AssetKey([schema, snake_case(table)])
 
 
 def step_name(contract: Contract, stage: str) -> str:

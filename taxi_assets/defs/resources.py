@@ -3,8 +3,10 @@
 Neither has Dagster config, since the UI shows config and the settings hold secrets.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import dagster as dg
 
@@ -14,7 +16,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.loading.month import MonthLoad, holding_month
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
-from taxi_assets.reporter import Reporter
+from taxi_assets.reporter import Reporter, Stopped
 from taxi_assets.settings import Settings
 from taxi_assets.sources.tlc import Tlc, open_tlc
 
@@ -46,22 +48,43 @@ def explained() -> Iterator[None]:
     """Show our own errors as a failure's description, where a stack trace would bury them."""
     try:
         yield
-    except TaxiError as error:
+    except (TaxiError, Stopped) as error:
         raise dg.Failure(str(error), allow_retries=False) from None
 
 
-def build_resources(settings: Settings) -> dict[str, dg.ResourceDefinition]:
+class _RunReporter(Reporter):
+    """For a run that a command started: progress goes to its terminal, and its Ctrl-C stops it."""
+
+    def __init__(self, log: logging.Logger | None, terminal: Reporter) -> None:
+        super().__init__(log)
+        self.stopping = terminal.stopping
+        self._terminal = terminal
+
+    def info(self, message: str) -> None:
+        super().info(message)
+        self._terminal.info(message)
+
+    def progress(self, what: str, total: int | None, unit: str) -> Any:
+        return self._terminal.progress(what, total, unit)
+
+
+def build_resources(
+    settings: Settings, terminal: Reporter | None = None
+) -> dict[str, dg.ResourceDefinition]:
     where = "SQL Server" if settings.connection_string else f"embedded, in {settings.data_dir}"
 
     @dg.resource(description=f"The warehouse and its ledger: {where}.")
     def warehouse(context: dg.InitResourceContext) -> Iterator[Session]:
         run = context.run
+        reporter = _RunReporter(context.log, terminal) if terminal else Reporter(context.log)
         with ExitStack() as stack:
             with explained():
                 opening = open_pipeline(
-                    settings, Reporter(context.log), _trigger(run), run.run_id if run else None
+                    settings, reporter, _trigger(run), run.run_id if run else None
                 )
                 pipeline = stack.enter_context(opening)
+            if run and context.instance:
+                context.instance.add_run_tags(run.run_id, {names.WORKER_TAG: pipeline.worker.id})
             yield Session(pipeline, stack)
 
     @dg.resource(description="The client for the TLC's files, at TAXIPIPELINE_API_BASE_URL.")

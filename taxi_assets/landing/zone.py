@@ -14,6 +14,8 @@ from taxi_assets.ledger.records import ImportFile, State
 from taxi_assets.months import utc_now
 from taxi_assets.settings import Settings
 
+_LANDING, _QUARANTINE = "landing", "quarantine/technical"
+
 
 def bronze_folder(contract: Contract) -> str:
     return "/".join(contract.bronze_target.split(".")[1:])
@@ -25,18 +27,11 @@ def bronze_path(contract: Contract, schema: Schema, file_hash: str, suffix: str)
 
 
 def landing_path(file: ImportFile) -> str:
-    return f"landing/{_batch_folder(file)}"
+    return f"{_LANDING}/{file.folder}"
 
 
 def quarantine_path(file: ImportFile) -> str:
-    return f"quarantine/technical/{_batch_folder(file)}"
-
-
-def _batch_folder(file: ImportFile) -> str:
-    return (
-        f"source_system={file.source_system}/domain={file.domain}/entity={file.entity}/"
-        f"ingestion_date={file.imported_at:%Y-%m-%d}/batch_id={file.batch_id}"
-    )
+    return f"{_QUARANTINE}/{file.folder}"
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,16 @@ class Zone:
     def __init__(self, settings: Settings) -> None:
         self._data = settings.data_dir
         self._bronze = settings.bronze
+
+    def free_folder(self, source: dict[str, Any], batch_id: int) -> str:
+        """Two warehouses can share a data folder, and each counts its batches from 1."""
+        folder = "/".join(
+            f"{name}={source[name]}" for name in ("source_system", "domain", "entity")
+        )
+        folder += f"/ingestion_date={utc_now():%Y-%m-%d}/batch_id={batch_id}"
+        while any((self._data / area / folder).exists() for area in (_LANDING, _QUARANTINE)):
+            folder += "b"
+        return folder
 
     def in_bronze(self, file: ImportFile) -> Path | None:
         return self._bronze / file.bronze_path if file.bronze_path else None

@@ -99,6 +99,7 @@ class Batch:
     options: dict[str, Any]
     pickup_months: dict[str, int]
     revision: int
+    rows_cleared: str | None
     worker_id: str | None
 
     @property
@@ -145,6 +146,7 @@ class ImportFile:
     source_details: dict[str, Any]
     schema_hash: str | None
     contract_columns: list[str]
+    folder: str
     landing_path: str | None
     bronze_path: str | None
     quarantine_path: str | None

@@ -22,6 +22,7 @@ from taxi_assets.ledger.records import (
     State,
     Step,
 )
+from taxi_assets.ledger.statements import FINISH_BATCH, LOG_ERROR, START_BATCH, Statement
 from taxi_assets.months import utc_now
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -32,6 +33,9 @@ class Ledger:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         self._open = threading.local()
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
@@ -85,7 +89,7 @@ class Ledger:
         fresh = {"batch_guid": str(uuid.uuid4()), "started_at": started, "created_by": user()}
         fresh |= {"is_current": False, "pickup_months": {}, "revision": 0}
         with self.transaction():
-            batch_id = self._insert_batch(fresh | values)
+            batch_id = int(self._run(START_BATCH, fresh | values))
             self.log_step(batch_id, Step.START_BATCH, started, message=values["source_file_name"])
             return self.batch(batch_id)
 
@@ -110,36 +114,22 @@ class Ledger:
             names = {row.step_name for row in done}
             step = next(step for step in Step if step not in names)
             self.log_step(batch_id, step, done[-1].finished_at, message=message, status="FAILED")
-            self._log_error(batch_id, step, message, error_number)
+            error = {"step_name": step, "error_message": message, "error_number": error_number}
+            self._run(LOG_ERROR, error | {"batch_id": batch_id, "occurred_at": utc_now()})
             self._finish_batch(batch_id, BatchStatus.FAILED, failure, message)
-
-    # SQL Server runs these three through stored procedures.
-
-    def _insert_batch(self, values: dict[str, Any]) -> int:
-        return self.insert(tables.batches, **values)
 
     def _finish_batch(
         self, batch_id: int, status: BatchStatus, failure: Failure | None, message: str | None
     ) -> None:
-        self.update_batch(
-            batch_id,
-            batch_status=status,
-            failure=failure,
-            error_message=message,
-            finished_at=utc_now(),
-            is_current=status == BatchStatus.COMPLETED,
-            worker_id=None,
-        )
+        values = {"batch_id": batch_id, "batch_status": status, "finished_at": utc_now()}
+        values |= {"failure": failure, "error_message": message}
+        self._run(FINISH_BATCH, values | {"is_current": status == BatchStatus.COMPLETED})
 
-    def _log_error(self, batch_id: int, step: Step, message: str, number: int | None) -> None:
-        self.insert(
-            tables.errors,
-            batch_id=batch_id,
-            step_name=step,
-            error_message=message,
-            occurred_at=utc_now(),
-            error_number=number,
-        )
+    def _run(self, statement: Statement, values: dict[str, Any]) -> Any:
+        """A value that is not given is NULL. Returns the id of a row that it inserts."""
+        with self.transaction() as connection:
+            built = statement.build(lambda column: sa.literal(values.get(column.name), column.type))
+            return connection.execute(built).lastrowid
 
     # Steps and findings
 

@@ -1,13 +1,24 @@
 """The ledger's tables, for SQLite and SQL Server alike. A change here needs a migration."""
 
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
+
+class _PreciseTime(sa.types.UserDefinedType[datetime]):
+    """DATETIME2, without the time it takes to import SQL Server's dialect."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "DATETIME2"
+
+
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-_TIME = sa.DateTime()
+_TIME = sa.DateTime().with_variant(_PreciseTime(), "mssql")
 _LONG_TEXT = sa.Unicode()
 _JSON = sa.JSON(none_as_null=True)
 
@@ -58,8 +69,11 @@ batches = _table(
     _required("pickup_months", _JSON),
     # Counts the changes to which of the batch's rows are in core.
     _required("revision", sa.Integer),
+    # The tables from which SQL Server has dropped the rows that Bronze can rebuild.
+    sa.Column("rows_cleared", sa.String(20)),
     sa.Column("worker_id", sa.String(32)),
     sa.Index("IX_BatchControl_month", "fleet", "source_month"),
+    sa.Index("IX_BatchControl_guid", "batch_guid", unique=True),
     sa.Index("IX_BatchControl_file_hash", "file_hash"),
 )
 
@@ -129,6 +143,8 @@ imports = _table(
     _required("source_details", _JSON),
     sa.Column("schema_hash", sa.String(64)),
     _required("contract_columns", _JSON),
+    # The path below both landing/ and quarantine/technical/ that is this file's.
+    _required("folder", sa.Unicode(400)),
     # These three are relative to the data folder or to Bronze, so that both can move.
     sa.Column("landing_path", sa.Unicode(1000)),
     sa.Column("bronze_path", sa.Unicode(1000)),

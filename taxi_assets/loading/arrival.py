@@ -1,6 +1,7 @@
 """What goes into intake, and what comes out."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.records import Batch, ImportFile
 
 
 class Options(BaseModel):
@@ -46,8 +47,27 @@ class Arrival:
     in_inbox: os.stat_result | None = None
     # Values for landing.ImportFile that say where it came from, in place of the defaults.
     origin: dict[str, Any] = field(default_factory=dict)
+    # For a file from Bronze: its hash, its months as first routed, and those that are wanted now.
+    expected_hash: str | None = None
+    months: Sequence[str] = ()
+    only_months: Sequence[str] = ()
     # For reprocessing: the batches to build again, each with its own options.
     parents: tuple[tuple[Batch, Options], ...] = ()
+
+
+def origin_of(file: ImportFile) -> dict[str, Any]:
+    """Where a file first came from, for when it is read again."""
+    names: tuple[str, ...] = (
+        "file_path",
+        "source_system",
+        "domain",
+        "entity",
+        "source_type",
+        "load_type",
+        "etag",
+    )
+    names += ("source_details", "watermark_start", "watermark_end")
+    return {name: getattr(file, name) for name in names}
 
 
 @dataclass(frozen=True)

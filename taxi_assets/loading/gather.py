@@ -1,6 +1,6 @@
 """Collecting what there is to load: from the inbox, from Bronze and from the TLC."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,13 +21,18 @@ from taxi_assets.sources.tlc import Tlc
 
 
 def gather_month(
-    pipeline: Pipeline, tlc: Tlc | None, contract: Contract, month: str, options: Options
+    pipeline: Pipeline,
+    tlc: Tlc | None,
+    contract: Contract,
+    month: str,
+    options: Options,
+    inbox_files: Sequence[str] | None = None,
 ) -> list[Receipt]:
     """What waits for the month, the TLC's file if it is new, and batches of an older contract."""
     ledger, here = pipeline.ledger, {"fleet": contract.fleet, "source_month": month}
     with exclusive(pipeline.settings.data_dir, f"gather-{contract.fleet}-{month}"):
         receipts = list(unfinished(pipeline, **here))
-        for arrival in inbox_arrivals(pipeline, options):
+        for arrival in inbox_arrivals(pipeline, options, only=inbox_files):
             fleet = named_fleet(arrival.name, pipeline.contracts)
             if fleet in (None, contract.fleet) and named_month(arrival.name) in (None, month):
                 receipts.append(receive_from_inbox(pipeline, arrival))
@@ -73,10 +78,16 @@ def unfinished(pipeline: Pipeline, **equal: object) -> Iterator[Receipt]:
         yield reprocess(pipeline, batches, "Its load was interrupted.")
 
 
-def inbox_arrivals(pipeline: Pipeline, options: Options, fleet: str | None = None) -> list[Arrival]:
+def inbox_arrivals(
+    pipeline: Pipeline,
+    options: Options,
+    fleet: str | None = None,
+    only: Sequence[str] | None = None,
+) -> list[Arrival]:
     return [
         Arrival(path, path.name, options, fleet, in_inbox=found)
         for path, found in files_in_inbox(pipeline.settings).items()
+        if only is None or path.name in only
     ]
 
 
@@ -116,12 +127,12 @@ def fetch_month(
         try:
             found = tlc.download_month(contract, month, folder, list(known))
         except Refusal as refusal:
-            origin: dict[str, str | None] = {"file_path": tlc.location}
+            origin = {"file_path": tlc.location}
             return record_absence(
                 pipeline, Arrival(Path(name), name, options, contract.fleet, origin=origin), refusal
             )
-        if found.version in known:
-            return _as_before(pipeline, *known[str(found.version)])
+        if found.version and found.version in known:
+            return _as_before(pipeline, *known[found.version])
         origin = {"file_path": found.location, "etag": found.version}
         arrival = Arrival(
             folder / found.name, found.name, options, contract.fleet, True, origin=origin

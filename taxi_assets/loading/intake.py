@@ -70,10 +70,8 @@ class _Intake:
             seen = seen_before(self._ledger, self._hash, arrival.options.max_rows)
             if arrival.options.rebuild:
                 seen = Seen(waiting=seen.waiting)
-            if arrival.parents:
-                seen.months = self._ledger.import_of(arrival.parents[0][0]).months or seen.months
-            asked = {parent.source_month for parent, _ in arrival.parents if parent.rows}
-            wanted = [month for month in seen.missing_months if not asked or month in asked]
+            seen.months = [*arrival.months] or seen.months
+            wanted = [m for m in seen.missing_months if m in (arrival.only_months or seen.months)]
             receipt = self._known(seen) if seen.months and not wanted else self._new(seen, wanted)
         kept = not receipt.refusal or receipt.refusal.cause != Cause.BAD_REQUEST
         done_with = kept and not arrival.options.max_rows
@@ -140,7 +138,7 @@ class _Intake:
         inspector.months = seen.months
         try:
             try:
-                self._check_bytes_are_the_parents()
+                self._check_hash()
                 inspector.open([self._contract] if self._fleet else [*pipeline.contracts.values()])
                 self._contract = inspector.contract
                 parts = inspector.read(self._batches[0], wanted, self._batch_for)
@@ -158,15 +156,13 @@ class _Intake:
             raise
         return Receipt(self._name, seen.waiting + waiting, seen.current, batch_id=file.batch_id)
 
-    def _check_bytes_are_the_parents(self) -> None:
-        # A file in quarantine may have been mended there, but Bronze never changes.
-        for parent, _ in self._arrival.parents:
-            if parent.rows and parent.file_hash != self._hash:
-                raise Refusal(
-                    Cause.BAD_REQUEST,
-                    f"Its copy in Bronze, {self._arrival.path}, no longer has the hash on record.",
-                    "Restore it from a backup, or load the original file again.",
-                )
+    def _check_hash(self) -> None:
+        if self._arrival.expected_hash not in (None, self._hash):
+            raise Refusal(
+                Cause.BAD_REQUEST,
+                f"Its copy in Bronze, {self._arrival.path}, no longer has the hash on record.",
+                "Restore it from a backup, or load the original file again.",
+            )
 
     def _check_replace_applies(self, months: list[str]) -> None:
         target = self._arrival.options.replace
@@ -319,11 +315,11 @@ class _Intake:
             "execution_id": pipeline.execution_id,
             "source_details": {},
         }
-        return self._ledger.add_import(**values | self._contract_values() | arrival.origin)
+        return self._ledger.add_import(**values | self._source_values(batch_id))
 
     def _describe(self, file: ImportFile, inspector: Inspector) -> ImportFile:
         """Put on record what the header told."""
-        values = self._contract_values() | self._arrival.origin
+        values = self._source_values(file.batch_id)
         if inspector.schema:
             values["schema_hash"] = inspector.schema.hash
         if "schema" in inspector.passed:
@@ -332,7 +328,9 @@ class _Intake:
             self._ledger.update_batch(file.batch_id, fleet=self._contract.fleet)
             return self._ledger.move(file, **values)
 
-    def _contract_values(self) -> dict[str, Any]:
-        return self._contract.model_dump(
+    def _source_values(self, batch_id: int) -> dict[str, Any]:
+        values = self._contract.model_dump(
             include={"fleet", "source_system", "domain", "entity", "source_type", "load_type"}
         )
+        values |= self._arrival.origin
+        return values | {"folder": self._pipeline.zone.free_folder(values, batch_id)}

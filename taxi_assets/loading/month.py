@@ -171,6 +171,8 @@ class MonthLoad:
                 replaced = ", ".join(str(gone.batch_id) for gone in leaving)
                 outcome = f"Replaced batch {replaced}." if leaving else f"Added to {self.month}."
                 ledger.complete_batch(batch.batch_id, outcome)
+        if leaving:
+            warehouse.settle(self.contract)
         return True
 
     def unload(self, batch: Batch) -> None:

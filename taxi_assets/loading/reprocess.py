@@ -10,16 +10,12 @@ from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, BatchStatus, Failure, ImportFile, State
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.loading.arrival import Arrival, Options, Receipt
+from taxi_assets.loading.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.loading.intake import receive
 from taxi_assets.loading.pipeline import Pipeline
 
 # The judgements that a release from quarantine overrules; anything else must be mended first.
 _WAIVABLE = (Cause.NAME, Cause.SCHEMA_DRIFT, Cause.CUT_SHORT, Cause.WRONG_MONTH, Cause.VOLUME)
-_ORIGIN = (
-    *("file_path", "source_system", "source_type", "load_type", "etag", "source_details"),
-    *("watermark_start", "watermark_end"),
-)
 
 
 @dataclass(frozen=True)
@@ -121,14 +117,18 @@ def reprocess(
         return Receipt(file.file_name, refusal=refusal)
     changes = overrule.record if overrule else {}
     own = [_options(ledger, parent, file if release else None).but(**changes) for parent in parents]
-    origin = {name: getattr(file, name) for name in _ORIGIN}
     arrival = Arrival(
         path,
         file.file_name,
         own[0].but(replace=None) if parents[0].rows else own[0],
         fleet=file.fleet if parents[0].rows or file.contract_columns else None,
         is_ours=True,
-        origin=origin | {"parent_batch_id": parents[0].batch_id, "reprocess_reason": reason},
+        origin=origin_of(file)
+        | {"parent_batch_id": parents[0].batch_id, "reprocess_reason": reason},
+        # A file in quarantine may have been mended there, but Bronze never changes.
+        expected_hash=file.file_hash if parents[0].rows else None,
+        months=file.months,
+        only_months=[parent.month for parent in parents if parent.rows],
         parents=tuple(zip(parents, own, strict=True)),
     )
     ledger.move(file, State.REPROCESS_REQUESTED)

@@ -10,8 +10,10 @@ from taxi_assets.loading.reprocess import batch_by_id, by_file, reprocess
 from taxi_assets.sources.tlc import Tlc
 
 
-def land_what_is_new(load: MonthLoad, tlc: Tlc | None, options: Options) -> None:
-    _land(load, gather_month(load.pipeline, tlc, load.contract, load.month, options))
+def land_what_is_new(
+    load: MonthLoad, tlc: Tlc | None, options: Options, inbox_files: Sequence[str] | None
+) -> None:
+    _land(load, gather_month(load.pipeline, tlc, load.contract, load.month, options, inbox_files))
 
 
 def land_again(load: MonthLoad, batch_ids: Sequence[int], reason: str, options: Options) -> None:

@@ -30,6 +30,9 @@ def expire_landing_copies(pipeline: Pipeline, *, dry_run: bool = False) -> Clean
             continue
         cleaning.expired.append(file)
         if not dry_run:
+            for batch in pipeline.ledger.batches(import_file_id=file.import_file_id):
+                if batch.is_current:
+                    pipeline.warehouse.clear_rebuildable_rows(contract, batch)
             pipeline.zone.remove_folder(str(file.landing_path))
             pipeline.ledger.move(file, State.EXPIRED, landing_path=None)
     return cleaning

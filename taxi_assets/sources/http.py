@@ -50,6 +50,7 @@ class Patience:
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self._settings = settings
         self._reporter = reporter
+        self._failures_in_a_row = 0
 
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         timeout = self._settings.http_timeout_seconds
@@ -60,14 +61,20 @@ class Patience:
         retries = 0
         while True:
             try:
-                return attempt()
+                result = attempt()
             except requests.RequestException as error:
                 failure = _explained(error)
             except HttpFailure as error:
                 failure = error
+            else:
+                self._failures_in_a_row = 0
+                return result
             if failure.wait > _LONGEST_WAIT_SECONDS:
                 raise HttpFailure(f"{failure}, and asks for a pause of {failure.wait:.0f} s")
-            if not failure.passing or retries == self._settings.http_retries:
+            # A server that has refused several files in a row is not helped by more of the same.
+            given_up = self._failures_in_a_row >= 3 and not failure.wait
+            if given_up or not failure.passing or retries == self._settings.http_retries:
+                self._failures_in_a_row += 1
                 raise failure
             backoff = self._settings.http_backoff_seconds * 2**retries * random.uniform(1, 1.25)
             pause = max(backoff, failure.wait)

@@ -17,6 +17,7 @@ from taxi_assets.files import replacing
 from taxi_assets.landing import limits
 from taxi_assets.landing.naming import OFFICIAL_SUFFIXES
 from taxi_assets.landing.parquet_file import has_parquet_footer
+from taxi_assets.locks import exclusive
 from taxi_assets.months import current_month, shift
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
@@ -26,6 +27,10 @@ from taxi_assets.sources.http import HttpFailure, Patience, check_status, public
 RECENT_MONTHS = 4
 ZONE_LOOKUP = "../misc/taxi_zone_lookup.csv"
 _ABSENT = (403, 404)
+_AS_STORED = {"Accept-Encoding": "identity"}
+# Going gently on the CDN: two downloads at a time from all processes, and a pause before each.
+_DOWNLOAD_LANES = 2
+_PAUSE_SECONDS = 0.1
 T = TypeVar("T")
 
 
@@ -33,7 +38,7 @@ T = TypeVar("T")
 class Published:
     name: str
     location: str  # without credentials
-    version: str | None  # changes when the file does
+    version: str  # changes when the file does; empty if the server does not say
     size: int | None
 
 
@@ -41,7 +46,9 @@ class Tlc(ABC):
     location: str
 
     @abstractmethod
-    def look(self, contract: Contract, month: str) -> Published | None:
+    def look(
+        self, contract: Contract, month: str, *, one_of_many: bool = False
+    ) -> Published | None:
         """One cheap question. None can also mean blocked: the CDN answers 403 to both."""
 
     @abstractmethod
@@ -93,24 +100,29 @@ def open_tlc(settings: Settings, reporter: Reporter) -> Tlc:
 class HttpTlc(Tlc):
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self._base = urlsplit(settings.api_base_url)
+        self._data_dir = settings.data_dir
         self._patience = Patience(settings, reporter)
         self._reporter = reporter
         self.location = public_url(settings.api_base_url)
 
-    def look(self, contract: Contract, month: str) -> Published | None:
+    def look(
+        self, contract: Contract, month: str, *, one_of_many: bool = False
+    ) -> Published | None:
         name = contract.official_name(month)
 
         def ask() -> Published | None:
-            with self._patience.request("HEAD", self._url(name)) as response:
+            with self._patience.request("HEAD", self._url(name), headers=_AS_STORED) as response:
                 if response.status_code in _ABSENT:
                     return None
                 check_status(response)
                 return self._described(name, response)
 
+        self._reporter.pause(_PAUSE_SECONDS if one_of_many else 0)
         return self._insisting(name, ask)
 
     def download(self, name: str, folder: Path, known: Sequence[str] = ()) -> Published:
-        headers = {"Accept-Encoding": "identity"}
+        known = [version for version in known if version]
+        headers = dict(_AS_STORED)
         if known:
             headers["If-None-Match"] = known[-1]
 
@@ -124,7 +136,10 @@ class HttpTlc(Tlc):
                     self._save(response, file, folder / Path(name).name)
                 return file
 
-        return self._insisting(name, fetch)
+        lane = sum(name.encode()) % _DOWNLOAD_LANES  # neighbouring months mostly differ
+        with exclusive(self._data_dir, f"download-{lane}"):
+            self._reporter.pause(_PAUSE_SECONDS)
+            return self._insisting(name, fetch)
 
     def _save(self, response: requests.Response, file: Published, target: Path) -> None:
         limits.enforce(file.size or 0, limits.FILE_BYTES, "bytes")
@@ -169,7 +184,7 @@ class HttpTlc(Tlc):
         length = headers.get("Content-Length", "")
         size = int(length) if length.isdigit() and "Content-Encoding" not in headers else None
         changed = headers.get("Last-Modified")
-        version = headers.get("ETag") or (changed and f'"{changed}; {size}"')
+        version = headers.get("ETag") or (f'"{changed}; {size}"' if changed else "")
         return Published(name, public_url(self._url(name)), version, size)
 
 
@@ -182,7 +197,9 @@ class FolderTlc(Tlc):
         names = [contract.official_name(month, suffix) for suffix in OFFICIAL_SUFFIXES]
         return next((name for name in names if self._describe(name)), names[0])
 
-    def look(self, contract: Contract, month: str) -> Published | None:
+    def look(
+        self, contract: Contract, month: str, *, one_of_many: bool = False
+    ) -> Published | None:
         return self._describe(self.month_name(contract, month))
 
     def latest(self, contract: Contract) -> str:

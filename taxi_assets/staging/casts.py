@@ -20,7 +20,9 @@ class Cast:
     first_try: str | None = None  # worked out once, for `value` to see as `"first NAME"`
 
 
-def cast(name: str, column: Column, source: SourceKind, spelling: Spelling) -> Cast:
+def cast(
+    name: str, column: Column, source: SourceKind, spelling: Spelling, *, in_key: bool = False
+) -> Cast:
     """The raw value is `"raw NAME"`; the two conditions also see the typed one, as `NAME`."""
     raw, typed = sql.identifier(f"raw {name}"), sql.identifier(name)
     lost = f"{typed} IS NULL AND {raw} IS NOT NULL"
@@ -39,6 +41,8 @@ def cast(name: str, column: Column, source: SourceKind, spelling: Spelling) -> C
         if column.words:
             return Cast(_word(text, column), unknown_word=present)
         fits = f"length(trim({text})) <= {column.max_length} AND NOT is_blank({text})"
+        if in_key:  # row_hash is over ASCII, joined by bars
+            fits += f" AND strlen({text}) = length({text}) AND NOT contains({text}, '|')"
         return Cast(f"CASE WHEN {fits} THEN trim({text}) END", present)
     number = _number_from_text(text, column, spelling)
     if not column.words:

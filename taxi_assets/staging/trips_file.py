@@ -22,7 +22,9 @@ def write_trips(
     db: sql.Duck, rows: RawRows, contract: Contract, spelling: Spelling, batch_id: int, target: Path
 ) -> None:
     readings = {
-        name: cast(name, column, rows.columns[name].kind, spelling)
+        name: cast(
+            name, column, rows.columns[name].kind, spelling, in_key=name in contract.key_columns
+        )
         for name, column in contract.columns.items()
         if name in rows.columns
     }

@@ -11,10 +11,19 @@ from typing import Any
 from taxi_assets import sql
 from taxi_assets.contract import Contract
 from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.records import OPEN, Batch, Failure
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.reporter import Reporter
 from taxi_assets.staging.prepared import Prepared
+
+_batch = tables.batches.c
+# The batches whose rows belong in landing and staging.
+HAS_ROWS = _batch.unloaded_at.is_(None) & (
+    _batch.is_current
+    | _batch.batch_status.in_(OPEN)
+    | ((_batch.failure == Failure.BLOCKED) & _batch.replaced_by_batch_id.is_(None))
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,15 @@ class Warehouse(ABC):
     @abstractmethod
     def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None: ...
 
+    def clear_rebuildable_rows(self, contract: Contract, batch: Batch) -> None:
+        """Retention. There is nothing to clear where landing and staging take no room of their own."""
+        return
+
+    def staying(self, contract: Contract, leaving: Sequence[Batch] = ()) -> list[Batch]:
+        gone = {batch.batch_id for batch in leaving}
+        current = self.ledger.batches(fleet=contract.fleet, is_current=True)
+        return [batch for batch in current if batch.batch_id not in gone]
+
     def close(self) -> None:
         self.ledger.engine.dispose()
 
@@ -101,3 +119,8 @@ def sharing_pickup_months(batch: Batch, others: Sequence[Batch]) -> list[Batch]:
         for other in others
         if other.batch_id != batch.batch_id and other.pickup_months.keys() & batch.pickup_months
     ]
+
+
+def heirs_of(leaving: Sequence[Batch], staying: Sequence[Batch]) -> list[Batch]:
+    """The batches that may hold another copy of a trip that is leaving core."""
+    return [b for b in staying if b.total_rows_duplicate and sharing_pickup_months(b, leaving)]

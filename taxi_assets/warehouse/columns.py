@@ -35,7 +35,7 @@ _AS_TEXT = "batch_id raw_id source_line_number malformed_line *"
 _DERIVED = "trip_duration_minutes row_hash"
 _LAYOUTS = {
     "raw": f"{_AS_TEXT} source_month",
-    "clean": f"batch_id raw_id * {_DERIVED} is_duplicate source_month",
+    "clean": f"batch_id raw_id * {_DERIVED} is_reversed is_duplicate source_month",
     "rejected": f"{_AS_TEXT} rejection_rule rejection_reason source_month",
     "core": f"trip_id batch_id source_raw_id source_month * {_DERIVED} is_reversed loaded_at",
 }

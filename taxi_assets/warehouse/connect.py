@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 
 def open_ledger(settings: Settings) -> "Ledger":
+    if settings.connection_string:
+        from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
+        from taxi_assets.warehouse.sqlserver.server import Server
+
+        return open_server_ledger(Server(settings))
     from taxi_assets.ledger.sqlite import read_sqlite_ledger
 
     return read_sqlite_ledger(settings.data_dir)
@@ -24,6 +29,10 @@ def open_ledger(settings: Settings) -> "Ledger":
 def open_warehouse(
     settings: Settings, contracts: "dict[str, Contract]", worker: "Worker", reporter: "Reporter"
 ) -> "Warehouse":
+    if settings.connection_string:
+        from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
+
+        return SqlServerWarehouse(settings, contracts, worker, reporter)
     from taxi_assets.warehouse.embedded import EmbeddedWarehouse
 
     return EmbeddedWarehouse(settings, contracts, worker, reporter)
@@ -33,6 +42,11 @@ def run_query(
     db: "Duck", settings: Settings, contracts: "dict[str, Contract]", query: str
 ) -> "DuckDBPyRelation":
     """The result of a read-only query, as a relation of `db`."""
+    if settings.connection_string:
+        from taxi_assets.warehouse.sqlserver.query import query_server
+        from taxi_assets.warehouse.sqlserver.server import Server
+
+        return query_server(db, Server(settings), query)
     from taxi_assets.warehouse.embedded_query import query_embedded
 
     return query_embedded(db, settings, contracts.values(), query)

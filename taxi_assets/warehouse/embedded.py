@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import date
@@ -14,15 +15,21 @@ from taxi_assets import sql
 from taxi_assets.contract import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.files import link_or_copy, replacing, write_json
-from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import OPEN, Batch, Failure
+from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.sqlite import open_sqlite_ledger
 from taxi_assets.locks import Worker, exclusive
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.staging.marts import daily_totals
 from taxi_assets.staging.trips_scan import parquet, picked_up_in, trips_in, valid_trips
-from taxi_assets.warehouse.base import Counts, Load, Warehouse, sharing_pickup_months
+from taxi_assets.warehouse.base import (
+    HAS_ROWS,
+    Counts,
+    Load,
+    Warehouse,
+    heirs_of,
+    sharing_pickup_months,
+)
 from taxi_assets.warehouse.folder import Entry, FleetFolder
 from taxi_assets.warehouse.views import VIEWS_FILE, no_rows_file, write_views_file, zones_file
 
@@ -37,6 +44,7 @@ class EmbeddedWarehouse(Warehouse):
         self._settings = settings
         self._contracts = contracts
         self._reporter = reporter
+        self._aside = ThreadPoolExecutor(1)
         self._db = sql.connect(worker.new_folder(), settings.memory_limit_mb)
         if not no_rows_file(settings).exists():
             zones_file(settings).touch()
@@ -55,6 +63,7 @@ class EmbeddedWarehouse(Warehouse):
                     "columns": {name: found.expression for name, found in rows.columns.items()},
                 }
                 write_json(folder.layout_file(layout.name), description)
+        self._aside.submit(self._write_views)
         return self._count(rows.query)
 
     def clean(self, load: Load) -> int:
@@ -75,7 +84,7 @@ class EmbeddedWarehouse(Warehouse):
 
     def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
         contract, prepared = load.contract, load.prepared
-        count = self._mark_duplicates(contract, load.batch, self._staying(contract, leaving))
+        count = self._mark_duplicates(contract, load.batch, self.staying(contract, leaving))
         as_read = prepared.daily if count == prepared.description.repeats else None
         self._write_daily(contract, _next(load.batch), as_read)
         return count
@@ -84,12 +93,8 @@ class EmbeddedWarehouse(Warehouse):
     def swap(
         self, contract: Contract, entering: Batch | None, leaving: Sequence[Batch]
     ) -> Iterator[dict[int, int]]:
-        after = {batch.batch_id: batch for batch in self._staying(contract, leaving)}
-        touched = [
-            batch
-            for batch in after.values()
-            if batch.total_rows_duplicate and sharing_pickup_months(batch, leaving)
-        ]
+        after = {batch.batch_id: batch for batch in self.staying(contract, leaving)}
+        touched = heirs_of(leaving, list(after.values()))
         if entering:
             after[entering.batch_id] = _next(entering)
         duplicates = {}
@@ -103,7 +108,6 @@ class EmbeddedWarehouse(Warehouse):
                 self.ledger.update_batch(batch_id, revision=after[batch_id].revision)
             yield duplicates
         self._publish(contract)
-        self._write_views()
 
     def settle(self, contract: Contract) -> None:
         with self.core_lock(contract):
@@ -131,7 +135,7 @@ class EmbeddedWarehouse(Warehouse):
 
     def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
         folder = self._folder(contract)
-        holders = [b for b in self._staying(contract, ()) if month in b.pickup_months]
+        holders = [b for b in self.staying(contract) if month in b.pickup_months]
         files = [folder.file("daily", batch.batch_id, batch.revision) for batch in holders]
         if not files:
             return {}
@@ -147,15 +151,11 @@ class EmbeddedWarehouse(Warehouse):
         self._write_views()
 
     def close(self) -> None:
+        self._aside.shutdown()
         self._db.close()
         super().close()
 
     # Duplicates
-
-    def _staying(self, contract: Contract, leaving: Sequence[Batch]) -> list[Batch]:
-        gone = {batch.batch_id for batch in leaving}
-        current = self.ledger.batches(fleet=contract.fleet, is_current=True)
-        return [batch for batch in current if batch.batch_id not in gone]
 
     def _already_in_core(self, contract: Contract, batch: Batch, core: list[Batch]) -> list[str]:
         """Queries, one a pickup month, for the batch's rows that another batch has in core."""
@@ -221,13 +221,7 @@ class EmbeddedWarehouse(Warehouse):
     # The catalog
 
     def _publish(self, contract: Contract) -> None:
-        folder, column = self._folder(contract), tables.batches.c
-        blocked = (column.failure == Failure.BLOCKED) & column.replaced_by_batch_id.is_(None)
-        shown = self.ledger.batches(
-            column.is_current | column.batch_status.in_(OPEN) | blocked,
-            fleet=contract.fleet,
-            unloaded_at=None,
-        )
+        folder, shown = self._folder(contract), self.ledger.batches(HAS_ROWS, fleet=contract.fleet)
         folder.publish(
             [_entry(batch, folder) for batch in shown if batch.total_rows_landed is not None],
             in_progress={batch.batch_id for batch in shown if batch.is_open},
@@ -237,7 +231,7 @@ class EmbeddedWarehouse(Warehouse):
         try:
             with exclusive(self._settings.data_dir, "views"):
                 write_views_file(self._settings, self._contracts.values())
-        except (PermissionError, duckdb.IOException) as error:
+        except (OSError, duckdb.Error) as error:
             self._reporter.warn(
                 f"{VIEWS_FILE} keeps its earlier views ({first_line(error)}). Close any program "
                 "that has it open; the next load tries again."

@@ -8,4 +8,5 @@ SELECT
 FROM {{ trips }} AS trips
 JOIN {{ parts.batches(catalog) }} USING (batch_id)
 LEFT JOIN {{ parts.marks(duplicates) }}
+{{ parts.reversals(contract, reversed) }}
 WHERE layer <> 'landing' AND rejection_reason IS NULL

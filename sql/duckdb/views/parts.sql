@@ -24,6 +24,14 @@
     ON marked_id = batch_id * {{ TRIP_ID_STRIDE }} + raw_id AND marked_in = revision
 {% endmacro %}
 
+{% macro reversals(contract, reversed) %}
+{% if contract.reversals %}
+{# DISTINCT lets DuckDB drop this join from queries that do not ask for is_reversed. #}
+LEFT JOIN (SELECT DISTINCT batch_id * {{ TRIP_ID_STRIDE }} + raw_id AS reversed_id FROM {{ reversed }})
+    ON reversed_id = batch_id * {{ TRIP_ID_STRIDE }} + raw_id
+{% endif %}
+{% endmacro %}
+
 {% macro key_text(contract, names) %}
 concat(
 {% for name in names %}
@@ -51,5 +59,8 @@ concat(
         || if({{ extra | map("id") | join(" IS NULL AND ") }} IS NULL, '', '|' || {{ key_text(contract, extra) }})
     {% endif %}
     )) AS row_hash
+{% endif %}
+{% if contract.reversals %}
+    , reversed_id IS NOT NULL AS is_reversed
 {% endif %}
 {% endmacro %}

@@ -1,0 +1,3 @@
+{% for schema in schemas %}
+IF SCHEMA_ID('{{ schema }}') IS NULL EXEC ('CREATE SCHEMA {{ schema }}');
+{% endfor %}

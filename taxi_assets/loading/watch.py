@@ -1,0 +1,122 @@
+"""Asking the TLC, in a few requests, which of a fleet's months need loading."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from taxi_assets.contract import Contract
+from taxi_assets.errors import Refusal
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.records import Failure
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.loading.retries import Retries
+from taxi_assets.months import month_range, shift
+from taxi_assets.sources.tlc import Tlc
+
+_AWAITED = 4  # months not yet seen; normally two
+_RECENT = 3  # loaded months that are checked for a new version every time
+_ROTATING = 2  # older ones, each in its turn
+
+
+class WatchState(BaseModel):
+    since: str | None = None  # the first month that is followed
+    turn: int = 0
+    retries: Retries = Field(default_factory=Retries)
+
+
+@dataclass
+class Watch:
+    due: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # why other months are not
+
+    @property
+    def explanation(self) -> str:
+        return "; ".join(self.notes).rstrip(".") + "."
+
+
+def fetched_versions(ledger: Ledger, fleet: str) -> dict[str, set[str]]:
+    """For each month, the TLC's versions that were loaded, quarantined or blocked."""
+    file, batch = tables.imports.c, tables.batches.c
+    settled = batch.finished_at.is_not(None) & batch.failure.is_distinct_from(Failure.INTERRUPTED)
+    rows = ledger.select(
+        sa.select(file.named_month, file.etag)
+        .join_from(tables.imports, tables.batches, file.batch_id == batch.batch_id)
+        .where(file.fleet == fleet, file.etag.is_not(None), settled, ~batch.is_partial)
+    )
+    versions: dict[str, set[str]] = {}
+    for month, version in rows:
+        versions.setdefault(month, set()).add(version)
+    return versions
+
+
+def watch(
+    ledger: Ledger,
+    tlc: Tlc,
+    contract: Contract,
+    state: WatchState,
+    running: Collection[str],
+    now: datetime,
+) -> Watch:
+    """Updates `state`. The first time, it begins with the latest month."""
+    result = Watch()
+    try:
+        _look(fetched_versions(ledger, contract.fleet), tlc, contract, state, running, now, result)
+    except Refusal as refusal:
+        result.notes.append(f"the TLC is blocked or down: {refusal.problem}")
+    return result
+
+
+def _look(
+    fetched: dict[str, set[str]],
+    tlc: Tlc,
+    contract: Contract,
+    state: WatchState,
+    running: Collection[str],
+    now: datetime,
+    result: Watch,
+) -> None:
+    state.since = state.since or tlc.latest(contract)
+    awaited = [m for m in month_range(state.since, shift(f"{now:%Y-%m}", -1)) if m not in fetched]
+    loaded = sorted(fetched)
+    older = loaded[:-_RECENT]
+    in_turn = [older[(state.turn + n) % len(older)] for n in range(_ROTATING if older else 0)]
+    state.turn += _ROTATING
+    # These have been seen before, so if all are absent it is the requests that are refused.
+    expected = {*loaded[-_RECENT:], *in_turn, *state.retries.attempts} or {state.since}
+    absent, pending, gap = [], [], False
+    for month in sorted({*expected, *awaited}):
+        if gap and month not in expected and month not in awaited[-_AWAITED + 1 :]:
+            continue  # of months that the TLC has skipped, one a tick is enough
+        found = tlc.look(contract, month)
+        if found is None:
+            absent.append(month)
+            gap |= month in awaited
+            continue
+        version = found.version
+        if version in fetched.get(month, ()):
+            continue
+        pending.append(month)
+        if month in running:
+            result.notes.append(f"{month} is being loaded")
+        elif state.retries.try_now(month, version, now):
+            result.due.append(month)
+        else:
+            again = state.retries.next_try(month, version)
+            result.notes.append(
+                f"{month} failed to load, and is tried again at {again:%Y-%m-%d %H:%M} UTC"
+            )
+    if expected <= set(absent) and not pending:
+        result.notes.append(
+            f"the TLC is blocked or down: it refuses even {max(expected)}, which it has published"
+        )
+        return
+    state.retries.keep_only(pending)
+    if unpublished := [month for month in absent if month in awaited]:
+        result.notes.append(f"{unpublished[0]} is not published yet")
+    if not pending:
+        result.notes.append(
+            f"nothing has changed up to {loaded[-1]}" if loaded else "nothing is new"
+        )

@@ -1,0 +1,21 @@
+"""How many months this machine can read at once."""
+
+import duckdb
+
+from taxi_assets import sql
+from taxi_assets.settings import Settings
+
+_MOST = 4
+_UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
+
+
+def months_side_by_side(settings: Settings) -> int:
+    # DuckDB's defaults follow a container's limits, which Python's own figures do not.
+    with duckdb.connect() as db:
+        cores, memory = sql.one_row(
+            db, "SELECT current_setting('threads'), current_setting('memory_limit')"
+        )
+    amount, unit = memory.split()
+    # A load peaks at about one and a half times the limit that DuckDB is given.
+    fit = float(amount) * _UNITS[unit] // (1.5 * settings.memory_limit_mb)
+    return int(max(1, min(_MOST, cores, fit)))

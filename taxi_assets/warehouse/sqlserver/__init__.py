@@ -1,0 +1,1 @@
+"""SQL Server as the warehouse. Imported only when a connection string is set."""

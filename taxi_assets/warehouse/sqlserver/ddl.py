@@ -1,0 +1,184 @@
+"""The database's definition, as batches of T-SQL that can all be run again."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mssql
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+from taxi_assets import sql
+from taxi_assets.contract import MAX_TEXT_LENGTH, Contract, snake_case
+from taxi_assets.ledger import statements, tables
+from taxi_assets.ledger.schema import version_table
+from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.warehouse.columns import (
+    DAILY_TOTALS,
+    ZONE_COLUMNS,
+    ZONES_TABLE,
+    TableColumn,
+    table_columns,
+)
+
+SCHEMAS = ("ops", "landing", "staging", "core", "mart", "reference")
+_DIALECT = mssql.dialect()  # type: ignore[no-untyped-call]
+_KEYS = {
+    "raw": ["batch_id", "raw_id"],
+    "clean": ["batch_id", "raw_id"],
+    "rejected": ["batch_id", "raw_id"],
+    "core": ["batch_id", "source_raw_id"],
+}
+
+# What has been rendered into this database, and which data folder loads it.
+deployment = sa.Table(
+    "Deployment",
+    sa.MetaData(),
+    sa.Column("name", sa.String(40), primary_key=True),
+    sa.Column("value", sa.String(64), nullable=False),
+    schema="ops",
+)
+
+
+def procedures(contract: Contract) -> dict[str, str]:
+    fleet = contract.fleet
+    return {
+        "insert_raw": f"landing.usp_insert_{fleet}_trip_raw",
+        "clean": f"staging.usp_clean_{fleet}_trip_data",
+        "reject": f"staging.usp_reject_invalid_{fleet}_trip_data",
+        "deduplicate": f"staging.usp_deduplicate_{fleet}_trip_data",
+        "load": f"core.usp_load_{snake_case(contract.tables['core'].partition('.')[2])}",
+    }
+
+
+def totals_table(contract: Contract) -> str:
+    return f"{contract.tables['daily']}ByBatch"
+
+
+def fleet_columns(contract: Contract) -> dict[str, dict[str, str]]:
+    """The types of each table's columns, by layer."""
+    return {layer: _typed(table_columns(contract, layer)) for layer in _KEYS}
+
+
+def shared_objects() -> list[str]:
+    ledger = [*tables.metadata.tables, *tables.views, deployment.fullname, ZONES_TABLE]
+    return ledger + [f"ops.{statement.procedure}" for statement in statements.ALL]
+
+
+def fleet_objects(contract: Contract) -> list[str]:
+    return [*contract.tables.values(), totals_table(contract), *procedures(contract).values()]
+
+
+def shared_ddl() -> list[str]:
+    parts = [sql.render("sqlserver/schemas", schemas=SCHEMAS)]
+    for table in (version_table, deployment, *tables.metadata.tables.values()):
+        creation = [
+            CreateTable(table),
+            *map(CreateIndex, sorted(table.indexes, key=lambda i: str(i.name))),
+        ]
+        steps = [_compiled(step) for step in creation]
+        if table is version_table:
+            steps.append(_compiled(table.insert().values(version_num=FORMAT_VERSION)))
+        parts.append(
+            f"IF OBJECT_ID('{table.fullname}') IS NULL\nBEGIN\n" + ";\n".join(steps) + ";\nEND;"
+        )
+    parts.append(_table(ZONES_TABLE, _typed(ZONE_COLUMNS), ["location_id"]))
+    parts += [
+        sql.render("sqlserver/view", name=n, query=_compiled(q)) for n, q in tables.views.items()
+    ]
+    for statement in statements.ALL:
+        parts.append(
+            sql.render(
+                "sqlserver/procedures/ledger",
+                name=statement.procedure,
+                parameters={c.name: c.type.compile(_DIALECT) for c in statement.parameters},
+                statement=_compiled(statement.build(lambda c: sa.literal_column(f"@{c.name}"))),
+            )
+        )
+    return _batches(parts)
+
+
+def fleet_ddl(contract: Contract) -> list[str]:
+    columns, totals = fleet_columns(contract), totals_table(contract)
+    context = {
+        "contract": contract,
+        "tables": contract.tables,
+        "columns": columns,
+        "totals": totals,
+    }
+    may_be_new = [*contract.columns, "is_reversed"]
+    mart = sql.render("daily_zone", rows=totals, zones=ZONES_TABLE)
+    return _batches(
+        [
+            *(
+                _table(contract.tables[layer], columns[layer], key, may_be_new)
+                for layer, key in _KEYS.items()
+            ),
+            _table(totals, {"batch_id": "BIGINT"} | _typed(DAILY_TOTALS), []),
+            sql.render("sqlserver/indexes", **context),
+            sql.render("sqlserver/view", name=contract.tables["daily"], query=mart),
+            *(
+                sql.render(
+                    f"sqlserver/procedures/{kind}", name=name, quoted=sql.bracketed, **context
+                )
+                for kind, name in procedures(contract).items()
+            ),
+        ]
+    )
+
+
+def fingerprint(contract: Contract) -> str:
+    return hashlib.sha256("".join(fleet_ddl(contract)).encode()).hexdigest()
+
+
+def whole_ddl(contracts: Iterable[Contract]) -> list[str]:
+    batches = shared_ddl()
+    for contract in contracts:
+        row = deployment.c.name == contract.fleet
+        record = deployment.insert().values(name=contract.fleet, value=fingerprint(contract))
+        batches += fleet_ddl(contract)
+        batches.append(f"{_compiled(deployment.delete().where(row))};\n{_compiled(record)};")
+    return batches
+
+
+def database_ddl(database: str) -> list[str]:
+    return _batches([sql.render("sqlserver/database", database=database)])
+
+
+def script(database: str, contracts: Sequence[Contract]) -> str:
+    """For a DBA to run with sqlcmd or Management Studio."""
+    names = shared_objects() + [name for contract in contracts for name in fleet_objects(contract)]
+    guard = sql.render("sqlserver/script_guard", database=database, names=names)
+    grants = sql.render("sqlserver/grants", schemas=SCHEMAS)
+    batches = [
+        *database_ddl(database),
+        *_batches([guard]),
+        *whole_ddl(contracts),
+        *_batches([grants]),
+    ]
+    return "\nGO\n\n".join([*batches, "SET NOEXEC OFF;"]) + "\nGO"
+
+
+def _table(
+    table: str, columns: dict[str, str], key: list[str], may_be_new: Sequence[str] = ()
+) -> str:
+    added = [name for name in may_be_new if name in columns]
+    return sql.render("sqlserver/table", table=table, columns=columns, key=key, may_be_new=added)
+
+
+def _typed(columns: Iterable[TableColumn]) -> dict[str, str]:
+    long_text = {"malformed_line": "NVARCHAR(MAX)", "rejection_reason": "NVARCHAR(4000)"}
+    text = f"NVARCHAR({2 * MAX_TEXT_LENGTH})"  # a character can take two units
+    return {c.name: long_text.get(c.name, text) if c.type == "TEXT" else c.type for c in columns}
+
+
+def _compiled(statement: Any) -> str:
+    is_ddl = isinstance(statement, CreateTable | CreateIndex)
+    options = {} if is_ddl else {"compile_kwargs": {"literal_binds": True}}
+    text = str(statement.compile(dialect=_DIALECT, **options))
+    return re.sub(r" +\n", "\n", text).replace("\t", "    ").strip()
+
+
+def _batches(parts: Iterable[str]) -> list[str]:
+    return [batch.strip() for part in parts for batch in re.split(r"(?m)^GO$", part)]

@@ -1,0 +1,96 @@
+"""Checking the way to SQL Server, step by step. A failure ends the steps that depend on it."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+import sqlalchemy as sa
+
+from taxi_assets.contract import Contract
+from taxi_assets.diagnosis import Diagnosis, examine
+from taxi_assets.errors import TaxiError
+from taxi_assets.ledger import statements, tables
+from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.sqlserver import bulk, ddl
+from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError
+from taxi_assets.warehouse.sqlserver.setup import check_deployment, has_snapshot_reads
+
+
+def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iterator[Diagnosis]:
+    driver = examine("driver", lambda: Server(settings).driver() or "the DSN's")
+    yield driver
+    if not driver.passed:
+        return
+    server = Server(settings)
+    try:
+        server.connect().close()
+    except ServerError as error:
+        yield Diagnosis("TLS" if error.kind == "tls" else error.kind, False, str(error))
+        return
+    yield Diagnosis("login", True, server.address.place)
+    yield Diagnosis("TLS", True, _encryption(server))
+    quick = (
+        "by bulk copy"
+        if bulk.can_bulk_copy(server)
+        else "through pyodbc; the `sqlserver` extra is much faster"
+    )
+    yield Diagnosis("loading", True, quick)
+    engine = server.engine()
+    with engine.connect() as connection:
+        yield examine("snapshot reads", partial(_snapshot_reads, connection))
+        schema = examine("schema version", partial(_schema, server, settings, contracts))
+        yield schema
+        if schema.passed:
+            yield examine("permissions", partial(_permissions, connection, contracts))
+    engine.dispose()
+
+
+def _encryption(server: Server) -> str:
+    values = server.address.values
+    if values["Encrypt"] == "no":
+        return "off, as the connection string asks"
+    if values.get("TrustServerCertificate") == "yes":
+        return "encrypted; the certificate is not checked, as the connection string asks"
+    return "encrypted, with a trusted certificate"
+
+
+def _snapshot_reads(connection: sa.Connection) -> str:
+    if not has_snapshot_reads(connection):
+        raise TaxiError(
+            "READ_COMMITTED_SNAPSHOT is off, so readers and loads block each other. Run `taxi db init`."
+        )
+    return "on"
+
+
+def _schema(server: Server, settings: Settings, contracts: Collection[Contract]) -> str:
+    ledger = open_server_ledger(server)
+    try:
+        check_deployment(ledger, settings, contracts, claim=False)
+    finally:
+        ledger.engine.dispose()
+    return f"{FORMAT_VERSION}, and it matches the contracts"
+
+
+def _permissions(connection: sa.Connection, contracts: Collection[Contract]) -> str:
+    written = [
+        *tables.metadata.tables,
+        *(c.tables[layer] for c in contracts for layer in ddl.fleet_columns(c)),
+    ]
+    called = [f"ops.{statement.procedure}" for statement in statements.ALL]
+    called += [name for contract in contracts for name in ddl.procedures(contract).values()]
+    needed = [
+        (name, right) for name in written for right in ("SELECT", "INSERT", "UPDATE", "DELETE")
+    ]
+    query = "SELECT HAS_PERMS_BY_NAME(?, 'OBJECT', ?)"
+    missing = [
+        f"{right} on {name}"
+        for name, right in needed + [(name, "EXECUTE") for name in called]
+        if not connection.exec_driver_sql(query, (name, right)).scalar()
+    ]
+    if missing:
+        raise TaxiError(
+            f"This login lacks {missing[0]} and {len(missing) - 1} more. Have a DBA add it to the "
+            "role taxi_loader, which `taxi db script` creates."
+        )
+    return "enough to load"

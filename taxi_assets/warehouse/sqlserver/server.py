@@ -1,0 +1,136 @@
+"""The connection to SQL Server, and its errors in words that say what to do."""
+
+import re
+from typing import Any
+
+import sqlalchemy as sa
+
+from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
+
+_INSTALL_DRIVER = (
+    "Install Microsoft's ODBC Driver 18 for SQL Server (on Linux and macOS it brings unixODBC)."
+)
+_AGAIN = "Run the command again; nothing is half loaded."
+# The first that matches an error's text gives its kind and its remedy.
+_REMEDIES = [
+    ("driver", r"IM002|Can't open lib", _INSTALL_DRIVER),
+    (
+        "tls",
+        r"certificate|SSL Provider: \[error|Encryption not supported",
+        "Trust the server's certificate on this machine or, on a network that you trust, add "
+        "TrustServerCertificate=True to the connection string.",
+    ),
+    (
+        "database",
+        r"\(4060\)|\(911\)|database \S+ does not exist",
+        "Run `taxi db init`, or have a DBA give this login a user there.",
+    ),
+    (
+        "login",
+        r"28000|\(18456\)|Login failed",
+        "Check the user and password in the connection string.",
+    ),
+    (
+        "network",
+        r"08001|Login timeout",
+        "Check the server's name and port, and that it is running.",
+    ),
+    (
+        "passing",
+        r"08S01|08003|40001|\(1205\)|\(40613\)|\(596\)|[Cc]onnection (closed|reset|is closed)|Broken pipe",
+        _AGAIN,
+    ),
+    (
+        "passing",
+        r"HYT00|[Tt]imeout",
+        "Run the command again, or raise TAXIPIPELINE_BULK_COPY_TIMEOUT_SECONDS.",
+    ),
+    ("permission", r"permission", "`taxi db script` prints the grants that a DBA can give."),
+    (
+        "space",
+        r"\(1105\)|\(9002\)",
+        "Give the database or its log more room, and run the command again.",
+    ),
+]
+
+
+class ServerError(TaxiError):
+    def __init__(self, message: str, kind: str, number: int | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.number = number
+
+
+class Server:
+    def __init__(self, settings: Settings) -> None:
+        assert settings.connection_string
+        self.address = ConnectionString.parse(settings.connection_string.get_secret_value())
+        self.timeout = settings.bulk_copy_timeout_seconds
+
+    def driver(self) -> str | None:
+        """The one that the string names, or else the newest of Microsoft's."""
+        drivers = odbc().drivers()
+        if {"Driver", "DSN"} & self.address.values.keys():
+            return self.address.values.get("Driver")
+        installed = [
+            name for name in drivers if re.fullmatch(r"ODBC Driver \d+ for SQL Server", name)
+        ]
+        if not installed:
+            raise ServerError(
+                f"No ODBC driver for SQL Server is installed. {_INSTALL_DRIVER}", "driver"
+            )
+        return str(max(installed))
+
+    def connect(self, *, autocommit: bool = False, **changes: str) -> Any:
+        text = self.address.odbc(Driver=self.driver(), APP="taxi-assets", **changes)
+        try:
+            connection = odbc().connect(
+                text, autocommit=autocommit, timeout=self.address.login_timeout
+            )
+        except odbc().Error as error:
+            raise self.explained(error) from None
+        connection.timeout = self.timeout
+        return connection
+
+    def engine(self) -> sa.Engine:
+        odbc()
+        # The URL stays empty, so that nothing that prints it can print the password.
+        engine = sa.create_engine(
+            "mssql+pyodbc://",
+            creator=lambda: self.connect(),
+            pool_pre_ping=True,
+            supports_comments=False,
+            max_overflow=-1,
+        )
+
+        @sa.event.listens_for(engine, "handle_error")
+        def explain(context: sa.engine.ExceptionContext) -> None:
+            if isinstance(context.original_exception, odbc().Error) and not context.is_pre_ping:
+                raise self.explained(context.original_exception)
+
+        return engine
+
+    def explained(self, error: BaseException) -> ServerError:
+        text = self.address.without_secrets(" ".join(map(str, error.args)))
+        kind, remedy = next(
+            ((kind, remedy) for kind, pattern, remedy in _REMEDIES if re.search(pattern, text)),
+            ("other", ""),
+        )
+        number = re.search(r"\((\d+)\)(?: \(SQL\w+\)|;|$)", text)
+        said = re.sub(
+            r"^\w{5} |\[(\w{5}|Microsoft|unixODBC|(ODBC [\w ]+ for )?SQL Server)\] ?", "", text
+        )
+        said = re.sub(r" \(SQL\w+\).*", "", first_line(said))
+        message = f"SQL Server ({self.address.place}): {said}. {remedy}".strip()
+        return ServerError(message, kind, int(number[1]) if number and int(number[1]) else None)
+
+
+def odbc() -> Any:
+    try:
+        import pyodbc
+    except ImportError as error:
+        raise ServerError(f"ODBC cannot be loaded ({error}). {_INSTALL_DRIVER}", "driver") from None
+    pyodbc.pooling = False  # SQLAlchemy pools
+    return pyodbc

@@ -1,0 +1,153 @@
+"""Creating and upgrading the database, and checking that it fits the contracts."""
+
+import uuid
+from collections.abc import Collection
+from contextlib import closing
+
+import sqlalchemy as sa
+
+from taxi_assets import sql
+from taxi_assets.contract import Contract
+from taxi_assets.errors import TaxiError
+from taxi_assets.ledger import schema
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.version import FORMAT_VERSION, refuse_newer
+from taxi_assets.locks import exclusive
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
+
+_DATA_FOLDER = "data_folder"
+
+
+def initialize(
+    settings: Settings, contracts: Collection[Contract], *, take_over: bool = False
+) -> None:
+    server = Server(settings)
+    try:
+        server.connect().close()
+    except ServerError as error:
+        if error.kind != "database":
+            raise
+        _prepare_database(server)
+    engine = server.engine()
+    try:
+        with engine.connect() as connection:
+            version = schema.stored_version(connection)
+            refuse_newer(version, server.address.place)
+            _refuse_foreign_objects(connection, contracts, version, server)
+            _refuse_changed_types(connection, contracts)
+            snapshot_reads = has_snapshot_reads(connection)
+        if not snapshot_reads:
+            engine.dispose()  # the option can only change while no session is in the database
+            _prepare_database(server)
+        with engine.begin() as connection:
+            if version not in (None, FORMAT_VERSION):
+                schema.upgrade(connection)
+            for batch in ddl.whole_ddl(contracts):
+                run_batch(connection, batch)
+            if take_over:
+                connection.execute(
+                    ddl.deployment.delete().where(ddl.deployment.c.name == _DATA_FOLDER)
+                )
+    finally:
+        engine.dispose()
+
+
+def run_batch(connection: sa.Connection, batch: str) -> None:
+    """With NOCOUNT, the error of a later statement is not hidden behind an earlier one's count."""
+    connection.exec_driver_sql(
+        batch
+        if "CREATE PROCEDURE" in batch or "CREATE VIEW" in batch
+        else f"SET NOCOUNT ON;\n{batch}\nSET NOCOUNT OFF;"
+    )
+
+
+def has_snapshot_reads(connection: sa.Connection) -> bool:
+    query = "SELECT is_read_committed_snapshot_on FROM sys.databases WHERE name = DB_NAME()"
+    return bool(connection.exec_driver_sql(query).scalar())
+
+
+def check_deployment(
+    ledger: Ledger, settings: Settings, contracts: Collection[Contract], *, claim: bool = True
+) -> None:
+    """Raise unless the database has these contracts' rules and is loaded from this data folder."""
+    deployed = {row.name: row.value for row in ledger.select(ddl.deployment.select())}
+    if stale := [c.fleet for c in contracts if deployed.get(c.fleet) != ddl.fingerprint(c)]:
+        raise TaxiError(
+            f"The database's tables and procedures do not match the contract of {', '.join(stale)}. "
+            "Run `taxi db init`, or give `taxi db script` to a DBA."
+        )
+    with exclusive(settings.data_dir, "data-folder-id"):
+        marker = settings.data_dir / "warehouse" / "data-folder.id"
+        if not marker.exists() or not marker.read_text():
+            marker.parent.mkdir(exist_ok=True)
+            marker.write_text(uuid.uuid4().hex)
+        owner = ledger.select(sa.select(ddl.deployment.c.value).filter_by(name=_DATA_FOLDER))
+        if not owner and claim:
+            with ledger.transaction() as connection:
+                connection.execute(
+                    ddl.deployment.insert().values(name=_DATA_FOLDER, value=marker.read_text())
+                )
+    if owner and owner[0].value != marker.read_text():
+        # Its Bronze, its locks and its unfinished batches are all there.
+        raise TaxiError(
+            f"This database is loaded from another data folder than {settings.data_dir}. Set "
+            "TAXIPIPELINE_DATA_DIR to that one or, if it is out of use, run `taxi db init --take-over`."
+        )
+
+
+def _prepare_database(server: Server) -> None:
+    with closing(server.connect(autocommit=True, Database="master")) as master:
+        try:
+            for batch in ddl.database_ddl(server.address.database):
+                master.execute(batch)
+        except odbc().Error as error:
+            raise TaxiError(
+                f"{server.explained(error)} The database must exist, with READ_COMMITTED_SNAPSHOT on: close "
+                "its other sessions and try again, or give `taxi db script` to a DBA."
+            ) from None
+
+
+def _refuse_foreign_objects(
+    connection: sa.Connection, contracts: Collection[Contract], version: str | None, server: Server
+) -> None:
+    ours = set(connection.scalars(sa.select(ddl.deployment.c.name))) if version else set()
+    names = [] if version else ddl.shared_objects()
+    names += [name for c in contracts if c.fleet not in ours for name in ddl.fleet_objects(c)]
+    exists = "SELECT OBJECT_ID({})"
+    found = [
+        name
+        for name in names
+        if connection.exec_driver_sql(exists.format(sql.literal(name))).scalar()
+    ]
+    if found:
+        raise TaxiError(
+            f"The database {server.address.place} has objects that taxi-assets did not make, perhaps "
+            f"the C# tool's: {', '.join(found)}. Nothing was changed; name a new database instead."
+        )
+
+
+def _refuse_changed_types(connection: sa.Connection, contracts: Collection[Contract]) -> None:
+    found = connection.exec_driver_sql(
+        "SELECT TABLE_NAME, COLUMN_NAME, DATA_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE "
+        "FROM INFORMATION_SCHEMA.COLUMNS WHERE TABLE_SCHEMA = 'core'"
+    )
+    types = {
+        (f"core.{table}".lower(), column): f"DECIMAL({precision},{scale})"
+        if kind == "decimal"
+        else kind.upper()
+        for table, column, kind, precision, scale in found
+    }
+    for contract in contracts:
+        for name, wanted in ddl.fleet_columns(contract)["core"].items():
+            present = types.get((contract.tables["core"].lower(), name), wanted)
+            if name in contract.columns and present not in (wanted, wanted.partition("(")[0]):
+                steps = " ".join(
+                    f"ALTER TABLE {contract.tables[layer]} ALTER COLUMN [{name}] {wanted} NULL;"
+                    for layer in ("clean", "core")
+                )
+                raise TaxiError(
+                    f"The contract makes {name} {wanted}, and the database has it as {present}. "
+                    f"Converting could lose data, so nothing was changed. To convert: {steps}"
+                )

@@ -1,0 +1,63 @@
+"""A database of the tests' own, on the server that TAXI_TEST_CONNECTION_STRING names."""
+
+import time
+import uuid
+from contextlib import closing
+
+from taxi_assets.contract_files import load_contracts
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.server import Server, odbc
+
+
+class Database:
+    def __init__(self, connection_string):
+        self.name = f"taxi_test_{uuid.uuid4().hex[:10]}"
+        if "://" not in connection_string:
+            connection_string += ";Database=master"
+        self.server = Server(Settings(connection_string=connection_string))
+        self.server.address.values.update(Database=self.name, Driver=self.server.driver())
+        self.connection_string = self.server.address.odbc()
+        self._exists = False
+
+    def execute(self, *statements, database=None):
+        with closing(
+            self.server.connect(autocommit=True, Database=database or self.name)
+        ) as connection:
+            for statement in statements:
+                cursor = connection.execute(statement)
+            return [tuple(row) for row in cursor.fetchall()] if cursor.description else None
+
+    def create(self):
+        self.execute(f"CREATE DATABASE {self.name}", database="master")
+        self._exists = True
+
+    def reset(self, site):
+        """Emptying the tables is quicker than making them, unless a test has changed them."""
+        contracts = load_contracts().values()
+        shipped = {(contract.fleet, ddl.fingerprint(contract)) for contract in contracts}
+        deployed = "SELECT name, value FROM ops.Deployment WHERE name <> 'data_folder'"
+        if self._exists and set(self.execute(deployed)) == shipped:
+            tables = self.execute("SELECT SCHEMA_NAME(schema_id), name FROM sys.tables")
+            kept = ("deployment", "ledgerversion")
+            emptied = [
+                f"TRUNCATE TABLE {schema}.{name}"
+                for schema, name in tables
+                if name.lower() not in kept
+            ]
+            self.execute(*emptied, "DELETE FROM ops.Deployment WHERE name = 'data_folder'")
+        else:
+            self.close()
+            site.taxi("db", "init")
+            self._exists = True
+
+    def close(self):
+        for attempts_left in reversed(range(50)):
+            try:
+                self.execute(f"DROP DATABASE IF EXISTS {self.name}", database="master")
+                break
+            except odbc().Error:  # a session that has just closed may still hold it
+                if not attempts_left:
+                    raise
+                time.sleep(0.2)
+        self._exists = False

@@ -1,0 +1,342 @@
+"""What is particular to SQL Server. All but the first few need TAXI_TEST_CONNECTION_STRING."""
+
+import re
+import select
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from taxi_assets import sql
+from taxi_assets.contract_files import load_contracts
+from taxi_assets.loading.arrival import Arrival
+from taxi_assets.loading.intake import receive
+from taxi_assets.loading.month import holding_month
+from taxi_assets.warehouse.sqlserver import bulk, ddl
+from taxi_assets_tests.database import Database
+from taxi_assets_tests.trips import reversal, row_hash, trip, trips
+
+ROWS = [*trips(20), trip(0), reversal(trip(1)), trip(30, tip_amount="x")]
+OFFICIAL = "yellow_tripdata_2024-01.csv"
+
+
+def test_all_t_sql_parses_with_microsofts_grammar(site):
+    parser = Path(sys.executable).with_name("maxdop.exe" if sys.platform == "win32" else "maxdop")
+    yellow = load_contracts()["yellow"]
+    others = [
+        sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1),
+        sql.render("sqlserver/lock_core", contract=yellow),
+    ]
+    script = "\nGO\n".join([site.taxi("db", "script", "--database", "a]b'c").stdout, *others])
+
+    def parse(text):
+        return subprocess.run(
+            [parser, "--parser-version", "2019"],
+            input=text,
+            text=True,
+            capture_output=True,
+            check=False,
+        )
+
+    assert parse(script).stderr == ""
+    assert parse(script.replace("SET NOCOUNT ON;", "SET NOCOUNT;", 1)).returncode
+    for name in (
+        "ops.usp_start_batch", "ops.usp_finish_batch", "ops.usp_log_error",
+        "landing.usp_insert_yellow_trip_raw", "staging.usp_clean_yellow_trip_data",
+        "staging.usp_reject_invalid_yellow_trip_data", "staging.usp_deduplicate_yellow_trip_data",
+        "core.usp_load_trip",
+    ):  # fmt: skip
+        assert f"CREATE PROCEDURE {name}\n" in script
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM core.Trip",
+        "SELECT 1 DELETE core.Trip",
+        "SELECT 1DELETE core.Trip",
+        "SELECT * INTO x FROM core.Trip",
+        "WITH t AS (SELECT * FROM core.Trip) DELETE t",
+        "SELECT 1 /* /* */ ' */ DROP TABLE x --'",
+        "sp_who",
+    ],
+)
+def test_sql_is_read_only_before_it_connects(site, query):
+    site.set(CONNECTION_STRING="Server=127.0.0.1,1;Database=x")
+
+    assert "read-only" in site.taxi("sql", query, status=1).stderr
+
+
+def test_embedded_warehouse_needs_no_odbc(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyodbc", None)
+    site.taxi("load", site.file("a.csv", trips(3)))
+    assert "embedded, with 1 batches" in site.taxi("doctor", status=1).stdout
+
+    site.set(CONNECTION_STRING="Server=127.0.0.1,1;Database=x")
+
+    assert "ODBC Driver 18" in site.taxi("status", status=1).stderr
+
+
+def test_pyodbc_alone_gives_the_same_tables(server_site, monkeypatch):
+    def contents():
+        return [
+            sorted(repr(row[1:]) for row in server_site.sql(f"SELECT * FROM {table}"))
+            for table in (
+                "landing.YellowTripRaw",
+                "staging.YellowTripClean",
+                "staging.YellowTripRejected",
+            )
+        ]
+
+    server_site.load("a.csv", server_site.file("x.csv", ROWS).read_text() + "a é line\n")
+    by_bulk_copy = contents()
+    monkeypatch.setattr(bulk, "can_bulk_copy", lambda server: False)
+
+    server_site.taxi("reprocess", 1)
+
+    assert contents() == by_bulk_copy
+    assert [len(rows) for rows in by_bulk_copy] == [24, 21, 3]
+
+
+def test_each_procedure_can_be_run_again(server_site, database):
+    server_site.load("a.csv", ROWS)
+    names = ddl.procedures(load_contracts()["yellow"])
+
+    database.execute(
+        f"EXEC {names['insert_raw']} @batch_id = 1, @raw_id = 1",
+        f"EXEC {names['clean']} 1",
+        f"EXEC {names['reject']} 1",
+        f"EXEC {names['deduplicate']} 1, '2024-01-01'",
+        f"EXEC {names['load']} 1",
+    )
+
+    server_site.assert_reconciled()
+    assert server_site.hashes() == sorted(map(row_hash, trips(20)))
+    assert server_site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == 19
+
+
+def test_rule_that_differs_between_dialects_fails_the_batch(server_site):
+    halves = "passenger_count / 2 > 0"  # a fraction in DuckDB, a whole number in T-SQL
+    server_site.edit_contract(lambda fields: fields["rules"]["R007"].update(reject_when=halves))
+
+    result = server_site.taxi(
+        "load", server_site.file("a.csv", [trip(0), trip(1, passenger_count=0)]), status=1
+    )
+
+    assert "means the same" in result.stderr
+    assert server_site.count() == 0
+
+
+def test_contract_edit_asks_for_init_and_a_changed_type_is_refused(server_site):
+    text = (Path(__file__).parents[2] / "contracts" / "yellow.yaml").read_text()
+    server_site.set(
+        CONTRACTS_DIR=server_site.file(
+            "yellow.yaml", text.replace("type: SMALLINT", "type: INT", 1)
+        ).parent
+    )
+
+    assert "taxi db init" in server_site.taxi("load", "2024-01", status=1).stderr
+    assert "ALTER COLUMN [passenger_count] INT" in server_site.taxi("db", "init", status=1).stderr
+
+
+def test_retention_keeps_rejected_and_duplicate_rows(server_site):
+    server_site.edit_contract({"landing_retention_days": 0})
+    server_site.load("a.csv", ROWS)
+    server_site.load("b.csv", trips(range(15, 30)))
+
+    server_site.taxi("clean")
+
+    kept = [
+        server_site.count(t)
+        for t in ("landing.YellowTripRaw", "staging.YellowTripClean", "staging.YellowTripRejected")
+    ]
+    assert kept == [8, 6, 2]
+    server_site.taxi("verify")
+    assert "no longer holds" in server_site.taxi("trace", 1_000_000_003).stdout
+    server_site.taxi("unload", 1)
+    assert server_site.hashes() == sorted(map(row_hash, trips(range(15, 30))))
+
+
+def test_setting_lands_only_rejected_text(server_site):
+    server_site.set(LAND_REJECTED_ONLY="true")
+
+    server_site.load("a.csv", ROWS)
+
+    assert (server_site.count("landing.YellowTripRaw"), server_site.count()) == (2, 20)
+    assert (
+        server_site.one("SELECT fare_amount FROM staging.YellowTripRejected WHERE raw_id = 22")
+        == "-6.5"
+    )
+    server_site.assert_reconciled()
+
+
+def test_months_come_over_from_the_embedded_warehouse_without_a_download(
+    server_site, database, cdn
+):
+    server_site.set(CONNECTION_STRING="")
+    server_site.publish("2024-01", trips(20))
+    server_site.taxi("load", "2024-01")
+    server_site.load("many.csv", trips(range(15, 25)) + trips(5, "2024-02"))
+    server_site.load("bad.csv", "nonsense")
+    embedded, landed = server_site.hashes(), list(server_site.data.glob("landing/**/manifest.json"))
+    server_site.set(CONNECTION_STRING=database.connection_string)
+
+    server_site.taxi("db", "copy-embedded")
+    server_site.taxi("db", "copy-embedded")
+
+    assert (server_site.hashes(), len(server_site.batches()), len(cdn.requests)) == (embedded, 3, 1)
+    assert len(list(server_site.data.glob("landing/**/manifest.json"))) == 2 * len(landed)
+    assert "already loaded" in server_site.taxi("load", "2024-01").stdout
+
+
+def test_one_data_folder_loads_a_database(server_site):
+    server_site.load("a.csv", trips(3))
+    server_site.set(DATA_DIR=server_site.root / "laptop")
+
+    assert "another data folder" in server_site.taxi("load", "2024-01", status=1).stderr
+    assert server_site.count() == 3
+    server_site.taxi("db", "init", "--take-over")
+    server_site.load("b.csv", trips(3, "2024-02"))
+
+
+def test_reader_is_not_blocked_by_a_swap_and_sees_the_old_month(server_site, database):
+    server_site.load(OFFICIAL, trips(10))
+    path = server_site.file(OFFICIAL, trips(15))
+    with server_site.pipeline() as pipeline, closing(database.server.connect()) as reader:
+        reader.timeout = 10
+        contract, (batch,) = (
+            pipeline.contracts["yellow"],
+            receive(pipeline, Arrival(path, path.name)).waiting,
+        )
+        with holding_month(pipeline, contract, "2024-01") as month:
+            month.land([batch.batch_id])
+            month.stage()
+            with pipeline.warehouse.swap(contract, batch, month.current()):
+                assert reader.execute("SELECT COUNT(*) FROM core.Trip").fetchval() == 10
+            assert reader.execute("SELECT COUNT(*) FROM core.Trip").fetchval() == 15
+
+
+@pytest.fixture
+def empty_database(database, site):
+    with closing(Database(database.connection_string)) as fresh:
+        fresh.create()
+        site.set(CONNECTION_STRING=fresh.connection_string)
+        yield fresh
+
+
+def run_script(site, database):
+    with closing(database.server.connect(autocommit=True)) as connection:
+        for batch in re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)[2:-1]:
+            connection.execute(batch)
+
+
+def test_someone_elses_tables_are_refused_untouched(site, empty_database):
+    empty_database.execute(
+        "CREATE SCHEMA core", "CREATE TABLE core.Trip (mine INT)", "INSERT core.Trip VALUES (7)"
+    )
+
+    assert "core.Trip. Nothing was changed" in site.taxi("db", "init", status=1).stderr
+    site.taxi("load", site.file("a.csv", trips(3)), status=1)
+    with pytest.raises(Exception, match="Nothing was changed"):
+        run_script(site, empty_database)
+
+    assert empty_database.execute(
+        "SELECT COUNT(*), (SELECT mine FROM core.Trip) FROM sys.tables"
+    ) == [(1, 7)]
+
+
+def test_script_and_its_grants_are_enough_to_load(site, empty_database):
+    login, password = f"{empty_database.name}_loader", "p;w}d{'\"=é 1A"
+    run_script(site, empty_database)
+    empty_database.execute(
+        f"CREATE LOGIN {login} WITH PASSWORD = N{sql.literal(password)}",
+        f"CREATE USER {login} FOR LOGIN {login}",
+    )
+    try:
+        site.set(
+            CONNECTION_STRING=empty_database.server.address.odbc(
+                UID=login, PWD=password, Trusted_Connection=None
+            )
+        )
+        assert "permission" in site.taxi("doctor", status=1).output
+        empty_database.execute(f"ALTER ROLE taxi_loader ADD MEMBER {login}")
+        site.publish("2024-01", trips(5))
+
+        said = site.taxi("load", "2024-01").output + site.taxi("doctor").output
+
+        assert site.count() == 5
+        assert password not in said
+        assert not [
+            path for path in site.data.rglob("*") if path.is_file() and b"p;w}" in path.read_bytes()
+        ]
+    finally:
+        empty_database.close()
+        empty_database.execute(f"DROP LOGIN {login}", database="master")
+
+
+@pytest.mark.parametrize(
+    ("change", "finding"),
+    [
+        ({"PWD": "wrong-secret"}, "FAILED login"),
+        ({"Database": "no_such_database"}, "FAILED database"),
+        ({"Driver": "No Such Driver"}, "FAILED driver"),
+        ({"TrustServerCertificate": None}, "FAILED TLS"),
+    ],
+)
+def test_doctor_names_what_is_wrong(server_site, database, change, finding):
+    if not {"PWD", "TrustServerCertificate"} <= database.server.address.values.keys():
+        pytest.skip("needs a server with a password and a self-signed certificate")
+    server_site.set(CONNECTION_STRING=database.server.address.odbc(**change))
+
+    said = server_site.taxi("doctor", status=1).output
+
+    assert finding in said
+    assert "wrong-secret" not in said
+
+
+@contextmanager
+def cutting_proxy(database, after_bytes, cuts):
+    """Forwards to the server, and drops connections that have sent so many bytes."""
+    host, _, port = database.server.address.values["Server"].removeprefix("tcp:").partition(",")
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((host, int(port or 1433))) as server:
+                sent, other = 0, {self.request: server, server: self.request}
+                while data := (source := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                    sent += len(data) * (source is self.request)
+                    if sent > after_bytes and cuts:
+                        return cuts.pop()
+                    other[source].sendall(data)
+            return None
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as proxy:
+        proxy.daemon_threads, proxy.handle_error = True, lambda *_: None
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        yield database.server.address.odbc(Server=f"127.0.0.1,{proxy.server_address[1]}")
+        proxy.shutdown()
+
+
+@pytest.mark.parametrize("after_bytes", [9_000, 25_000, 45_000, 200_000])
+def test_dropped_connection_is_retried_or_fails_cleanly(server_site, database, after_bytes):
+    server_site.load(OFFICIAL, trips(2000))
+    path, cuts = server_site.file(OFFICIAL, trips(2100)), [1, 1]
+
+    with cutting_proxy(database, after_bytes, cuts) as through_proxy:
+        server_site.set(CONNECTION_STRING=through_proxy)
+        process = server_site.spawn("load", path)
+        _, said = process.communicate()
+
+    server_site.set(CONNECTION_STRING=database.connection_string)
+    assert len(cuts) < 2
+    assert "Traceback" not in said
+    assert server_site.count() in ((2100,) if process.returncode == 0 else (2000, 2100))
+    assert process.returncode == 0 or after_bytes < 200_000, said  # a cut in a bulk copy is retried
+    server_site.taxi("load", path)
+    assert server_site.count() == server_site.count("landing.YellowTripRaw") == 2100
+    server_site.assert_reconciled()
