@@ -26,7 +26,7 @@ Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
 RuleCode = Annotated[str, Field(pattern=r"^[A-SU-Z][0-9]{3}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["integer", "decimal", "time", "text"]
-Format = Literal["parquet", "csv"]
+Format = Literal["parquet", "csv", "json", "excel"]
 
 
 class MistakeAt(ValueError):

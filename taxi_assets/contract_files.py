@@ -13,6 +13,7 @@ from taxi_assets import sql
 from taxi_assets.contract import Contract, MistakeAt
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.files import shipped
+from taxi_assets.source_contract import SOURCE_TYPES, Source
 
 DEFAULT_FLEET = "yellow"
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
@@ -70,24 +71,52 @@ class ContractFile:
 
 def load_contracts(folder: Path | None = None) -> dict[str, Contract]:
     """The shipped contracts by fleet, with those in `folder` added or taking their place."""
+    return _load(_texts(folder))[0]
+
+
+def load_sources(folder: Path | None = None) -> dict[str, Source]:
+    """The API and database sources among them, by name."""
+    return _load(_texts(folder))[1]
+
+
+def _texts(folder: Path | None) -> tuple[tuple[Path, bytes], ...]:
     if folder and not folder.is_dir():
         raise TaxiError(f"TAXIPIPELINE_CONTRACTS_DIR is {folder}, which is not a folder.")
     paths = {
         path.stem: path
         for place in filter(None, (shipped("contracts"), folder))
-        for path in sorted([*place.glob("*.yaml"), *place.glob("*.yml")])
+        for path in sorted([*place.glob("[!.]*.yaml"), *place.glob("[!.]*.yml")])
     }
-    return _load(tuple((path, path.read_bytes()) for path in paths.values()))
+    return tuple((path, path.read_bytes()) for path in paths.values())
 
 
 @lru_cache(maxsize=1)
-def _load(texts: tuple[tuple[Path, bytes], ...]) -> dict[str, Contract]:
+def _load(texts: tuple[tuple[Path, bytes], ...]) -> tuple[dict[str, Contract], dict[str, Source]]:
     files = {path.stem: ContractFile(path, text) for path, text in texts}
+    fleets = {
+        name: f for name, f in files.items() if str(f.fields.get("source_type")) not in SOURCE_TYPES
+    }
+    # A lender goes first, so that its mistakes are reported where they stand.
     in_order = sorted(
-        files, key=lambda fleet: (fleet != DEFAULT_FLEET, "borrow" in files[fleet].fields)
+        fleets, key=lambda fleet: (fleet != DEFAULT_FLEET, "borrow" in fleets[fleet].fields)
     )
     with sql.connect() as db:
-        return {fleet: _contract(db, files[fleet], files) for fleet in in_order}
+        contracts = {fleet: _contract(db, fleets[fleet], fleets) for fleet in in_order}
+    return contracts, {
+        name: _source(file, contracts) for name, file in files.items() if name not in fleets
+    }
+
+
+def _source(file: ContractFile, contracts: dict[str, Contract]) -> Source:
+    try:
+        source = SOURCE_TYPES[file.fields["source_type"]].model_validate(
+            file.fields | {"name": file.path.stem}
+        )
+    except ValidationError as error:
+        raise file.invalid(error) from None
+    if source.fleet not in contracts:
+        raise file.mistake(f"must be one of {', '.join(contracts)}", ("fleet",))
+    return source
 
 
 class _Borrow(BaseModel):

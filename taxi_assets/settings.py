@@ -67,6 +67,10 @@ class Settings(BaseSettings):
         return self.archive_directory or self.data_dir / "bronze"
 
     @property
+    def is_demo(self) -> bool:
+        return (self.data_dir / SYNTHETIC_FOLDER).is_dir()
+
+    @property
     def dagster_home(self) -> Path:
         return self.data_dir / "dagster"
 
@@ -74,11 +78,9 @@ class Settings(BaseSettings):
 def load_settings(*, demo: bool = False) -> Settings:
     """A data folder that holds the demo is cut off from real trips, whatever else is set."""
     settings = _validated()
-    folder = settings.data_dir
-    if demo and not (folder / SYNTHETIC_FOLDER).is_dir():
-        folder /= "demo"
-    if not (demo or (folder / SYNTHETIC_FOLDER).is_dir()):
+    if not (demo or settings.is_demo):
         return settings
+    folder = settings.data_dir if settings.is_demo else settings.data_dir / "demo"
     elsewhere = dict.fromkeys(
         ("connection_string", "input_directory", "archive_directory", "alert_urls")
     )

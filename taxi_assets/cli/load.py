@@ -21,6 +21,7 @@ from taxi_assets.cli.output import note, say
 from taxi_assets.errors import TaxiError
 
 if TYPE_CHECKING:
+    from taxi_assets.loading.arrival import Options
     from taxi_assets.settings import Settings
 
 _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
@@ -36,6 +37,8 @@ _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
     metavar="N",
     help="Load the first N rows as a trial, which a later full load replaces.",
 )
+@click.option("--source", metavar="NAME", help="Load what is new in an API or database source.")
+@click.option("--window", metavar="FROM..TO", help="With --source: extract this stretch again.")
 @dry_run_option
 @demo_option
 def load(
@@ -45,6 +48,8 @@ def load(
     add: bool,
     replace: int | None,
     max_rows: int | None,
+    source: str | None,
+    window: str | None,
     dry_run: bool,
     demo: bool,
 ) -> None:
@@ -57,7 +62,7 @@ def load(
       taxi load 2024-01            one month from the TLC
       taxi load 2024-01..2024-12   a range; FROM..latest works too
       taxi load latest             the newest month that the TLC has published
-      taxi load trips.csv.gz       Parquet or CSV files, which are copied and never touched
+      taxi load trips.csv.gz       files (Parquet, CSV, JSON, Excel), which are never touched
       taxi load zones              the names of the taxi zones, for the marts and the report
       taxi load                    whatever waits in the inbox (data/input)
     """
@@ -71,7 +76,14 @@ def load(
         raise click.UsageError(
             "A --max-rows trial replaces nothing, so it cannot go with --replace."
         )
+    if source and (targets or fleet or replace or max_rows or dry_run):
+        raise click.UsageError("--source goes only with --window, --force and --add.")
+    if window and not source:
+        raise click.UsageError("--window needs --source.")
     settings = settings_for(demo)
+    if source:
+        _load_source(settings, source, window, Options(force=force, add=add))
+        return
     contract = contract_for(settings, fleet)
     if targets == ("zones",) and not dry_run:
         _load_zones(settings)
@@ -91,6 +103,25 @@ def load(
             sys.exit(1)
 
 
+def _load_source(settings: "Settings", name: str, window: str | None, options: "Options") -> None:
+    from taxi_assets.cli.runner import Task, command_pipeline, run_tasks
+    from taxi_assets.contract_files import load_sources
+    from taxi_assets.loading.extraction import extract_source
+
+    sources = load_sources(settings.contracts_dir)
+    if name not in sources:
+        known = ", ".join(sources) or "none yet; see docs/sources.md"
+        raise click.UsageError(f"There is no source {name!r}. Those declared: {known}.")
+    first, _, last = (window or "").partition("..")
+    stretch = (first, last or first) if window else None
+    with command_pipeline(settings) as pipeline:
+        task = Task(
+            name, None, lambda: list(extract_source(pipeline, sources[name], options, stretch))
+        )
+        if not run_tasks(pipeline, [task]):
+            sys.exit(1)
+
+
 def _load_zones(settings: "Settings") -> None:
     from taxi_assets.cli.runner import command_pipeline
     from taxi_assets.defs.launcher import Launcher
@@ -98,14 +129,15 @@ def _load_zones(settings: "Settings") -> None:
     with command_pipeline(settings) as pipeline, closing(Launcher(pipeline)) as launcher:
         if problem := launcher.load_zones():
             raise TaxiError(problem)
-    say("Loaded the taxi zones into reference.TaxiZone.")
+    note("Loaded the taxi zones into reference.TaxiZone.")
 
 
 @click.command()
 @click.pass_context
 def demo(context: click.Context) -> None:
     """Load three synthetic months, offline, into a folder of their own."""
-    from taxi_assets.sources.synthetic import write_synthetic_month
+    from taxi_assets.sources.synthetic import write_synthetic_month, write_synthetic_zones
+    from taxi_assets.sources.tlc import ZONE_LOOKUP
 
     settings = settings_for(demo=True)
     note(f"Synthetic trips, in {settings.data_dir}")
@@ -113,7 +145,9 @@ def demo(context: click.Context) -> None:
         file = Path(settings.api_base_url, contract_for(settings, None).official_name(month))
         if not file.exists():
             write_synthetic_month(file, month, 100_000 + 9_000 * number)
+    write_synthetic_zones(Path(settings.api_base_url, ZONE_LOOKUP).resolve())
     context.invoke(load, targets=_DEMO_MONTHS, demo=True)
+    _load_zones(settings)
     on_path = shutil.which("taxi") == sys.argv[0]
     taxi = (
         "taxi" if on_path else shlex.quote(sys.argv[0]) if sys.platform != "win32" else sys.argv[0]

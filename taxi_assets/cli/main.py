@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from taxi_assets.cli import batches, db, doctor, load, quarantine, query, status, ui, verify
+from taxi_assets.cli import batches, db, doctor, load, quarantine, query, report, status, ui, verify
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, first_line
 
@@ -65,6 +65,7 @@ for command in (
     query.sql,
     ui.ui,
     load.demo,
+    report.report,
     query.trace,
     batches.reprocess,
     batches.unload,

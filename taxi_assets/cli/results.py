@@ -57,6 +57,8 @@ class Results:
 
     def print(self) -> None:
         lines = self._lines
+        if not lines and self.all_well:
+            say("Nothing was loaded: there is nothing new.")
         if not lines or (len(lines) == 1 and self._errors and not lines[0].counted):
             return
         rows: list[list[object]] = [

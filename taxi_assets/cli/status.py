@@ -87,9 +87,14 @@ def _say_overview(overview: dict[str, Any]) -> None:
     months, problems = overview["months"], overview["problems"]
     if months:
         rows = [
-            [m["fleet"], m["month"], ", ".join(map(str, m["batches"]))]
-            + ["partial" if m["partial"] else "official" if m["official"] else "other files"]
-            + [*(m[f"rows_{name}"] for name in _COUNTS), m["loaded_at"]]
+            [
+                m["fleet"],
+                m["month"],
+                ", ".join(map(str, m["batches"])),
+                "partial" if m["partial"] else "official" if m["official"] else "other files",
+                *(m[f"rows_{name}"] for name in _COUNTS),
+                m["loaded_at"],
+            ]
             for m in months
         ]
         if len(rows) > 1:

@@ -92,7 +92,7 @@ class BlockParser:
         return Rows.one_per_line(table.select(list(self._reading.header.positions)))
 
     def _parse_irregular(self, block: bytes) -> Rows:
-        lines = _split_lines(block)
+        lines = split_lines(block)
         limits.enforce(
             pc.max(pc.binary_length(lines)).as_py(), limits.LINE_BYTES, "bytes in a line"
         )
@@ -205,7 +205,7 @@ class BlockParser:
             )
 
 
-def _split_lines(block: bytes) -> pa.Array:
+def split_lines(block: bytes) -> pa.Array:
     if _CR in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     text = block.removesuffix(b"\n").decode(errors="backslashreplace")

@@ -1,27 +1,23 @@
 """Delimited text files: finding the header, and writing the rows below it to a text file."""
 
 import csv
-import json
 import os
 import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
-
 from taxi_assets.contract import Contract
-from taxi_assets.errors import Cause, Refusal, first_line
+from taxi_assets.errors import Cause, Refusal
 from taxi_assets.landing import limits
 from taxi_assets.landing.csv_blocks import BlockParser, blocks
 from taxi_assets.landing.header import Schema, known_count
 from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+from taxi_assets.landing.source_file import Reading, SourceFile, no_rows
 from taxi_assets.landing.text_file import Rows, write_text_file
+from taxi_assets.landing.text_stream import TextStream
 
-_GZIP_MARK = b"\x1f\x8b"
 _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _TITLE_LINES = 100
@@ -29,26 +25,19 @@ _TITLE_LINES = 100
 
 class CsvFile(SourceFile):
     def __init__(self, path: Path, contracts: Collection[Contract], delimiter: str | None) -> None:
-        self._path = path
-        with path.open("rb") as stream:
-            self._packed = stream.read(2) == _GZIP_MARK
-        self.suffix = ".csv.gz" if self._packed else ".csv"
-        with self._open("utf-8") as (stream, _):
-            # By its byte-order mark or its zero bytes. A byte that is not UTF-8 is kept as `\xNN`.
-            self._encoding = json.detect_encoding(stream.read(4)).removesuffix("-sig")
-        with self._open(self._encoding) as (stream, _):
-            head = stream.read(4 * limits.LINE_BYTES)
-        self._find_header(head, contracts, (delimiter or "") + _DELIMITERS)
+        self._text = TextStream(path)
+        self.suffix = ".csv.gz" if self._text.packed else ".csv"
+        self._find_header(self._text.head, contracts, (delimiter or "") + _DELIMITERS)
 
     def read(self, reading: Reading) -> RawRows:
         parser = BlockParser(self._delimiter, self.schema.names, reading)
-        size = self._path.stat().st_size
+        size = self._text.path.stat().st_size
 
         def parsed() -> Iterator[Rows]:
             waiting: deque[Future[Rows]] = deque()
             ahead, unpacked, position = min(4, os.cpu_count() or 1), 0, 0
             with (
-                self._open(self._encoding) as (stream, file),
+                self._text.open() as (stream, file),
                 reading.reporter.progress(f"Reading {reading.label}", size, "B") as advance,
                 ThreadPoolExecutor(ahead) as pool,
             ):
@@ -66,22 +55,6 @@ class CsvFile(SourceFile):
 
         return write_text_file(parsed(), reading, lines_above=self._header_lines)
 
-    @contextmanager
-    def _open(self, encoding: str) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
-        """The file's text as UTF-8, and the file beneath it."""
-        with pa.OSFile(str(self._path)) as file:
-            try:
-                stream = pa.input_stream(file, compression="gzip" if self._packed else None)
-                yield pa.transcoding_input_stream(stream, encoding, "utf-8"), file
-            except UnicodeError as error:
-                raise _not_text(f"It begins as {encoding}, but {first_line(error)}.") from None
-            except OSError as error:
-                if error.errno or not self._packed:
-                    raise
-                cause = Cause.CUT_SHORT if "Truncated" in str(error) else Cause.CORRUPT
-                problem = f"Its gzip data is corrupt or only partly received: {first_line(error)}."
-                raise Refusal(cause, problem, FETCH_AGAIN) from None
-
     def _find_header(self, head: bytes, contracts: Collection[Contract], delimiters: str) -> None:
         def known(names: list[str]) -> int:
             return max(known_count(names, contract) for contract in contracts)
@@ -89,8 +62,6 @@ class CsvFile(SourceFile):
         raw_lines = _LINE_END.split(head, _TITLE_LINES)[:_TITLE_LINES]
         limits.enforce(max(map(len, raw_lines)), limits.LINE_BYTES, "bytes in a line")
         lines = [line.decode(errors="replace").lstrip("\ufeff") for line in raw_lines]
-        if b"\0" in head[:4096]:
-            raise _not_text("It is not text in UTF-8 or UTF-16.")
         if not any(re.search(r"\w", line) for line in lines):
             raise no_rows()
         readings = [
@@ -113,10 +84,6 @@ class CsvFile(SourceFile):
             names.pop()
         limits.enforce(len(names), limits.COLUMNS, "columns")
         self.schema = Schema(tuple(name.strip() for name in names), ("text",) * len(names))
-
-
-def _not_text(problem: str) -> Refusal:
-    return Refusal(Cause.ENCODING, problem, "Save it as UTF-8 and load it again.")
 
 
 def _no_header(names_are_there: bool) -> Refusal:

@@ -6,6 +6,8 @@ from pathlib import Path
 from taxi_assets.contract import Contract, Format
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.landing.csv_file import CsvFile
+from taxi_assets.landing.excel_file import ExcelFile
+from taxi_assets.landing.json_file import JsonFile
 from taxi_assets.landing.parquet_file import PARQUET_MARK, ParquetFile
 from taxi_assets.landing.source_file import FETCH_AGAIN, SourceFile
 
@@ -15,6 +17,10 @@ _FORMATS: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "csv",
     ".txt": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".xlsx": "excel",
 }
 # How files begin that are often saved under a name that says otherwise.
 _IMPOSTORS = {
@@ -43,6 +49,8 @@ def open_source(
         start = stream.read(64)
     if kind == "parquet" and start.startswith(PARQUET_MARK):
         return ParquetFile(path)
+    if kind == "excel":
+        return ExcelFile(path, contracts)
     for mark, what in _IMPOSTORS.items():
         if start.lstrip().lower().startswith(mark.lower()):
             raise Refusal(
@@ -52,4 +60,4 @@ def open_source(
             )
     if kind == "parquet":
         raise Refusal(Cause.TYPE, "It is not a Parquet file, though its name says so.", FETCH_AGAIN)
-    return CsvFile(path, contracts, delimiter)
+    return JsonFile(path) if kind == "json" else CsvFile(path, contracts, delimiter)

@@ -7,6 +7,7 @@ UNPACKED_BYTES = 40 * 10**9
 ROWS = 200_000_000
 COLUMNS = 500
 LINE_BYTES = 100_000
+SHEET_CELLS = 60_000_000
 # Trip records pack about sixfold, so this stops a packed bomb long before UNPACKED_BYTES would.
 PACKING_RATIO = 100
 _ALWAYS_UNPACKED_BYTES = 200 * 10**6

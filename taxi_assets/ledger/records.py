@@ -142,6 +142,7 @@ class ImportFile:
     load_type: str
     trigger_type: str
     execution_id: str
+    source_name: str | None
     etag: str | None
     source_details: dict[str, Any]
     schema_hash: str | None

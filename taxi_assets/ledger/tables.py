@@ -139,6 +139,7 @@ imports = _table(
     _required("load_type", sa.String(20)),
     _required("trigger_type", sa.String(20)),
     _required("execution_id", sa.String(36)),
+    sa.Column("source_name", sa.String(60)),  # of an API or a database source
     sa.Column("etag", sa.Unicode(400)),
     _required("source_details", _JSON),
     sa.Column("schema_hash", sa.String(64)),

@@ -66,7 +66,7 @@ def origin_of(file: ImportFile) -> dict[str, Any]:
         "load_type",
         "etag",
     )
-    names += ("source_details", "watermark_start", "watermark_end")
+    names += ("source_name", "source_details", "watermark_start", "watermark_end")
     return {name: getattr(file, name) for name in names}
 
 

@@ -1,6 +1,6 @@
 """Collecting what there is to load: from the inbox, from Bronze and from the TLC."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,9 +29,9 @@ def gather_month(
     inbox_files: Sequence[str] | None = None,
 ) -> list[Receipt]:
     """What waits for the month, the TLC's file if it is new, and batches of an older contract."""
-    ledger, here = pipeline.ledger, {"fleet": contract.fleet, "source_month": month}
+    ledger = pipeline.ledger
     with exclusive(pipeline.settings.data_dir, f"gather-{contract.fleet}-{month}"):
-        receipts = list(unfinished(pipeline, **here))
+        receipts = list(unfinished(pipeline, fleet=contract.fleet, source_month=month))
         for arrival in inbox_arrivals(pipeline, options, only=inbox_files):
             fleet = named_fleet(arrival.name, pipeline.contracts)
             if fleet in (None, contract.fleet) and named_month(arrival.name) in (None, month):
@@ -70,12 +70,17 @@ def waiting_batches(ledger: Ledger, **equal: object) -> list[Batch]:
     )
 
 
-def unfinished(pipeline: Pipeline, **equal: object) -> Iterator[Receipt]:
+def unfinished(
+    pipeline: Pipeline, is_wanted: Callable[[ImportFile], bool] = lambda file: True, **equal: object
+) -> Iterator[Receipt]:
     """Batches that wait for their month's run, and those whose run was interrupted."""
-    for batch in waiting_batches(pipeline.ledger, is_partial=False, **equal):
-        yield Receipt(batch.source_file_name, [batch], batch_id=batch.batch_id)
-    for batches in by_file(interrupted(pipeline.ledger, **equal)):
-        yield reprocess(pipeline, batches, "Its load was interrupted.")
+    ledger = pipeline.ledger
+    for batch in waiting_batches(ledger, is_partial=False, **equal):
+        if is_wanted(ledger.import_of(batch)):
+            yield Receipt(batch.source_file_name, [batch], batch_id=batch.batch_id)
+    for batches in by_file(interrupted(ledger, **equal)):
+        if is_wanted(ledger.import_of(batches[0])):
+            yield reprocess(pipeline, batches, "Its load was interrupted.")
 
 
 def inbox_arrivals(

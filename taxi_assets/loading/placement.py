@@ -55,8 +55,15 @@ class Placement:
     def _takes_place_of(self, other: Batch) -> bool:
         batch = self.batch
         may_replace = not batch.is_partial
-        if may_replace and self.pipeline.ledger.import_of(batch).load_type == "full":
-            return True
+        mine, theirs = map(self.pipeline.ledger.import_of, (batch, other))
+        same_source = (mine.source_system, mine.source_name) == (
+            theirs.source_system,
+            theirs.source_name,
+        )
+        if same_source and mine.load_type == "full":
+            return may_replace
+        if same_source and mine.source_type == "database" and "rows_at_end" in mine.source_details:
+            return False  # an increment holds only rows that the source has not given before
         if batch.is_official and other.is_official:
             return may_replace
         if _same_name(batch, other) and self._is_correction_of(other):

@@ -50,7 +50,7 @@ def select(pipeline: Pipeline, selection: Selection) -> list[Batch]:
             and (not selection.months or batch.source_month in selection.months)
             and (not ingested or ingested[0] <= file.imported_at.date() <= ingested[1])
             and selection.status in (None, batch.batch_status, file.landing_status)
-            and selection.source in (None, file.source_system)
+            and selection.source in (None, file.source_system, file.source_name)
             and selection.domain in (None, file.domain)
             and selection.entity in (None, file.entity)
             and selection.fleet in (None, batch.fleet)

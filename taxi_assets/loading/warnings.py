@@ -39,6 +39,7 @@ def check_drift(ledger: Ledger, contract: Contract, header: Header) -> None:
 
 
 def warnings_for(ledger: Ledger, contract: Contract, header: Header, batch: Batch) -> list[Finding]:
+    watermark = ledger.import_of(batch).source_details.get("watermark_column")
     table = contract.tables["raw"]
     found = [
         Finding(
@@ -50,6 +51,7 @@ def warnings_for(ledger: Ledger, contract: Contract, header: Header, batch: Batc
             name[:200],
         )
         for name in header.unknown
+        if name != watermark
     ]
     if batch.is_official and not batch.is_partial:
         month = tables.batches.c.source_month

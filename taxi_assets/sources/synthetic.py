@@ -11,3 +11,12 @@ def write_synthetic_month(target: Path, month: str, rows: int, seed: int = 0) ->
     query = sql.render("duckdb/synthetic_month", month=month, rows=rows, seed=seed)
     with replacing(target) as partial, sql.connect() as db:
         db.execute(f"COPY ({query}) TO {sql.literal(partial)} (FORMAT parquet, COMPRESSION zstd)")
+
+
+def write_synthetic_zones(target: Path) -> None:
+    lines = [
+        f"{number},Borough {number % 5 + 1},Synthetic zone {number},Yellow\n"
+        for number in range(1, 266)
+    ]
+    with replacing(target) as partial:
+        partial.write_text("LocationID,Borough,Zone,service_zone\n" + "".join(lines), "utf-8")

@@ -61,6 +61,18 @@ def test_range_goes_on_past_a_bad_month(site):
         "loaded",
     ]
     assert site.count() == 10
+    assert "[2/3] 2024-02, about 0:00:" in result.stderr
+
+
+def test_dry_run_gives_the_download_size(site, cdn):
+    site.publish("2024-01", trips(5))
+    site.taxi("load", "2024-01")
+    size = site.publish("2024-02", trips(5, "2024-02")).stat().st_size
+
+    lines = site.taxi("load", "2024-01..2024-03", "--dry-run").stdout.splitlines()
+
+    assert [line.split()[1:] for line in lines[2:5]] == [["already", "loaded"], ["download", f"{size:,}"], ["not", "on", "offer"]]
+    assert len(site.batches()) == 1
 
 
 @pytest.mark.parametrize("content", [None, b"", b"PAR1 corrupt"])

@@ -101,6 +101,7 @@ def test_row_hash_is_the_documented_one(any_site):
     )
     row |= {PICKUP: datetime(2024, 1, 1, 0, 57, 55), DROPOFF: datetime(2024, 1, 1, 1, 17, 43)}
     sparse = trip(1, passenger_count=None, trip_distance=0.05, VendorID=None)
+    sparse[PICKUP] += timedelta(microseconds=10_900)
 
     any_site.load("a.parquet", [row, sparse])
 

@@ -2,7 +2,8 @@
 {% macro key_text(names) %}
 {% for column in names %}
 {% if contract.columns[column].kind == "time" %}
-            CONVERT(VARCHAR(23), [{{ column }}], 121)
+            CONVERT(VARCHAR(19), [{{ column }}], 120) + '.'
+                + RIGHT(CAST(1000 + DATEPART(MILLISECOND, [{{ column }}]) AS VARCHAR(4)), 3)
 {%- else %}
             CAST([{{ column }}] AS VARCHAR(255))
 {%- endif %}{{ ", '|',\n" if not loop.last }}

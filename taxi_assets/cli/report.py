@@ -1,0 +1,28 @@
+"""`taxi report`."""
+
+from pathlib import Path
+
+import click
+
+from taxi_assets.cli.options import contract_for, demo_option, settings_for
+from taxi_assets.cli.output import say
+
+
+@click.command()
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write it. [default: report.html in the data folder]",
+)
+@click.option("--fleet", metavar="NAME", help="Only this fleet.")
+@demo_option
+def report(output: Path | None, fleet: str | None, demo: bool) -> None:
+    """Write a quality report: one HTML page that opens offline."""
+    from taxi_assets.report.page import write_report
+
+    settings = settings_for(demo)
+    contract_for(settings, fleet)
+    target = (output or settings.data_dir / "report.html").absolute()
+    write_report(settings, target, fleet)
+    say(str(target))

@@ -1,0 +1,113 @@
+"""JSON files: an array of objects, or an object on each line."""
+
+import codecs
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from taxi_assets import sql
+from taxi_assets.errors import Cause, Refusal, first_line
+from taxi_assets.landing import limits
+from taxi_assets.landing.csv_blocks import BLOCK_BYTES, split_lines
+from taxi_assets.landing.header import Schema
+from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+from taxi_assets.landing.text_stream import TextStream
+
+
+class JsonFile(SourceFile):
+    """Objects often leave out their nulls, so the columns are the keys of all of them."""
+
+    def __init__(self, path: Path) -> None:
+        self._text = TextStream(path)
+        is_array = self._text.head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+        self.suffix = (".json" if is_array else ".jsonl") + ".gz" * self._text.packed
+        self._records = path.with_name("records.parquet")
+        self._ends_mid_line = False
+        with sql.connect(path.with_name("json-spill"), 800) as db:
+            self._write_array(db) if is_array else self._write_lines(db)
+            keys = db.execute(
+                sql.render("duckdb/json_keys", records=self._records, limit=limits.COLUMNS + 1)
+            )
+            names = tuple(name for (name,) in keys.fetchall())
+            (rows,) = sql.one_row(db, f"SELECT count(*) FROM {sql.file_literal(self._records)}")
+        if not rows:
+            raise no_rows()
+        if len(names) < 2:
+            raise Refusal(
+                Cause.SCHEMA,
+                "It is neither an array of objects nor one object on each line.",
+                "Export it with one object for each trip, and nothing around them.",
+            )
+        limits.enforce(rows, limits.ROWS, "rows")
+        limits.enforce(len(names), limits.COLUMNS, "columns")
+        self.schema = Schema(names, ("json",) * len(names))
+
+    def read(self, reading: Reading) -> RawRows:
+        if self._ends_mid_line and not (reading.accept_cut_short or reading.max_rows):
+            raise Refusal(
+                Cause.CUT_SHORT,
+                "It was only partly received: it ends in the middle of a line.",
+                "Export it again, or run `taxi quarantine release {batch}` to load the rows that it has.",
+            )
+        keys = {name: self.schema.names[at] for name, at in reading.header.positions.items()}
+        pointers = {
+            name: "/" + key.replace("~", "~0").replace("/", "~1") for name, key in keys.items()
+        }
+        rows = RawRows.of_text_file(reading.target, list(keys))
+        query = sql.render(
+            "duckdb/json_rows", records=self._records, pointers=pointers, max_rows=reading.max_rows
+        )
+        return rows.write_part(reading.db, query, reading.batch_id, reading.target)
+
+    def _blocks(self) -> Iterator[bytes]:
+        unpacked, size = 0, self._text.path.stat().st_size
+        with self._text.open() as (stream, _):
+            while block := stream.read(BLOCK_BYTES):
+                yield block if unpacked else block.removeprefix(codecs.BOM_UTF8)
+                unpacked += len(block)
+                limits.enforce_unpacked(unpacked, size)
+
+    def _write_array(self, db: sql.Duck) -> None:
+        plain = self._records.with_suffix(".json")
+        with plain.open("wb") as target:
+            target.writelines(self._blocks())
+        objects = f"read_json_objects({sql.file_literal(plain)}, format = 'array', hive_partitioning = false)"
+        numbered = f"SELECT n AS raw_id, n AS line, json::VARCHAR AS record FROM {objects} WITH ORDINALITY AS t(json, n)"
+        try:
+            db.execute(f"COPY ({numbered}) TO {sql.literal(self._records)} (FORMAT parquet)")
+        except duckdb.InvalidInputException as error:
+            problem = f"It is not valid JSON, or only partly received: {first_line(error).replace(str(plain), '')}."
+            raise Refusal(Cause.CORRUPT, problem, FETCH_AGAIN) from None
+
+    def _write_lines(self, db: sql.Duck) -> None:
+        schema = pa.schema({"raw_id": pa.int64(), "line": pa.int64(), "record": pa.string()})
+        rest, lines_above, rows_above = b"", 0, 0
+        with pq.ParquetWriter(self._records, schema) as writer:
+            for block in chain(self._blocks(), [b""]):
+                cut = block.rfind(b"\n") + 1
+                if block and not cut:
+                    rest += block
+                    limits.enforce(len(rest), limits.LINE_BYTES, "bytes in a line")
+                    continue
+                lines, rest = split_lines(rest + block[:cut]), block[cut:]
+                limits.enforce(
+                    pc.max(pc.binary_length(lines)).as_py(), limits.LINE_BYTES, "bytes in a line"
+                )
+                filled = np.flatnonzero(
+                    pc.match_substring_regex(lines, r"\S").to_numpy(zero_copy_only=False)
+                )
+                ids = np.arange(len(filled)) + rows_above + 1
+                writer.write_table(
+                    pa.table([ids, filled + lines_above + 1, lines.take(filled)], schema=schema)
+                )
+                lines_above, rows_above = lines_above + len(lines), rows_above + len(filled)
+                if not block and len(filled):
+                    last = sql.literal(lines[-1].as_py().replace("\0", ""))
+                    self._ends_mid_line = not sql.one_row(db, f"SELECT json_valid({last})")[0]

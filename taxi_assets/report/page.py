@@ -1,0 +1,42 @@
+"""Putting the report's page together."""
+
+from contextlib import closing
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from taxi_assets.contract_files import load_contracts
+from taxi_assets.files import replacing
+from taxi_assets.months import utc_now
+from taxi_assets.report import charts
+from taxi_assets.report.figures import fleet_figures, step_seconds
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.connect import open_ledger
+
+
+def write_report(settings: Settings, target: Path, only_fleet: str | None = None) -> None:
+    contracts = [
+        c for c in load_contracts(settings.contracts_dir).values() if only_fleet in (None, c.fleet)
+    ]
+    with closing(open_ledger(settings)) as ledger:
+        fleets = [fleet_figures(settings, ledger, contract) for contract in contracts]
+        quarantined = [file for file in ledger.quarantined() if only_fleet in (None, file.fleet)]
+        seconds = step_seconds(ledger)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("page.html").render(
+        fleets=[fleet for fleet in fleets if fleet.months],
+        unloaded=[fleet.contract.title for fleet in fleets if not fleet.months],
+        quarantined=quarantined[::-1],
+        seconds=seconds,
+        charts=charts,
+        now=utc_now(),
+        is_synthetic=settings.is_demo,
+        plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),
+    )
+    with replacing(target, durable=False) as partial:
+        partial.write_text(page, "utf-8")

@@ -1,0 +1,100 @@
+"""Alerts, against loopback HTTP and SMTP servers."""
+
+import email
+import email.policy
+import json
+import socket
+from types import SimpleNamespace
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from taxi_assets.months import current_month, shift
+from taxi_assets_tests.loopback import serving
+from taxi_assets_tests.ticking import Ticker
+from taxi_assets_tests.trips import trips, write
+
+
+@pytest.fixture
+def hook(site):
+    state = SimpleNamespace(status=200, received=[])
+
+    def answer(request):
+        body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+        state.received += [f"{body['title']}\n{body['message']}"] * (state.status == 200)
+        request.reply(state.status)
+
+    with serving(answer) as url:
+        state.url = url.replace("http://", "json://me:hunter2@")
+        site.set(ALERT_URLS=state.url)
+        yield state
+
+
+def test_each_kind_is_sent_once_with_month_cause_and_next_step(site, hook):
+    site.taxi("load", site.file("a_2024-01.csv", trips(9) + trips(1, trip_distance=-1.0)))
+    write(site.inbox / "b_2024-02.csv", "nonsense")
+    with Ticker(site, "watchdog") as watchdog:
+        site.materialize("2024-02", instance=watchdog.instance, fetch=False)
+        site.materialize("2024-03", instance=watchdog.instance)
+        for _ in range(2):
+            watchdog.tick()
+
+    rule, failed, quarantined = hook.received
+    for alert, words in (
+        (rule, ("2024-01", "R004", "distance is negative", "YellowTripRejected")),
+        (failed, ("2024-03", "does not exist", "taxi load 2024-03")),
+        (quarantined, ("2024-02", "quarantined", "header")),
+    ):
+        assert all(word in alert for word in words), alert
+
+
+def test_overdue_month_is_sent_once(site, hook):
+    last = shift(current_month(), -6)
+    site.publish(last, trips(3, last))
+    with Ticker(site, "tlc_months") as sensor:
+        for _ in range(3):
+            sensor.tick()
+
+    assert sum(f"{shift(last, 1)} is overdue" in alert for alert in hook.received) == 1
+    assert not [alert for alert in hook.received if f"{last} is overdue" in alert or shift(last, 4) in alert]
+
+
+def test_broken_channel_fails_nothing_and_is_tried_again(site, hook):
+    hook.status = 500
+    site.set(ALERT_URLS=f"nonsense://hunter2 {hook.url}")
+
+    result = site.taxi("load", site.file("a.csv", trips(9) + trips(1, trip_distance=-1.0)))
+
+    assert "did not take an alert" in result.stderr
+    assert "hunter2" not in result.output
+    hook.status = 200
+    site.taxi("load", site.file("b.csv", trips(3, "2024-02")))
+    assert len(hook.received) == 1
+
+
+def test_many_alerts_make_one_message(site, hook):
+    site.taxi("load", *(site.file(f"{number}.csv", f"nonsense {number}") for number in range(7)), status=1)
+
+    assert [alert.splitlines()[0] for alert in hook.received] == ["taxi-assets: 7 things need attention"]
+
+
+def test_email(site):
+    mails = []
+
+    class Mailbox:
+        async def handle_DATA(self, server, session, envelope):  # noqa: N802
+            mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    smtp = Controller(Mailbox(), hostname="127.0.0.1", port=port)
+    smtp.start()
+    try:
+        site.set(ALERT_URLS=f"mailto://127.0.0.1:{port}?from=taxi@example.com&to=ops@example.com")
+        site.taxi("load", site.file("a&b_2024-01.csv", "nonsense"), status=1)
+    finally:
+        smtp.stop()
+
+    assert [mail["Subject"] for mail in mails] == ["taxi-assets: yellow 2024-01: a file is quarantined"]
+    assert "a&amp;b_2024-01.csv" in mails[0].get_body(("html",)).get_content()

@@ -1,0 +1,144 @@
+import sys
+import time
+from datetime import timedelta
+
+import dagster as dg
+import pytest
+
+from taxi_assets.defs import names, runs, tlc_sensor
+from taxi_assets.months import current_month, shift, utc_now
+from taxi_assets_tests.ticking import Ticker
+from taxi_assets_tests.trips import trips, write
+
+
+def ago(months):
+    return shift(current_month(), -months)
+
+
+def publish(site, *backs, rows=5):
+    for back in backs:
+        site.publish(ago(back), trips(rows, ago(back)))
+
+
+@pytest.fixture
+def sensor(site, cdn):
+    with Ticker(site, "tlc_months") as ticker:
+        yield ticker
+
+
+def test_first_tick_takes_only_the_latest_month_and_only_once(site, sensor):
+    publish(site, 5, 4, 3)
+
+    assert sensor.tick() == [ago(3)]
+    assert sensor.tick() == []
+    assert f"{ago(2)} is not published yet" in sensor.why_not
+    assert site.imports()[0].trigger_type == "sensor"
+
+
+def test_catches_up_after_downtime_and_passes_a_month_that_was_skipped(site, sensor):
+    publish(site, 11)
+    sensor.tick()
+    publish(site, 10, 9, 7, 6, 5, 4, 3)
+
+    assert sensor.tick() == [ago(back) for back in (10, 9, 7, 6, 5, 4, 3)]
+
+
+def test_republished_months_are_noticed_within_ten_requests_a_tick(site, cdn, sensor):
+    publish(site, *range(3, 11))
+    site.taxi("load", f"{ago(10)}..{ago(3)}")
+    sensor.tick()
+    publish(site, 3, 10, rows=6)
+    assert ago(3) in sensor.tick()
+
+    for _ in range(3):
+        cdn.requests.clear()
+        assert sensor.tick() or len(cdn.requests) <= 10
+
+    assert site.count() == 8 * 5 + 2
+
+
+def test_failed_month_is_retried_with_growing_delay(site, cdn, sensor, monkeypatch):
+    publish(site, 3)
+    start, asked_at = utc_now(), []
+    for minutes in (0, 4, 6, 15, 17, 36, 38):
+        monkeypatch.setattr(tlc_sensor, "utc_now", lambda minutes=minutes: start + timedelta(minutes=minutes))
+        asked_at += [minutes] * len(sensor.tick(run=False))
+
+    assert asked_at == [0, 6, 17, 38]
+    sensor.tick(run=False)
+    assert "is tried again at" in sensor.why_not
+
+
+def test_quarantined_month_is_left_until_it_changes(site, sensor, monkeypatch):
+    site.publish(ago(3), trips(5))
+    assert sensor.tick() == [ago(3)]
+    monkeypatch.setattr(tlc_sensor, "utc_now", lambda: utc_now() + timedelta(hours=1))
+
+    assert sensor.tick() == []
+    publish(site, 3)
+    assert sensor.tick() == [ago(3)]
+
+
+def test_blocked_or_down_is_told_from_not_published(site, cdn, sensor):
+    publish(site, 3)
+    sensor.tick()
+
+    cdn.blocked = True
+    sensor.tick()
+    assert "blocked or down" in sensor.why_not
+    assert "not published" not in sensor.why_not
+    cdn.faults = [lambda request, _: request.reply(503)]
+    sensor.tick()
+    assert "answered 503" in sensor.why_not
+
+
+def test_monthly_schedule_takes_what_came_since_the_last_month(site, sensor):
+    publish(site, 6, 5, 4, 3)
+    site.taxi("load", ago(5))
+    context = dg.build_schedule_context(sensor.instance, repository_def=sensor.repository)
+
+    requests = sensor.repository.get_schedule_def("monthly_yellow").evaluate_tick(context).run_requests
+
+    assert [request.partition_key for request in requests] == [ago(4), ago(3)]
+
+
+def test_inbox_sensor_waits_for_files_to_finish_arriving(site):
+    write(site.inbox / "yellow_2024-01.csv", trips(3))
+    write(site.inbox / "nameless.csv", trips(4, "2024-02") + trips(4, "2024-03"))
+    for ignored in (".hidden.csv", "big.csv.crdownload"):
+        write(site.inbox / ignored, "x")
+    growing = write(site.inbox / "yellow_more_2024-01.csv", trips([7]))
+    with Ticker(site, "inbox_files") as sensor:
+        assert sensor.tick() == []
+        assert "Still arriving" in sensor.why_not
+        write(growing, trips([7, 8]))
+
+        assert sorted(sensor.tick()) == ["2024-01", "read_inbox"]
+        assert site.count() == 3
+        assert sensor.tick() == ["2024-01", "2024-02", "2024-03"]
+        assert (site.count(), sensor.tick()) == (13, [])
+        assert "is empty" in sensor.why_not
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+def test_file_that_is_open_for_writing_stays_in_the_inbox(site):
+    path = write(site.inbox / "yellow_2024-01.csv", trips(3))
+    with path.open("a"):
+        assert "still being written" in site.taxi("load").stderr
+
+    assert (path.exists(), site.count()) == (True, 0)
+
+
+def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
+    with Ticker(site, "watchdog") as watchdog, site.pipeline() as living:
+        job, instance = watchdog.repository.get_job("clean_landing"), watchdog.instance
+        started = [instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags={names.WORKER_TAG: w}) for w in (living.worker.id, "0" * 32)]
+        for run in started:
+            instance.report_engine_event("working", run)
+        watchdog.tick()
+        assert "Dead runs failed: 0" in watchdog.why_not
+        monkeypatch.setattr(runs.psutil, "boot_time", lambda: time.time() + 1)
+
+        watchdog.tick()
+
+        assert [instance.get_run_by_id(run.run_id).status.value for run in started] == ["STARTED", "FAILURE"]

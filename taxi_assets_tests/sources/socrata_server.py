@@ -1,0 +1,47 @@
+"""A loopback server that answers the queries we send as Socrata's documentation says it does."""
+
+import csv
+import io
+import json
+import random
+import re
+from collections import Counter
+from datetime import datetime
+from urllib.parse import parse_qsl, urlsplit
+
+from taxi_assets_tests.trips import PICKUP
+
+
+class SocrataServer:
+    def __init__(self, rows):
+        self.rows = rows
+        self.queries, self.tokens, self.faults = [], set(), []
+        self.most_in_a_page = 50_000
+        self.unserved = 0  # rows that are counted but in no page
+
+    def __call__(self, request):
+        query = dict(parse_qsl(urlsplit(request.path).query))
+        self.queries.append(query)
+        self.tokens.add(request.headers.get("X-App-Token"))
+        if self.faults and "$offset" in query:
+            return self.faults.pop(0)(request)
+        where = re.fullmatch(rf"{PICKUP} >= '(.*)' AND {PICKUP} < '(.*)'", query["$where"])
+        if not where:
+            return request.reply(400, json.dumps({"error": True, "message": "No such column"}).encode())
+        first, after = map(datetime.fromisoformat, where.groups())
+        rows = [row for row in self.rows if first <= row[PICKUP] < after]
+        if "$group" in query:
+            days = Counter(datetime.combine(row[PICKUP], datetime.min.time()) for row in rows)
+            names, rows = ["day", "total"], [{"day": day, "total": n} for day, n in days.items()]
+        else:
+            names, rows = list(self.rows[0]), rows[self.unserved :]
+            if query.get("$order") != ":id":
+                random.shuffle(rows)
+        start, limit = int(query.get("$offset", 0)), int(query.get("$limit", 1000))
+        page = rows[start : start + (limit if "$group" in query else min(limit, self.most_in_a_page))]
+        out = io.StringIO()
+        writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer.writerow(name.lower() for name in names)
+        for row in page:
+            writer.writerow(v.isoformat(timespec="milliseconds") if isinstance(v, datetime) else v for v in row.values())
+        return request.reply(200, out.getvalue().encode())

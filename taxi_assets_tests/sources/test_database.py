@@ -1,0 +1,183 @@
+"""The database source, on a real PostgreSQL."""
+
+import random
+from datetime import datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+import yaml
+
+from taxi_assets.contract_files import load_contracts
+from taxi_assets.files import shipped
+from taxi_assets.sources import database as source_module
+from taxi_assets_tests.faults.harness import run
+from taxi_assets_tests.sources.postgres import PASSWORD, postgres
+from taxi_assets_tests.ticking import Ticker
+from taxi_assets_tests.trips import row_hash, trip, trips, write
+
+LOAD = ("load", "--source", "old")
+NOON = datetime(2024, 6, 1, 12)
+TYPES = {int: sa.Integer, float: sa.Numeric(10, 2), str: sa.Text, datetime: sa.DateTime}
+
+
+@pytest.fixture(scope="module")
+def url():
+    with postgres() as address:
+        yield address
+
+
+class Origin:
+    def __init__(self, site, url):
+        self.site, self.engine = site, sa.create_engine(url, poolclass=sa.NullPool)
+
+    def declare(self, like, **fields):
+        columns = [sa.Column(name, TYPES[type(value)]) for name, value in (like | {"changed_at": NOON}).items()]
+        self.table = sa.Table("Rides", sa.MetaData(), *columns)
+        self.table.drop(self.engine, checkfirst=True)
+        self.table.create(self.engine)
+        contract = {"source_type": "database", "fleet": "yellow", "source_system": "old", "url_env": "OLD_URL"}
+        contract |= {"table": "public.Rides", "load_type": "incremental", "watermark_column": "changed_at"}
+        write(self.site.root / "contracts" / "old.yaml", yaml.safe_dump(contract | fields))
+        self.site.set(CONTRACTS_DIR=self.site.root / "contracts")
+
+    def add(self, rows, at=NOON):
+        self.execute(self.table.insert(), [row | {"changed_at": at} for row in rows])
+
+    def execute(self, *statement):
+        with self.engine.begin() as connection:
+            connection.execute(*statement)
+
+
+@pytest.fixture
+def origin(site, url, monkeypatch):
+    monkeypatch.setenv("OLD_URL", url)
+    monkeypatch.setattr(source_module, "_ROWS_AT_A_TIME", 4)
+    return Origin(site, url)
+
+
+def test_increments_add_to_the_months_of_their_trips(site, origin):
+    origin.declare(trip())
+    origin.add(trips(10) + trips(10, "2024-02"))
+    site.taxi(*LOAD)
+    assert "nothing new" in site.taxi(*LOAD).stdout
+    origin.add(trips(range(10, 13)))
+    origin.add(trips(range(13, 15)), NOON + timedelta(microseconds=1))
+
+    site.taxi(*LOAD)
+
+    assert site.hashes() == sorted(map(row_hash, trips(15) + trips(10, "2024-02")))
+    assert site.sql("SELECT record_count, watermark_end, warning_count FROM ops.control_ingestion_batches") == [
+        (20, "2024-06-01 12:00:00", 0),
+        (5, "2024-06-01 12:00:00.000001", 0),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_share_the_boundary_are_neither_lost_nor_doubled(site, origin, seed):
+    """In a fleet with no key, where identical rows are different trips and nothing deduplicates."""
+    chance, at, added = random.Random(seed), NOON, []
+    like = {"dispatching_base_num": "B1", "pickup_datetime": datetime(2024, 1, 5)}
+    origin.declare(like, fleet="fhv", rows_per_file=5)
+    for _ in range(4):
+        for _ in range(chance.randint(1, 3)):
+            at += timedelta(chance.random() < 0.4)
+            bases = chance.choices(["B1", "B2", "B3"], k=chance.randint(1, 6))
+            origin.add([like | {"dispatching_base_num": base} for base in bases], at)
+            added += bases
+
+        site.taxi(*LOAD)
+
+        assert sorted(base for (base,) in site.sql("SELECT dispatching_base_num FROM core.FhvTrip")) == sorted(added)
+
+
+@pytest.mark.parametrize("moment", ["landing.zone:Zone.keep_in_bronze", "InsertLanding"])
+def test_crash_loses_and_doubles_nothing(site, origin, moment):
+    origin.declare(trip())
+    origin.add(trips(10))
+    assert run(*LOAD, die_at=moment) < 0
+    origin.add(trips([10]))
+
+    site.taxi(*LOAD)
+
+    assert site.count() == site.count("landing.YellowTripRaw") == 11
+
+
+def test_window_finds_a_row_that_came_late_and_leaves_the_position(site, origin):
+    origin.declare(trip())
+    origin.add(trips(5))
+    site.taxi(*LOAD)
+    origin.add(trips([7]), NOON - timedelta(3))
+
+    site.taxi(*LOAD, "--window", "2024-05-01..2024-05-29")
+
+    assert site.count() == 6
+    assert "nothing new" in site.taxi(*LOAD).stdout
+
+
+def test_full_load_replaces_only_its_own_batches(site, origin):
+    origin.declare(trip(), load_type="full", watermark_column=None, table=None, query="""SELECT *, '5%: x' AS note FROM "Rides";""")
+    site.load("yellow_tripdata_2024-01.csv", trips(range(100, 105)))
+    origin.add(trips(20))
+    site.taxi(*LOAD)
+    origin.execute(origin.table.delete().where(origin.table.c.PULocationID == 1))
+
+    site.taxi(*LOAD)
+
+    assert site.hashes() == sorted(map(row_hash, trips([*range(1, 20), *range(100, 105)])))
+
+
+def test_quarantined_extract_holds_the_position_and_the_sensor(site, origin):
+    origin.declare({name: value for name, value in trip().items() if name != "fare_amount"})
+    origin.add([{name: value for name, value in trip().items() if name != "fare_amount"}])
+    with Ticker(site, "old_rows") as sensor:
+        assert sensor.tick() == ["extract_old"]
+        assert sensor.tick() == []
+        assert "taxi quarantine show 1" in sensor.why_not
+    origin.execute(sa.text('ALTER TABLE "Rides" ADD fare_amount NUMERIC DEFAULT 5.5'))
+
+    site.taxi(*LOAD)
+
+    assert site.hashes() == [row_hash(trip())]
+
+
+def test_problems_are_named_without_the_password(site, origin, url, monkeypatch):
+    origin.declare(trip())
+    origin.add(trips(2), at=None)
+    said = site.taxi(*LOAD, status=1).stderr
+    assert "2 rows have no changed_at" in said
+
+    for wrong, words in ((url.replace("taxi:", "nobody:"), "authentication"), (f"nonsense://u:{PASSWORD}@", "not a URL"), ("", "is not set")):
+        monkeypatch.setenv("OLD_URL", wrong)
+        said += site.taxi(*LOAD, status=1).stderr
+        assert words in said
+
+    assert PASSWORD not in said
+
+
+def test_example_imports_the_old_tools_history(site, origin, url, monkeypatch):
+    names = load_contracts()["yellow"].columns_by_spelling
+    rows = [row | {"congestion_surcharge": 2.5, "airport_fee": 0.0} for row in trips(12)]
+    renamed = [{names[k.replace("_", "").lower()]: v for k, v in row.items()} | {"trip_id": n} for n, row in enumerate(rows)]
+    old = sa.Table("trip", sa.MetaData(), *(sa.Column(k, TYPES[type(v)]) for k, v in renamed[0].items()), schema="core")
+    origin.execute(sa.schema.CreateSchema("core"))
+    old.create(origin.engine)
+    origin.execute(old.insert(), renamed)
+    monkeypatch.setenv("OLD_TAXI_DATABASE", url)
+    site.set(CONTRACTS_DIR=shipped("contracts") / "examples")
+
+    site.taxi("load", "--source", "old_taxi_pipeline")
+
+    assert site.hashes() == sorted(map(row_hash, rows))
+
+
+def test_example_reads_sql_server(site, database, monkeypatch):
+    site.set(CONNECTION_STRING=database.connection_string)
+    database.reset(site)
+    site.load("a.csv", trips(12))  # its core.Trip has the old tool's columns
+    monkeypatch.setenv("OLD_TAXI_DATABASE", database.connection_string)
+    site.set(CONNECTION_STRING="", DATA_DIR=site.root / "new", CONTRACTS_DIR=shipped("contracts") / "examples")
+
+    site.taxi("load", "--source", "old_taxi_pipeline")
+
+    assert site.hashes() == sorted(map(row_hash, trips(12)))
+    assert "nothing new" in site.taxi("load", "--source", "old_taxi_pipeline").stdout

@@ -1,0 +1,108 @@
+import json
+import os
+
+import pytest
+
+from taxi_assets.files import shipped
+from taxi_assets_tests.faults.harness import run
+from taxi_assets_tests.loopback import serving
+from taxi_assets_tests.sources.socrata_server import SocrataServer
+from taxi_assets_tests.ticking import Ticker
+from taxi_assets_tests.trips import row_hash, trips, write
+
+LOAD = ("load", "--source", "nyc_open_data")
+
+
+@pytest.fixture
+def api(site, monkeypatch):
+    server = SocrataServer(trips(25, "2023-01") + trips(10, "2023-03") + trips(2, "2008-12"))
+    example = (shipped("contracts") / "examples" / "nyc_open_data.yaml").read_text()
+    monkeypatch.setenv("SOCRATA_APP_TOKEN", "hunter2")
+    with serving(server) as url:
+        text = example.replace("https://data.cityofnewyork.us", url).replace("page_size: 50000", "page_size: 10")
+        server.contract = write(site.root / "contracts" / "nyc_open_data.yaml", text)
+        site.set(CONTRACTS_DIR=server.contract.parent)
+        yield server
+
+
+def test_windows_are_paged_into_their_months_and_are_on_record(site, api):
+    site.taxi(*LOAD)
+
+    assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
+    manifest = json.loads(next(site.data.glob("landing/source_system=nyc_open_data/**/batch_id=1/*/manifest.json")).read_text())
+    assert manifest["source_path_or_endpoint"].endswith("/resource/4b4i-vvec.csv")
+    assert (manifest["watermark_start"], manifest["watermark_end"], manifest["source_type"]) == ("2023-01-01", "2023-02-01", "api")
+    assert (manifest["source_details"]["parameters"]["$order"], manifest["source_details"]["pages"]) == (":id", 3)
+    assert api.tokens == {"hunter2"}
+    assert not [path for path in site.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_only_a_window_that_changed_is_fetched_again(site, api):
+    site.taxi(*LOAD)
+    api.queries.clear()
+    assert "nothing new" in site.taxi(*LOAD).stdout
+    assert len(api.queries) == 1
+
+    api.rows += trips(range(50, 53), "2023-01")
+    site.taxi(*LOAD)
+
+    assert [(b.source_month, b.rows) for b in site.batches(is_current=True)] == [("2023-03", 10), ("2023-01", 28)]
+
+
+def test_window_can_be_extracted_again(site, api):
+    site.taxi(*LOAD)
+    assert "already loaded" in site.taxi(*LOAD, "--window", "2023-03-05..2023-03-06").stdout
+    api.rows[30]["total_amount"] = 99.0
+
+    site.taxi(*LOAD, "--window", "2023-03-05..2023-03-06")
+
+    assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
+    assert "not a window" in site.taxi(*LOAD, "--window", "March", status=1).stderr
+
+
+def test_short_pages_rate_limits_and_slow_answers_lose_nothing(site, api):
+    api.most_in_a_page = 7
+    api.rows = [row | {"note": 'two\n"lines"'} for row in api.rows]
+    api.faults = [lambda r: r.reply(429), lambda r: r.reply(202), lambda r: r.reply(200, b"x" * 99, sent=9)]
+
+    site.taxi(*LOAD)
+
+    assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
+
+
+def test_total_that_disagrees_keeps_nothing_and_moves_nothing(site, api):
+    api.unserved = 5
+
+    assert "counts 25 rows from 2023-01-01, but its pages held 20" in site.taxi(*LOAD, status=1).stderr
+    assert site.count() == 0
+    api.unserved = 0
+    site.taxi(*LOAD)
+    assert site.count() == 35
+
+
+def test_refusals_name_the_remedy(site, api):
+    api.faults = [lambda request: request.reply(403)]
+    assert "SOCRATA_APP_TOKEN" in site.taxi(*LOAD, status=1).stderr
+
+    write(api.contract, api.contract.read_text().replace("tpep_pickup_datetime", "pickup"))
+    assert "No such column" in site.taxi(*LOAD, status=1).stderr
+    write(api.contract, api.contract.read_text().replace("http://", "http://me:secret@"))
+    assert "nyc_open_data.yaml:8: endpoint" in site.taxi(*LOAD, status=1).stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize("moment", ["landing.zone:Zone.keep_in_bronze", "InsertLanding"])
+def test_crash_loses_and_doubles_nothing(site, api, moment):
+    assert run(*LOAD, die_at=moment) < 0
+
+    site.taxi(*LOAD)
+
+    assert site.count() == site.count("landing.YellowTripRaw") == 35
+
+
+def test_sensor_extracts_and_then_loads_the_months(site, api):
+    with Ticker(site, "nyc_open_data_rows") as sensor:
+        assert sensor.tick() == ["extract_nyc_open_data"]
+        assert sensor.tick() == ["2023-01", "2023-03"]
+        assert (sensor.tick(), site.count()) == ([], 35)
+        assert "asked again at" in sensor.why_not

@@ -1,0 +1,35 @@
+"""Ticking a sensor as the daemon does, and running what it asks for."""
+
+import dagster as dg
+
+from taxi_assets.dagster_home import prepare_dagster_home
+from taxi_assets.defs.build import build_defs
+
+
+class Ticker:
+    def __init__(self, site, name):
+        self.instance = dg.DagsterInstance.from_config(str(prepare_dagster_home(site.settings)))
+        self.repository = build_defs(site.settings).get_repository_def()
+        self._sensor = self.repository.get_sensor_def(name)
+        self._cursor = self.why_not = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.instance.dispose()
+
+    def tick(self, run=True):
+        """Returns the month of each run, or the job's name where it has none."""
+        context = dg.build_sensor_context(self.instance, self._cursor, repository_def=self.repository)
+        result = self._sensor.evaluate_tick(context)
+        self._cursor, self.why_not = result.cursor, result.skip_message
+        for request in result.run_requests if run else ():
+            self.repository.get_job(request.job_name or self._sensor.job_name).execute_in_process(
+                request.run_config | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+                instance=self.instance,
+                partition_key=request.partition_key,
+                tags={"dagster/sensor_name": self._sensor.name},
+                raise_on_error=False,
+            )
+        return [request.partition_key or request.job_name for request in result.run_requests]
