@@ -19,14 +19,22 @@ class Ticker:
     def __exit__(self, *_):
         self.instance.dispose()
 
+    def reopen_instance(self):
+        reference = self.instance.get_ref()
+        self.instance.dispose()
+        self.instance = dg.DagsterInstance.from_ref(reference)
+
     def tick(self, run=True):
         """Returns the month of each run, or the job's name where it has none."""
-        context = dg.build_sensor_context(self.instance, self._cursor, repository_def=self.repository)
+        context = dg.build_sensor_context(
+            self.instance, self._cursor, repository_def=self.repository
+        )
         result = self._sensor.evaluate_tick(context)
         self._cursor, self.why_not = result.cursor, result.skip_message
         for request in result.run_requests if run else ():
             self.repository.get_job(request.job_name or self._sensor.job_name).execute_in_process(
-                request.run_config | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+                request.run_config
+                | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
                 instance=self.instance,
                 partition_key=request.partition_key,
                 tags={"dagster/sensor_name": self._sensor.name},

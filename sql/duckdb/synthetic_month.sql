@@ -7,8 +7,13 @@ WITH numbered AS (
 ), drawn AS (
     SELECT
         *,
+        day(last_day(DATE '{{ month }}-01')) AS days,
+        isodow(DATE '{{ month }}-01') AS weekday,
+        trip * days / {{ rows }} AS even,  {# which the sine bends into a weekly rhythm #}
+
         TIMESTAMP '{{ month }}-01'
-            + to_days(CAST(trip * day(last_day(DATE '{{ month }}-01')) // {{ rows }} AS INT))
+            + to_days(floor(if(trip < 3, 0, even + 0.25 * (sin(2 * pi() * (even + weekday) / 7)
+                - sin(2 * pi() * weekday / 7)))::DECIMAL(9, 4) % days)::INT)
             + to_seconds(CAST(if(trip < 3, -600, 86399 * sqrt({{ chance("time") }})) AS INT)) AS pickup,
         round(0.3 - 2.6 * ln(1 - {{ chance("miles") }}), 2) AS miles,
         CAST(120 + miles * 190 + 400 * {{ chance("traffic") }} AS INT) AS seconds,

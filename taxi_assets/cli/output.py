@@ -1,4 +1,4 @@
-"""Printing. Results go to stdout and all else to stderr; text from files cannot steer a terminal."""
+"""Printing: results to stdout, all else to stderr. Text from files cannot steer a terminal."""
 
 import json
 import re

@@ -55,12 +55,16 @@ def trace(trip_id: int, demo: bool) -> None:
     batches = ledger.batches(batch_id=batch_id, is_current=True)
     if not batches:
         raise TaxiError(
-            f"No trip in core has the id {trip_id}. Its batch would be {batch_id}: see `taxi status {batch_id}`."
+            f"No trip in core has the id {trip_id}. Its batch would be {batch_id}: see "
+            f"`taxi status {batch_id}`."
         )
     batch, contract = batches[0], contract_for(settings, batches[0].fleet)
 
     def row(layer: str, id_column: str) -> dict[str, object]:
-        query = f"SELECT * FROM {contract.tables[layer]} WHERE batch_id = {batch_id} AND {id_column} = {raw_id}"
+        query = (
+            f"SELECT * FROM {contract.tables[layer]} WHERE batch_id = {batch_id} AND "
+            f"{id_column} = {raw_id}"
+        )
         return next(iter(read_records(settings, query)), {})
 
     trip = row("core", "source_raw_id")
@@ -76,7 +80,9 @@ def trace(trip_id: int, demo: bool) -> None:
         {
             "trip": f"{trip_id} in {contract.tables['core']}"
             if trip
-            else f"{trip_id} is not in core: {rejected.get('rejection_reason', 'it is a duplicate')}",
+            else (
+                f"{trip_id} is not in core: {rejected.get('rejection_reason', 'it is a duplicate')}"
+            ),
             "batch": f"{batch_id}: {batch.fleet} {batch.month}",
             "file": file.file_name,
             "from": file.file_path,

@@ -175,7 +175,10 @@ def _say_story(story: dict[str, Any]) -> None:
             "landing folder": file["landing_path"],
             "quarantine folder": file["quarantine_path"],
             "Bronze file": story["bronze_file"],
-            "started": f"{batch['started_at']:%Y-%m-%d %H:%M:%S} UTC by {batch['created_by']} ({file['trigger_type']})",
+            "started": (
+                f"{batch['started_at']:%Y-%m-%d %H:%M:%S} UTC by "
+                f"{batch['created_by']} ({file['trigger_type']})"
+            ),
             "Dagster run": batch["dagster_run_id"],
         }
     )

@@ -43,7 +43,8 @@ def plan(settings: Settings, contract: Contract, arguments: Sequence[str]) -> li
             months, known = parse_months(argument), contract.months
             if months[0] < known[0] or months[-1] > known[-1]:
                 raise click.UsageError(
-                    f"{argument} is out of range: {contract.fleet} months run from {known[0]} to {known[-1]}."
+                    f"{argument} is out of range: {contract.fleet} months run from "
+                    f"{known[0]} to {known[-1]}."
                 )
             targets += months
         elif path.is_dir():
@@ -120,5 +121,6 @@ def describe_plan(pipeline: Pipeline, contract: Contract, targets: Sequence[Targ
     say_table(["what", "action", "bytes"], rows)
     sizes = [size for _, _, size in rows if size is not None]
     say(
-        f"\nTo download: {len(sizes)} of {len(rows)}, {sum(sizes) / 1e6:,.1f} MB. Nothing was loaded."
+        f"\nTo download: {len(sizes)} of {len(rows)}, {sum(sizes) / 1e6:,.1f} MB. Nothing "
+        "was loaded."
     )

@@ -34,7 +34,8 @@ def ui(host: str, port: int, demo: bool) -> None:
         ).close()
     except OSError as error:
         raise TaxiError(
-            f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. Choose another --port."
+            f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. Choose "
+            "another --port."
         ) from None
     if host not in ("127.0.0.1", "localhost", "::1"):
         note("warning: the UI has no login. Anyone who can reach it can start and stop loads.")
@@ -43,7 +44,14 @@ def ui(host: str, port: int, demo: bool) -> None:
         "DAGSTER_HOME": str(prepare_dagster_home(settings)),
         f"{PREFIX}DATA_DIR": str(settings.data_dir),
     }
-    command = [sys.executable, "-m", "dagster", "dev", "-w", str(shipped("workspace.yaml"))]
+    command = [
+        sys.executable,
+        "-m",
+        "taxi_assets.defs.dev_server",
+        "dev",
+        "-w",
+        str(shipped("workspace.yaml")),
+    ]
     command += ["--host", host, "--port", str(port)]
     note(f"Starting the Dagster UI on http://{host}:{port}")
     if os.name == "posix":

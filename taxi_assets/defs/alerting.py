@@ -22,7 +22,7 @@ def send_alerts(
     reporter: Reporter,
     followed: Mapping[str, str] | None = None,
 ) -> int:
-    """Never raises: no trouble with alerts may fail a load. `followed` maps fleets to first months."""
+    """Never raises, so never fails a load. `followed` maps fleets to their first months."""
     if not settings.alert_urls:
         return 0
     now = utc_now()

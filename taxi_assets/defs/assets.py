@@ -19,7 +19,6 @@ from taxi_assets.loading.month import MonthLoad
 from taxi_assets.loading.quality import Quality
 from taxi_assets.loading.request import land_again, land_what_is_new
 from taxi_assets.sources.tlc import Tlc
-from taxi_assets.warehouse.columns import ZONES_TABLE
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
 
@@ -155,8 +154,7 @@ def _step(
         dg.AssetSpec(
             names.asset_key(contract, layer),
             description=description,
-            deps=([names.asset_key(contract, after)] if after else [])
-            + ([names.table_key(ZONES_TABLE)] if layer == "daily" else []),
+            deps=[names.asset_key(contract, after)] if after else [],
             group_name=contract.fleet,
             kinds={"python", "sql"},
             partitions_def=names.monthly(contract),

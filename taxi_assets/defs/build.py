@@ -23,7 +23,8 @@ def build_defs(settings: Settings) -> dg.Definitions:
     followed = re.findall(r"\w+", settings.sensor_fleets.lower())
     if unknown := set(followed) - set(contracts):
         raise TaxiError(
-            f"TAXIPIPELINE_SENSOR_FLEETS names {', '.join(unknown)}. Choose from: {', '.join(contracts)}."
+            f"TAXIPIPELINE_SENSOR_FLEETS names {', '.join(unknown)}. Choose from: "
+            f"{', '.join(contracts)}."
         )
     sources = load_sources(settings.contracts_dir).values()
     extracts = {source.name: extract_job(source) for source in sources}

@@ -29,7 +29,8 @@ def daily_chart(trips: dict[date, int]) -> str:
         )
         if day.day % 2:
             parts.append(
-                f'<text x="{x + step / 2:.0f}" y="{base + 15}" text-anchor="middle">{day.day}</text>'
+                f'<text x="{x + step / 2:.0f}" y="{base + 15}" '
+                f'text-anchor="middle">{day.day}</text>'
             )
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '

@@ -9,7 +9,7 @@ from taxi_assets.contract import Contract
 from taxi_assets.defs import names
 from taxi_assets.loading.daily_volume import HOLE_SHARE
 from taxi_assets.loading.month import MonthLoad
-from taxi_assets.loading.quality import Breach, Quality
+from taxi_assets.loading.quality import Quality
 from taxi_assets.loading.reconcile import discrepancies
 from taxi_assets.loading.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
 
@@ -29,7 +29,9 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
         "raw": {
             names.FILES_ACCEPTED: "Every file for the month could be had and passed inspection.",
             names.COLUMNS_KNOWN: "The month's files have no column that the contract lacks.",
-            names.VOLUME_USUAL: "The TLC's file is between half and twice the size of nearby months'.",
+            names.VOLUME_USUAL: (
+                "The TLC's file is between half and twice the size of nearby months'."
+            ),
         },
         "clean": rules
         | {
@@ -73,13 +75,7 @@ def landing_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResu
 def staging_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResult]:
     contract = load.contract
     results = [
-        _within(
-            names.rule_check(contract, codes[0]) if codes[0] in contract.rules else names.READABLE,
-            quality.breach(*codes),
-            tolerance,
-            quality,
-        )
-        for codes, _, tolerance in contract.tolerances
+        _within(contract, codes, tolerance, quality) for codes, _, tolerance in contract.tolerances
     ]
     blocked = [f"{batch.source_file_name}: {batch.error_message}" for batch in load.blocked]
     forced = [finding.issue_description for finding in quality.found("gate")]
@@ -113,8 +109,14 @@ def verdict(
     )
 
 
-def _within(name: str, breach: Breach, tolerance: float, quality: Quality) -> dg.AssetCheckResult:
-    read = quality.total("read")
+def _within(
+    contract: Contract, codes: tuple[str, ...], tolerance: float, quality: Quality
+) -> dg.AssetCheckResult:
+    breach, read, is_rule = (
+        quality.breach(*codes),
+        quality.total("read"),
+        codes[0] in contract.rules,
+    )
     metadata: dict[str, Any] = {
         "rows_breaking": breach.rows,
         "rows_read": read,
@@ -122,10 +124,20 @@ def _within(name: str, breach: Breach, tolerance: float, quality: Quality) -> dg
         "tolerance_percent": round(tolerance * 100.0, 4),
     }
     if breach.rows:
-        vendors = [{"vendor": vendor, "rows": n} for vendor, n in breach.by_vendor.items()]
-        metadata |= {"by_vendor": table(vendors), "sample_rows": table(breach.samples)}
+        # Only the columns that matter: a whole row would push the page off the screen.
+        shown = contract.columns_in(codes[0]) if is_rule else ["rejection_reason"]
+        samples = [
+            {"line": row["source_line_number"]}
+            | {
+                name: row.get(name)
+                for name in (contract.roles.vendor, contract.roles.pickup, *shown)
+            }
+            for row in breach.samples
+        ]
+        vendors = "; ".join(f"vendor {vendor}: {n:,}" for vendor, n in breach.by_vendor.items())
+        metadata |= {"by_vendor": vendors, "sample_rows": table(samples)}
     return dg.AssetCheckResult(
-        check_name=name,
+        check_name=names.rule_check(contract, codes[0]) if is_rule else names.READABLE,
         passed=breach.share <= tolerance,
         severity=_WARN,
         description=f"{breach.rows:,} of {read:,} rows ({breach.share:.2%}); "

@@ -39,7 +39,9 @@ def watchdog(settings: Settings) -> dg.SensorDefinition:
         name="watchdog",
         minimum_interval_seconds=min(30, settings.sensor_interval_seconds),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Fails runs and batches whose process died, and sends alerts. It starts no runs.",
+        description=(
+            "Fails runs and batches whose process died, and sends alerts. It starts no runs."
+        ),
     )
     def tick(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         dead = fail_dead_runs(context.instance, settings)

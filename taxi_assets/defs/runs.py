@@ -89,5 +89,6 @@ def run_alerts(
             yield Alert(
                 f"run {run.run_id}",
                 f"{fleet} {month}: the run failed" if month else f"{run.job_name} failed",
-                f"{cause_of_failure(instance, run.run_id)}\n{again} tries again; run {run.run_id} has the log.",
+                f"{cause_of_failure(instance, run.run_id)}\n{again} tries again; run "
+                f"{run.run_id} has the log.",
             )

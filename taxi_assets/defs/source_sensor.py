@@ -79,7 +79,7 @@ def source_sensor(
             return f"The source is asked again at {due:%H:%M} UTC."
         cursor.asked_at = utc_now()
         try:
-            news = open_extractor(source, hasty, Reporter()).news(
+            news = open_extractor(source, hasty, Reporter()).has_news(
                 extracts_in_bronze(ledger, settings, source)
             )
         except Refusal:
@@ -90,7 +90,10 @@ def source_sensor(
         name=f"{source.name}_rows",
         jobs=[extract, load],
         minimum_interval_seconds=min(30, settings.sensor_interval_seconds),
-        description=f"Asks {source.name} for new rows every {source.interval_minutes} minutes, and loads their months.",
+        description=(
+            f"Asks {source.name} for new rows every {source.interval_minutes} "
+            "minutes, and loads their months."
+        ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor, runs = (

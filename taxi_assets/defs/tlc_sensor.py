@@ -31,7 +31,8 @@ def tlc_sensor(
     @dg.sensor(
         jobs=jobs,
         minimum_interval_seconds=settings.sensor_interval_seconds,
-        description=f"Loads each new or republished month of {', '.join(c.fleet for c in contracts)}, "
+        description="Loads each new or republished month of "
+        f"{', '.join(c.fleet for c in contracts)}, "
         "beginning with the latest. TAXIPIPELINE_SENSOR_FLEETS chooses the fleets.",
     )
     def tlc_months(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -71,8 +72,8 @@ def monthly_schedule(settings: Settings, contract: Contract, job: Job) -> dg.Sch
             found = watch(
                 ledger, open_tlc(settings, Reporter()), contract, state, running, utc_now()
             )
-        return [month_request(contract, month) for month in found.due] or dg.SkipReason(
-            found.explanation
-        )
+        return [
+            month_request(contract, m).with_replaced_attrs(run_key=m) for m in found.due
+        ] or dg.SkipReason(found.explanation)
 
     return monthly

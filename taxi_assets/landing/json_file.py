@@ -54,7 +54,8 @@ class JsonFile(SourceFile):
             raise Refusal(
                 Cause.CUT_SHORT,
                 "It was only partly received: it ends in the middle of a line.",
-                "Export it again, or run `taxi quarantine release {batch}` to load the rows that it has.",
+                "Export it again, or run `taxi quarantine release {batch}` to load the "
+                "rows that it has.",
             )
         keys = {name: self.schema.names[at] for name, at in reading.header.positions.items()}
         pointers = {
@@ -78,12 +79,21 @@ class JsonFile(SourceFile):
         plain = self._records.with_suffix(".json")
         with plain.open("wb") as target:
             target.writelines(self._blocks())
-        objects = f"read_json_objects({sql.file_literal(plain)}, format = 'array', hive_partitioning = false)"
-        numbered = f"SELECT n AS raw_id, n AS line, json::VARCHAR AS record FROM {objects} WITH ORDINALITY AS t(json, n)"
+        objects = (
+            f"read_json_objects({sql.file_literal(plain)}, format = 'array', "
+            "hive_partitioning = false)"
+        )
+        numbered = (
+            f"SELECT n AS raw_id, n AS line, json::VARCHAR AS record FROM {objects} "
+            "WITH ORDINALITY AS t(json, n)"
+        )
         try:
             db.execute(f"COPY ({numbered}) TO {sql.literal(self._records)} (FORMAT parquet)")
         except duckdb.InvalidInputException as error:
-            problem = f"It is not valid JSON, or only partly received: {first_line(error).replace(str(plain), '')}."
+            problem = (
+                "It is not valid JSON, or only partly received: "
+                f"{first_line(error).replace(str(plain), '')}."
+            )
             raise Refusal(Cause.CORRUPT, problem, FETCH_AGAIN) from None
 
     def _write_lines(self, db: sql.Duck) -> None:

@@ -57,7 +57,8 @@ def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -
                 yield Alert(
                     f"rule {fleet} {month} {codes} {breach.rows}",
                     f"{fleet} {month}: {' and '.join(codes)} over tolerance",
-                    f"In {breach.rows:,} rows ({breach.share:.2%}; the tolerance is {tolerance * 100:g}%) "
+                    f"In {breach.rows:,} rows ({breach.share:.2%}; the tolerance is "
+                    f"{tolerance * 100:g}%) "
                     f"{reason}. The rest is loaded. See {contract.tables['rejected']}, and the "
                     "check's split by vendor in the UI.",
                 )
@@ -76,7 +77,8 @@ def overdue_alerts(
             yield Alert(
                 f"overdue {fleet} {month}",
                 f"{fleet} {month} is overdue",
-                f"It ended over {settings.overdue_days} days ago and is not loaded. The last tick of "
+                f"It ended over {settings.overdue_days} days ago and is not loaded. The "
+                "last tick of "
                 f"the sensor tlc_months says why; `taxi load {month} --fleet {fleet}` tries now.",
             )
         month = shift(month, 1)

@@ -112,7 +112,8 @@ class MonthLoad:
         if (batch.total_rows_landed, typed, rejected) != expected:
             raise TaxiError(
                 f"Batch {batch.batch_id} does not add up. The reader has {batch.rows:,} rows with "
-                f"{expected[2]:,} rejected; the warehouse landed {batch.total_rows_landed:,}, typed "
+                f"{expected[2]:,} rejected; the warehouse landed "
+                f"{batch.total_rows_landed:,}, typed "
                 f"{typed:,} and rejected {rejected:,}. Check that each rule in the contract means "
                 "the same in DuckDB and in the warehouse."
             )

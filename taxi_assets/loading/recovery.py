@@ -47,7 +47,7 @@ def recover(pipeline: Pipeline) -> None:
 
 
 def interrupt(pipeline: Pipeline, batch: Batch, why: str, error_number: int | None = None) -> None:
-    """Fail a batch through no fault of its file. If that is in Bronze, it will be taken up again."""
+    """Fail a batch through no fault of its file. If that is in Bronze, it is taken up again."""
     ledger = pipeline.ledger
     with ledger.transaction():
         ledger.fail_batch(batch.batch_id, Failure.INTERRUPTED, why, error_number)

@@ -22,7 +22,10 @@ def verify_month(pipeline: Pipeline, contract: Contract, month: str) -> Iterator
     try:
         yield from _as_readers_see_it(pipeline, contract, month, batches)
     except TaxiError as error:
-        yield f"{contract.tables['core']} cannot be read: {first_line(error)}. Repair: reprocess that file's batch."
+        yield (
+            f"{contract.tables['core']} cannot be read: {first_line(error)}. Repair: "
+            "reprocess that file's batch."
+        )
 
 
 def _bronze(pipeline: Pipeline, batch: Batch) -> Iterator[str]:
@@ -30,7 +33,8 @@ def _bronze(pipeline: Pipeline, batch: Batch) -> Iterator[str]:
     if not (kept and kept.is_file() and sha256_of(kept) == batch.file_hash):
         state = "has changed" if kept and kept.is_file() else "is missing"
         yield (
-            f"Batch {batch.batch_id}: its file in Bronze, {kept}, {state}. Repair: restore it from a "
+            f"Batch {batch.batch_id}: its file in Bronze, {kept}, {state}. Repair: restore "
+            "it from a "
             f"backup, or `taxi load` another copy of {batch.source_file_name}."
         )
 
@@ -62,7 +66,10 @@ def _as_readers_see_it(
         f"({pickup} >= '{one}-01' AND {pickup} < '{shift(one, 1)}-01')"
         for one in sorted(months - loaded | {month})
     )
-    twice = f"SELECT MAX(batch_id) AS batch_id FROM {core} WHERE {during} GROUP BY {key} HAVING COUNT(*) > 1"
+    twice = (
+        f"SELECT MAX(batch_id) AS batch_id FROM {core} WHERE {during} GROUP BY {key} "
+        "HAVING COUNT(*) > 1"
+    )
     for batch_id, count in rows(
         f"SELECT batch_id, COUNT(*) FROM ({twice}) AS twice GROUP BY batch_id"
     ):

@@ -1,4 +1,4 @@
-"""What is odd about a file that can still be read: its columns, and its size beside other months."""
+"""What is odd about a file that can still be read: its columns, and its size."""
 
 from statistics import median
 

@@ -16,7 +16,7 @@ from taxi_assets.loading.retries import Retries
 from taxi_assets.months import month_range, shift
 from taxi_assets.sources.tlc import Tlc
 
-_AWAITED = 4  # months not yet seen; normally two
+_AHEAD = 4  # absent months in a row that end the search for new ones; normally there are two
 _RECENT = 3  # loaded months that are checked for a new version every time
 _ROTATING = 2  # older ones, each in its turn
 
@@ -81,19 +81,21 @@ def _look(
     state.since = state.since or tlc.latest(contract)
     awaited = [m for m in month_range(state.since, shift(f"{now:%Y-%m}", -1)) if m not in fetched]
     loaded = sorted(fetched)
-    older = loaded[:-_RECENT]
-    in_turn = [older[(state.turn + n) % len(older)] for n in range(_ROTATING if older else 0)]
-    state.turn += _ROTATING
+    newest = loaded[-1] if loaded else ""
+    skipped = [month for month in awaited if month < newest]
+    in_turn = _in_turn(loaded[:-_RECENT], state.turn, _ROTATING)
     # These have been seen before, so if all are absent it is the requests that are refused.
     expected = {*loaded[-_RECENT:], *in_turn, *state.retries.attempts} or {state.since}
-    absent, pending, gap = [], [], False
-    for month in sorted({*expected, *awaited}):
-        if gap and month not in expected and month not in awaited[-_AWAITED + 1 :]:
-            continue  # of months that the TLC has skipped, one a tick is enough
+    to_ask = {*expected, *_in_turn(skipped, state.turn, 1), *(m for m in awaited if m > newest)}
+    state.turn += 1
+    absent: list[str] = []
+    pending = []
+    for month in sorted(to_ask):
+        if {shift(month, -back) for back in range(1, _AHEAD + 1)} <= set(absent) - expected:
+            break
         found = tlc.look(contract, month)
         if found is None:
             absent.append(month)
-            gap |= month in awaited
             continue
         version = found.version
         if version in fetched.get(month, ()):
@@ -114,9 +116,13 @@ def _look(
         )
         return
     state.retries.keep_only(pending)
-    if unpublished := [month for month in absent if month in awaited]:
+    if unpublished := [month for month in absent if month in awaited and month > newest]:
         result.notes.append(f"{unpublished[0]} is not published yet")
     if not pending:
         result.notes.append(
             f"nothing has changed up to {loaded[-1]}" if loaded else "nothing is new"
         )
+
+
+def _in_turn(months: list[str], turn: int, count: int) -> list[str]:
+    return [months[(turn * count + n) % len(months)] for n in range(count if months else 0)]

@@ -77,7 +77,8 @@ def _add_mart(settings: Settings, figures: FleetFigures) -> None:
     mart = figures.contract.tables["daily"]
     # One pass gives both: a row for each day, and a row for each zone.
     found = rows(
-        f"SELECT pickup_date, pickup_location_id, MAX(zone), MAX(borough), SUM(trips), SUM(revenue) "
+        "SELECT pickup_date, pickup_location_id, MAX(zone), MAX(borough), SUM(trips), "
+        "SUM(revenue) "
         f"FROM {mart} GROUP BY GROUPING SETS ((pickup_date), (pickup_location_id))"
     )
     days = [row for row in found if row[0]]

@@ -61,11 +61,11 @@ class Database(Extractor):
             schema, _, name = str(source.table).rpartition(".")
             self._rows = sa.table(name, schema=schema or None)
 
-    def news(self, earlier: Sequence[Extract]) -> str | None:
+    def has_news(self, earlier: Sequence[Extract]) -> bool:
         if not self._source.watermark_column:
-            return str(datetime.now())  # only reading all of it would tell
+            return True  # only reading all of it would tell
         with self._connected() as connection:
-            return self._news(connection, earlier)
+            return self._has_news(connection, earlier)
 
     def extract(
         self, earlier: Sequence[Extract], folder: Path, window: Window | None
@@ -74,7 +74,7 @@ class Database(Extractor):
         with self._connected() as connection:
             if window:
                 condition = self._within(connection, window)
-            elif column and not self._news(connection, earlier):
+            elif column and not self._has_news(connection, earlier):
                 return
             else:
                 condition = self._mark >= _watermark(last) if column and last else sa.true()
@@ -136,7 +136,7 @@ class Database(Extractor):
             if engine:
                 engine.dispose()
 
-    def _news(self, connection: sa.Connection, earlier: Sequence[Extract]) -> str | None:
+    def _has_news(self, connection: sa.Connection, earlier: Sequence[Extract]) -> bool:
         mark, last = self._mark, _position(earlier)
         query = sa.select(sa.func.count(), sa.func.count(mark), sa.func.max(mark)).select_from(
             self._rows
@@ -147,11 +147,12 @@ class Database(Extractor):
         if rows != marked:
             raise Refusal(
                 Cause.SCHEMA,
-                f"{rows - marked:,} rows have no {mark.name}, so an incremental load would miss them.",
+                f"{rows - marked:,} rows have no {mark.name}, so an incremental load would "
+                "miss them.",
                 "Fill it in, leave them out with a query, or use `load_type: full`.",
             )
         unchanged = last and (rows, highest) == (last.details["rows_at_end"], _watermark(last))
-        return None if unchanged or not rows else f"{rows} rows up to {highest}"
+        return bool(rows) and not unchanged
 
     def _within(self, connection: sa.Connection, window: Window) -> sa.ColumnElement[bool]:
         if not self._source.watermark_column:

@@ -25,8 +25,8 @@ class Extract:
 
 class Extractor(ABC):
     @abstractmethod
-    def news(self, earlier: Sequence[Extract]) -> str | None:
-        """Cheaply: None if there is nothing to extract, and else text that changes when that does."""
+    def has_news(self, earlier: Sequence[Extract]) -> bool:
+        """Cheaply, whether `extract` would find anything."""
 
     @abstractmethod
     def extract(

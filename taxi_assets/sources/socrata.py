@@ -42,9 +42,8 @@ class Socrata(Extractor):
         token = secret(source.app_token_env) if source.app_token_env else None
         self._headers = {"X-App-Token": token.strip()} if token else {}
 
-    def news(self, earlier: Sequence[Extract]) -> str | None:
-        changed = self._changed(earlier)
-        return f"{len(changed)} windows, {sum(changed.values())} rows" if changed else None
+    def has_news(self, earlier: Sequence[Extract]) -> bool:
+        return bool(self._changed(earlier))
 
     def extract(
         self, earlier: Sequence[Extract], folder: Path, window: Window | None

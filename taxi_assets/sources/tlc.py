@@ -221,7 +221,8 @@ class FolderTlc(Tlc):
         if not self._folder.is_dir():
             raise Refusal(
                 Cause.UNREACHABLE,
-                f"TAXIPIPELINE_API_BASE_URL is {public_url(self.location)}, which is neither a folder nor an HTTP address.",
+                f"TAXIPIPELINE_API_BASE_URL is {public_url(self.location)}, which is "
+                "neither a folder nor an HTTP address.",
                 "Correct it, or unset it to use the TLC's.",
             )
         path = (self._folder / name).resolve()

@@ -67,7 +67,7 @@ def _from_number(raw: str, column: Column, source: SourceKind) -> str:
         )
     if source != "double":
         return direct
-    # The double nearest to 1.005 lies below it. Near a half, its shortest text tells what was meant.
+    # The double nearest to 1.005 lies below it. Near a half, its shortest text decides.
     scaled = f"{raw} * 1e{column.scale}"
     return (
         f"CASE WHEN abs({scaled} - floor({scaled}) - 0.5) < 0.001 "

@@ -22,5 +22,8 @@ def write_reversed(
 def daily_totals(contract: Contract, trips: Path, *left_out: Path) -> str:
     """A query for the totals of the valid trips whose `raw_id` is in none of `left_out`."""
     ids = " UNION ALL ".join(f"SELECT raw_id FROM {parquet(path)}" for path in left_out)
-    rows = f"{trips_in(contract, trips)} ANTI JOIN ({ids}) USING (raw_id) WHERE rejection_reason IS NULL"
+    rows = (
+        f"{trips_in(contract, trips)} ANTI JOIN ({ids}) USING (raw_id) WHERE "
+        "rejection_reason IS NULL"
+    )
     return sql.render("daily_totals", roles=contract.roles, rows=rows, quoted=sql.identifier)

@@ -54,7 +54,9 @@ def split_by_month(
         )
     )
     return {
-        month: f"FROM read_parquet({sql.file_literal(part, '*.parquet')}, hive_partitioning = false)"
+        month: (
+            f"FROM read_parquet({sql.file_literal(part, '*.parquet')}, hive_partitioning = false)"
+        )
         for month in months
         if (part := folder / f"part={month}").is_dir()
     }

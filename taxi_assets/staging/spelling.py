@@ -93,7 +93,8 @@ def _date_order(
         raise Refusal(
             Cause.AMBIGUOUS,
             f"Nothing in it shows whether the day or the month comes first in {either['day']}.",
-            "Put its month in its name as YYYY-MM, or export dates as YYYY-MM-DD, and load it again.",
+            "Put its month in its name as YYYY-MM, or export dates as YYYY-MM-DD, and load "
+            "it again.",
         )
     return None
 

@@ -100,7 +100,7 @@ class Warehouse(ABC):
     def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None: ...
 
     def clear_rebuildable_rows(self, contract: Contract, batch: Batch) -> None:
-        """Retention. There is nothing to clear where landing and staging take no room of their own."""
+        """Retention, where landing and staging take room of their own."""
         return
 
     def staying(self, contract: Contract, leaving: Sequence[Batch] = ()) -> list[Batch]:

@@ -1,4 +1,4 @@
-"""The columns of the tables of trips, zones and totals, which both warehouses have in this order."""
+"""The columns of the tables of trips, zones and totals, the same in both warehouses."""
 
 from dataclasses import dataclass
 

@@ -33,7 +33,7 @@ class FleetFolder:
         return self.path / "catalog.jsonl"
 
     def file(self, kind: str, batch_id: int, revision: int | None = None) -> Path:
-        """`kind` is text, trips, strays, repeats or reversed; with a revision, duplicates or daily."""
+        """`kind` is text, trips, strays, repeats or reversed; by revision, duplicates or daily."""
         name = str(batch_id) if revision is None else f"{batch_id}-{revision}"
         return self.path / kind / f"{name}.parquet"
 

@@ -4,16 +4,33 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from taxi_assets_tests.benchmarks import files
+from taxi_assets_tests.benchmarks import files, fleets, history, server, sources, ui
 from taxi_assets_tests.benchmarks.harness import Bench
 
+EMBEDDED = (
+    files.month,
+    files.year,
+    files.large,
+    files.csv,
+    files.large_csv,
+    fleets.fhvhv,
+    fleets.marts,
+    history.history,
+    ui.ui,
+    sources.sources,
+)
 CASES = {
     case.__name__: case
-    for case in (files.month, files.year, files.large, files.csv, files.large_csv)
+    for case in (*EMBEDDED, server.bulk_copy, server.server_month, server.server_year)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {' '.join(CASES)}")
+parser.add_argument(
+    "cases",
+    nargs="*",
+    metavar="CASE",
+    help=(f"any of: {' '.join(CASES)}; the last three only if named"),
+)
 parser.add_argument("--baselines", type=Path, default=Path("../shared/bench"))
 parser.add_argument("--folder", type=Path, help="keeps the generated months between runs")
 parser.add_argument("--seed", type=int, default=1)
@@ -25,5 +42,5 @@ with tempfile.TemporaryDirectory() as temporary:
     folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(arguments.baselines.resolve(), folder, arguments.seed, arguments.repeats)
     print("| Work | Ours | Other | Ratio | Target | Our peak memory |\n|---|--:|--:|--:|--:|--:|")
-    for name in arguments.cases or CASES:
+    for name in arguments.cases or [case.__name__ for case in EMBEDDED]:
         CASES[name](bench)

@@ -21,7 +21,8 @@ def month(bench):
     size = file.stat().st_size
     used = bench.disk_bytes()
     print(
-        f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | {used / size:.2f} | 2.6 | |"
+        f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | "
+        f"{used / size:.2f} | 2.6 | |"
     )
 
 

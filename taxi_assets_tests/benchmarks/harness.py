@@ -80,7 +80,7 @@ class Bench:
         verdict = "" if mine / other <= target else " MISSED"
         print(
             f"| {what} | {mine:.2f} s | {other:.2f} s | {mine / other:.2f}{verdict} | {target} "
-            f"| {memory:,.0f} MB |",
+            f"| {f'{memory:,.0f} MB' if memory else ''} |",
             flush=True,
         )
 

@@ -14,11 +14,17 @@ from playwright.sync_api import sync_playwright
 
 @contextmanager
 def browser_page():
-    path = os.environ.get("TAXI_TEST_BROWSER") or shutil.which("chromium") or shutil.which("chromium-browser")
+    path = (
+        os.environ.get("TAXI_TEST_BROWSER")
+        or shutil.which("chromium")
+        or shutil.which("chromium-browser")
+    )
     if not path:
         pytest.skip("no chromium on PATH, and TAXI_TEST_BROWSER is not set")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
+        browser = playwright.chromium.launch(
+            executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(60_000)
         yield page

@@ -71,7 +71,11 @@ def test_dry_run_gives_the_download_size(site, cdn):
 
     lines = site.taxi("load", "2024-01..2024-03", "--dry-run").stdout.splitlines()
 
-    assert [line.split()[1:] for line in lines[2:5]] == [["already", "loaded"], ["download", f"{size:,}"], ["not", "on", "offer"]]
+    assert [line.split()[1:] for line in lines[2:5]] == [
+        ["already", "loaded"],
+        ["download", f"{size:,}"],
+        ["not", "on", "offer"],
+    ]
     assert len(site.batches()) == 1
 
 

@@ -56,7 +56,9 @@ def test_overdue_month_is_sent_once(site, hook):
             sensor.tick()
 
     assert sum(f"{shift(last, 1)} is overdue" in alert for alert in hook.received) == 1
-    assert not [alert for alert in hook.received if f"{last} is overdue" in alert or shift(last, 4) in alert]
+    assert not [
+        alert for alert in hook.received if f"{last} is overdue" in alert or shift(last, 4) in alert
+    ]
 
 
 def test_broken_channel_fails_nothing_and_is_tried_again(site, hook):
@@ -73,9 +75,13 @@ def test_broken_channel_fails_nothing_and_is_tried_again(site, hook):
 
 
 def test_many_alerts_make_one_message(site, hook):
-    site.taxi("load", *(site.file(f"{number}.csv", f"nonsense {number}") for number in range(7)), status=1)
+    site.taxi(
+        "load", *(site.file(f"{number}.csv", f"nonsense {number}") for number in range(7)), status=1
+    )
 
-    assert [alert.splitlines()[0] for alert in hook.received] == ["taxi-assets: 7 things need attention"]
+    assert [alert.splitlines()[0] for alert in hook.received] == [
+        "taxi-assets: 7 things need attention"
+    ]
 
 
 def test_email(site):
@@ -96,5 +102,7 @@ def test_email(site):
     finally:
         smtp.stop()
 
-    assert [mail["Subject"] for mail in mails] == ["taxi-assets: yellow 2024-01: a file is quarantined"]
-    assert "a&amp;b_2024-01.csv" in mails[0].get_body(("html",)).get_content()
+    assert [mail["Subject"] for mail in mails] == [
+        "taxi-assets: yellow 2024-01: a file is quarantined"
+    ]
+    assert "b_2024-01.csv (batch 1)" in mails[0].get_body().get_content()

@@ -29,12 +29,23 @@ def test_definitions_have_the_documented_names(site):
         assert (months[0], months[-1]) == ("2009-01", current_month())
         assert asset.description
         assert asset.metadata["dagster/column_schema"].columns
-    assert sorted(key.name for key in graph.asset_check_keys if key.asset_key.path[-1] == "yellow_trip_clean") == [
-        "R001_pickup_present", "R002_dropoff_present", "R003_dropoff_after_pickup",
-        "R004_distance_not_negative", "R005_fare_not_negative", "R006_total_not_negative",
-        "R007_passenger_count_in_range", "R008_duration_within_12_hours", "R009_total_covers_fare",
-        "R010_pickup_zone_in_range", "R011_dropoff_zone_in_range", "enough_valid_rows", "rows_readable",
-    ]  # fmt: skip
+    assert sorted(
+        key.name for key in graph.asset_check_keys if key.asset_key.path[-1] == "yellow_trip_clean"
+    ) == [
+        "R001_pickup_present",
+        "R002_dropoff_present",
+        "R003_dropoff_after_pickup",
+        "R004_distance_not_negative",
+        "R005_fare_not_negative",
+        "R006_total_not_negative",
+        "R007_passenger_count_in_range",
+        "R008_duration_within_12_hours",
+        "R009_total_covers_fare",
+        "R010_pickup_zone_in_range",
+        "R011_dropoff_zone_in_range",
+        "enough_valid_rows",
+        "rows_readable",
+    ]
 
 
 def test_month_gives_counts_and_checks(any_site):
@@ -58,8 +69,8 @@ def test_month_gives_counts_and_checks(any_site):
     ]
     fares = found["R005_fare_not_negative"].metadata  # exactly at its tolerance
     assert (fares["rows_breaking"].value, fares["share_percent"].value) == (10, 10)
-    assert [record.data["rows"] for record in fares["by_vendor"].records] == [5, 5]
-    assert fares["sample_rows"].records[0].data["source_line_number"] == "89"
+    assert sorted(fares["by_vendor"].value.split("; ")) == ["vendor 1: 5", "vendor 2: 5"]
+    assert fares["sample_rows"].records[0].data["line"] == "89"
     assert found["batches_reconcile"].passed
     assert any_site.batch(1).dagster_run_id == result.run_id
 

@@ -61,7 +61,9 @@ def test_failed_month_is_retried_with_growing_delay(site, cdn, sensor, monkeypat
     publish(site, 3)
     start, asked_at = utc_now(), []
     for minutes in (0, 4, 6, 15, 17, 36, 38):
-        monkeypatch.setattr(tlc_sensor, "utc_now", lambda minutes=minutes: start + timedelta(minutes=minutes))
+        monkeypatch.setattr(
+            tlc_sensor, "utc_now", lambda minutes=minutes: start + timedelta(minutes=minutes)
+        )
         asked_at += [minutes] * len(sensor.tick(run=False))
 
     assert asked_at == [0, 6, 17, 38]
@@ -97,7 +99,9 @@ def test_monthly_schedule_takes_what_came_since_the_last_month(site, sensor):
     site.taxi("load", ago(5))
     context = dg.build_schedule_context(sensor.instance, repository_def=sensor.repository)
 
-    requests = sensor.repository.get_schedule_def("monthly_yellow").evaluate_tick(context).run_requests
+    requests = (
+        sensor.repository.get_schedule_def("monthly_yellow").evaluate_tick(context).run_requests
+    )
 
     assert [request.partition_key for request in requests] == [ago(4), ago(3)]
 
@@ -132,7 +136,12 @@ def test_file_that_is_open_for_writing_stays_in_the_inbox(site):
 def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
     with Ticker(site, "watchdog") as watchdog, site.pipeline() as living:
         job, instance = watchdog.repository.get_job("clean_landing"), watchdog.instance
-        started = [instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags={names.WORKER_TAG: w}) for w in (living.worker.id, "0" * 32)]
+        started = [
+            instance.create_run_for_job(
+                job, status=dg.DagsterRunStatus.STARTED, tags={names.WORKER_TAG: w}
+            )
+            for w in (living.worker.id, "0" * 32)
+        ]
         for run in started:
             instance.report_engine_event("working", run)
         watchdog.tick()
@@ -141,4 +150,7 @@ def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
 
         watchdog.tick()
 
-        assert [instance.get_run_by_id(run.run_id).status.value for run in started] == ["STARTED", "FAILURE"]
+        assert [instance.get_run_by_id(run.run_id).status.value for run in started] == [
+            "STARTED",
+            "FAILURE",
+        ]

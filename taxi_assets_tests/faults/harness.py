@@ -16,7 +16,9 @@ from taxi_assets_tests.trips import row_hash, trip, trips
 
 # A process that has imported everything forks each load, so that the time goes to the load itself.
 _FORKS = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-_FORKS.set_forkserver_preload(["taxi_assets.defs.launcher", "taxi_assets.defs.instance", "taxi_assets.cli.runner", __name__])
+_FORKS.set_forkserver_preload(
+    ["taxi_assets.defs.launcher", "taxi_assets.defs.instance", "taxi_assets.cli.runner", __name__]
+)
 
 # January's versions share a trip with February's file, so that a swap changes both months.
 OLD = trips(300)
@@ -29,7 +31,9 @@ def keys(*files):
 
 
 def start(*arguments, die_at=None):
-    process = _FORKS.Process(target=_run, args=(dict(os.environ), str(Path.cwd()), arguments, die_at))
+    process = _FORKS.Process(
+        target=_run, args=(dict(os.environ), str(Path.cwd()), arguments, die_at)
+    )
     process.start()
     return process
 
@@ -81,7 +85,14 @@ def reader_throughout(site, *allowed):
         while not stop.wait(0.01):
             try:
                 if attached and len(seen) % 4:
-                    seen.append(sorted(key for (key,) in attached.execute("SELECT row_hash FROM core.Trip").fetchall()))
+                    seen.append(
+                        sorted(
+                            key
+                            for (key,) in attached.execute(
+                                "SELECT row_hash FROM core.Trip"
+                            ).fetchall()
+                        )
+                    )
                 else:
                     seen.append(site.hashes())
             except Exception as error:
@@ -97,7 +108,9 @@ def reader_throughout(site, *allowed):
         stop.set()
         thread.join()
     assert seen
-    assert [found if isinstance(found, str) else len(found) for found in seen if found not in allowed] == []
+    assert [
+        found if isinstance(found, str) else len(found) for found in seen if found not in allowed
+    ] == []
 
 
 def assert_sound(site, expected, monkeypatch):
@@ -111,9 +124,19 @@ def assert_sound(site, expected, monkeypatch):
     assert [batch for batch in batches if batch.is_open] == []
     assert site.count("landing.YellowTripRaw") == sum(batch.rows for batch in current)
     assert "Traceback" not in (site.root / "said.log").read_text()
-    files = [path.relative_to(site.data).as_posix() for path in site.data.rglob("*") if path.is_file()]
-    assert [name for name in files if name.startswith(("work/", "scratch/", "input/", "quarantine/")) or ".partial" in name] == []
+    files = [
+        path.relative_to(site.data).as_posix() for path in site.data.rglob("*") if path.is_file()
+    ]
+    assert [
+        name
+        for name in files
+        if name.startswith(("work/", "scratch/", "input/", "quarantine/")) or ".partial" in name
+    ] == []
     on_disk = {name for name in files if name.startswith("warehouse/yellow/trips/")}
     assert on_disk <= {f"warehouse/yellow/trips/{batch.batch_id}.parquet" for batch in current}
     known = {file.landing_path for file in site.imports()}
-    assert [name for name in files if name.startswith("landing/") and "/".join(name.split("/")[:6]) not in known] == []
+    assert [
+        name
+        for name in files
+        if name.startswith("landing/") and "/".join(name.split("/")[:6]) not in known
+    ] == []

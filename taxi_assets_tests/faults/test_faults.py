@@ -9,7 +9,16 @@ import time
 import pytest
 
 from taxi_assets.ledger.records import Step
-from taxi_assets_tests.faults.harness import FEBRUARY, NEW, OLD, assert_sound, keys, reader_throughout, run, start
+from taxi_assets_tests.faults.harness import (
+    FEBRUARY,
+    NEW,
+    OLD,
+    assert_sound,
+    keys,
+    reader_throughout,
+    run,
+    start,
+)
 from taxi_assets_tests.trips import trips, write
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -49,7 +58,9 @@ def test_kill_at_a_random_moment(site, cdn, monkeypatch, seed):
     chance = random.Random(seed)
     before, after = begin(site, replacing=seed % 2), keys(NEW, FEBRUARY)
     site.publish("2024-01", NEW)
-    cdn.faults = [lambda request, body: request.reply(200, body, sent=chance.randrange(len(body)))] * (seed % 3 == 0)
+    cdn.faults = [
+        lambda request, body: request.reply(200, body, sent=chance.randrange(len(body)))
+    ] * (seed % 3 == 0)
 
     with reader_throughout(site, before, after):
         victim = start("load", "2024-01")
@@ -74,7 +85,9 @@ def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypa
     for process in processes:
         process.join(300)
 
-    assert [process.exitcode for process in processes] == [0] * 4, (any_site.root / "said.log").read_text()
+    assert [process.exitcode for process in processes] == [0] * 4, (
+        any_site.root / "said.log"
+    ).read_text()
     assert len(any_site.batches()) == 3
     assert_sound(any_site, keys(OLD, FEBRUARY, march), monkeypatch)
 
@@ -99,7 +112,11 @@ def test_ctrl_c_stops_cleanly_and_the_range_resumes(site, monkeypatch):
 @pytest.fixture
 def small_disk(site):
     site.data.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", site.data], capture_output=True, check=False).returncode:
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", site.data],
+        capture_output=True,
+        check=False,
+    ).returncode:
         pytest.skip("mounting a small disk needs root on Linux")
     yield site.data
     subprocess.run(["umount", "--lazy", site.data], check=True)
@@ -109,7 +126,11 @@ def small_disk(site):
 def test_full_disk(site, small_disk, monkeypatch, free_kb):
     before, after = begin(site, replacing=True), keys(NEW, FEBRUARY)
     assert run("load", site.root / "files" / "yellow_tripdata_2024-02.csv") == 0
-    path, filler, room = site.file("yellow_tripdata_2024-01.csv", NEW), small_disk / "filler", os.statvfs(small_disk)
+    path, filler, room = (
+        site.file("yellow_tripdata_2024-01.csv", NEW),
+        small_disk / "filler",
+        os.statvfs(small_disk),
+    )
     filler.write_bytes(bytes(room.f_bavail * room.f_frsize - free_kb * 1024))
 
     status = run("load", path)

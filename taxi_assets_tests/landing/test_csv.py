@@ -94,7 +94,10 @@ def test_malformed_lines_are_rejected_whole_with_their_numbers(site, monkeypatch
         "SELECT source_line_number, malformed_line, rejection_rule FROM staging.YellowTripRejected"
     )
     assert sorted(site.sql(query)) == bad
-    query = "SELECT source_line_number, row_hash FROM core.Trip JOIN landing.YellowTripRaw ON raw_id = source_raw_id"
+    query = (
+        "SELECT source_line_number, row_hash FROM core.Trip JOIN landing.YellowTripRaw "
+        "ON raw_id = source_raw_id"
+    )
     assert sorted(site.sql(query)) == good
 
 

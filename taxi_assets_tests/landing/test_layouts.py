@@ -103,12 +103,16 @@ VALUES = [
 ]
 VALUES += [1.0, 0.0, -73.993803, 40.695922000000003, "CASH", 8.9, 0.5, None, 0.0, 0.0, 9.4]
 NAMES_2009 = (
-    "vendor_name Trip_Pickup_DateTime Trip_Dropoff_DateTime Passenger_Count Trip_Distance Start_Lon Start_Lat "
-    "Rate_Code store_and_forward End_Lon End_Lat Payment_Type Fare_Amt surcharge mta_tax Tip_Amt Tolls_Amt Total_Amt"
+    "vendor_name Trip_Pickup_DateTime Trip_Dropoff_DateTime Passenger_Count Trip_Distance "
+    "Start_Lon Start_Lat "
+    "Rate_Code store_and_forward End_Lon End_Lat Payment_Type Fare_Amt surcharge mta_tax "
+    "Tip_Amt Tolls_Amt Total_Amt"
 )
 NAMES_2010 = (
-    "vendor_id pickup_datetime dropoff_datetime passenger_count trip_distance pickup_longitude pickup_latitude rate_code "
-    "store_and_fwd_flag dropoff_longitude dropoff_latitude payment_type fare_amount surcharge mta_tax tip_amount "
+    "vendor_id pickup_datetime dropoff_datetime passenger_count trip_distance "
+    "pickup_longitude pickup_latitude rate_code "
+    "store_and_fwd_flag dropoff_longitude dropoff_latitude payment_type fare_amount "
+    "surcharge mta_tax tip_amount "
     "tolls_amount total_amount"
 )
 NAMES_2015 = NAMES_2010.replace(
@@ -126,7 +130,10 @@ def test_layout_with_coordinates(any_site, names, suffix):
 
     any_site.load(f"yellow_tripdata_2009-01.{suffix}", [row, elsewhere, row])
 
-    key = "2|2009-01-04 02:52:00.000|2009-01-04 03:02:00.000|1|2.63|||8.90|9.40|-73.991957|40.721567|-73.993803|40.695922"
+    key = (
+        "2|2009-01-04 02:52:00.000|2009-01-04 03:02:00.000|1|2.63|||8.90|9.40|-73.991957|"
+        "40.721567|-73.993803|40.695922"
+    )
     assert len(any_site.hashes()) == 2
     assert hashlib.sha256(key.encode()).digest() in any_site.hashes()
     assert any_site.sql(

@@ -29,12 +29,17 @@ def table(rows):
 FILES = {
     "array.json": json.dumps(ROWS, default=str, indent=2),
     "utf16.json": json.dumps(ROWS, default=str).encode("utf-16"),
-    "as_socrata_does.json": json.dumps([{k.lower(): str(v) for k, v in row.items() if v is not None} for row in ROWS[::-1]]),
+    "as_socrata_does.json": json.dumps(
+        [{k.lower(): str(v) for k, v in row.items() if v is not None} for row in ROWS[::-1]]
+    ),
     "lines.jsonl": LINES,
     "lines.json": "\ufeff" + LINES.replace("\n", "\r\n\r\n").rstrip(),
     "lines.ndjson.gz": LINES,
     "plain.xlsx": workbook(Trips=table(ROWS)),
-    "titled.xlsx": workbook(Notes=[["Read\nme"]], Trips=[[], [None, "Trips"], [], *([None, *row] for row in table(ROWS)), []]),
+    "titled.xlsx": workbook(
+        Notes=[["Read\nme"]],
+        Trips=[[], [None, "Trips"], [], *([None, *row] for row in table(ROWS)), []],
+    ),
 }
 
 
@@ -50,12 +55,17 @@ def test_format_gives_the_same_trips(site, name):
 def test_bad_json_line_is_rejected_with_its_number(site):
     site.load("a.jsonl", '\n{"broken\n[1]\n' + LINES)
 
-    assert site.sql("SELECT source_line_number, malformed_line FROM staging.YellowTripRejected ORDER BY 1") == [(2, '{"broken'), (3, "[1]")]
+    assert site.sql(
+        "SELECT source_line_number, malformed_line FROM staging.YellowTripRejected ORDER BY 1"
+    ) == [(2, '{"broken'), (3, "[1]")]
     assert site.count() == len(ROWS)
 
 
 def test_excel_row_number_is_the_line_number(site):
-    site.load("a.xlsx", workbook(Trips=[[], ["Two\nlines"], *table([trip(0), trip(1, **{PICKUP: "soon"})])]))
+    site.load(
+        "a.xlsx",
+        workbook(Trips=[[], ["Two\nlines"], *table([trip(0), trip(1, **{PICKUP: "soon"})])]),
+    )
 
     assert site.one("SELECT source_line_number FROM staging.YellowTripRejected") == 5
 

@@ -16,9 +16,9 @@ from taxi_assets_tests.trips import as_csv, trips, write
 
 CLEAN = as_csv(trips(300))
 MANIFEST_FIELDS = """batch_id source_system domain entity source_type source_path_or_endpoint
-    target_landing_path load_type execution_id trigger_type started_at finished_at status record_count
-    file_count file_size_bytes checksum schema_hash watermark_start watermark_end error_count
-    warning_count reprocessable parent_batch_id"""
+    target_landing_path load_type execution_id trigger_type started_at finished_at status
+    record_count file_count file_size_bytes checksum schema_hash watermark_start watermark_end
+    error_count warning_count reprocessable parent_batch_id"""
 
 
 def without(column):

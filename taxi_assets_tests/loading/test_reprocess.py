@@ -57,7 +57,8 @@ def test_stale_batches_are_rebuilt_from_bronze_and_linked(loaded):
         (6, 2),
     ]
     assert loaded.sql(
-        "SELECT DISTINCT reprocess_reason FROM ops.control_ingestion_batches WHERE reprocess_flag = 1"
+        "SELECT DISTINCT reprocess_reason FROM ops.control_ingestion_batches WHERE "
+        "reprocess_flag = 1"
     ) == [("stricter fares",)]
     assert "reprocess of" in loaded.taxi("status", 5).stdout
 

@@ -20,7 +20,10 @@ def test_sound_warehouse_has_no_problems(any_site):
 
 @pytest.mark.parametrize(
     ("lost", "words"),
-    [("warehouse/yellow/trips/1.parquet", "is missing"), ("warehouse/yellow/duplicates/2-1.parquet", "more than once")],
+    [
+        ("warehouse/yellow/trips/1.parquet", "is missing"),
+        ("warehouse/yellow/duplicates/2-1.parquet", "more than once"),
+    ],
 )
 def test_the_repair_that_it_names_works(loaded, lost, words):
     (loaded.data / lost).unlink()

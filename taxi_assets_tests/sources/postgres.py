@@ -16,7 +16,9 @@ PASSWORD = "hunter2"
 @contextmanager
 def postgres():
     """Yields its URL."""
-    found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
+    found = shutil.which("pg_ctl") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None
+    )
     if not found or os.name != "posix":
         pytest.skip("PostgreSQL is not installed")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -31,7 +33,9 @@ def postgres():
             command = [found, "-D", f"{folder}/data", *arguments]
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        control("initdb", "-o", f"-U taxi -A scram-sha-256 -E UTF8 --no-sync --pwfile={folder}/password")
+        control(
+            "initdb", "-o", f"-U taxi -A scram-sha-256 -E UTF8 --no-sync --pwfile={folder}/password"
+        )
         control("start", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
         try:
             yield f"postgresql+psycopg://taxi:{PASSWORD}@127.0.0.1:{port}/postgres"

@@ -27,7 +27,9 @@ class SocrataServer:
             return self.faults.pop(0)(request)
         where = re.fullmatch(rf"{PICKUP} >= '(.*)' AND {PICKUP} < '(.*)'", query["$where"])
         if not where:
-            return request.reply(400, json.dumps({"error": True, "message": "No such column"}).encode())
+            return request.reply(
+                400, json.dumps({"error": True, "message": "No such column"}).encode()
+            )
         first, after = map(datetime.fromisoformat, where.groups())
         rows = [row for row in self.rows if first <= row[PICKUP] < after]
         if "$group" in query:
@@ -38,10 +40,15 @@ class SocrataServer:
             if query.get("$order") != ":id":
                 random.shuffle(rows)
         start, limit = int(query.get("$offset", 0)), int(query.get("$limit", 1000))
-        page = rows[start : start + (limit if "$group" in query else min(limit, self.most_in_a_page))]
+        page = rows[
+            start : start + (limit if "$group" in query else min(limit, self.most_in_a_page))
+        ]
         out = io.StringIO()
         writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(name.lower() for name in names)
         for row in page:
-            writer.writerow(v.isoformat(timespec="milliseconds") if isinstance(v, datetime) else v for v in row.values())
+            writer.writerow(
+                v.isoformat(timespec="milliseconds") if isinstance(v, datetime) else v
+                for v in row.values()
+            )
         return request.reply(200, out.getvalue().encode())

@@ -31,12 +31,24 @@ class Origin:
         self.site, self.engine = site, sa.create_engine(url, poolclass=sa.NullPool)
 
     def declare(self, like, **fields):
-        columns = [sa.Column(name, TYPES[type(value)]) for name, value in (like | {"changed_at": NOON}).items()]
+        columns = [
+            sa.Column(name, TYPES[type(value)])
+            for name, value in (like | {"changed_at": NOON}).items()
+        ]
         self.table = sa.Table("Rides", sa.MetaData(), *columns)
         self.table.drop(self.engine, checkfirst=True)
         self.table.create(self.engine)
-        contract = {"source_type": "database", "fleet": "yellow", "source_system": "old", "url_env": "OLD_URL"}
-        contract |= {"table": "public.Rides", "load_type": "incremental", "watermark_column": "changed_at"}
+        contract = {
+            "source_type": "database",
+            "fleet": "yellow",
+            "source_system": "old",
+            "url_env": "OLD_URL",
+        }
+        contract |= {
+            "table": "public.Rides",
+            "load_type": "incremental",
+            "watermark_column": "changed_at",
+        }
         write(self.site.root / "contracts" / "old.yaml", yaml.safe_dump(contract | fields))
         self.site.set(CONTRACTS_DIR=self.site.root / "contracts")
 
@@ -66,7 +78,9 @@ def test_increments_add_to_the_months_of_their_trips(site, origin):
     site.taxi(*LOAD)
 
     assert site.hashes() == sorted(map(row_hash, trips(15) + trips(10, "2024-02")))
-    assert site.sql("SELECT record_count, watermark_end, warning_count FROM ops.control_ingestion_batches") == [
+    assert site.sql(
+        "SELECT record_count, watermark_end, warning_count FROM ops.control_ingestion_batches"
+    ) == [
         (20, "2024-06-01 12:00:00", 0),
         (5, "2024-06-01 12:00:00.000001", 0),
     ]
@@ -87,7 +101,9 @@ def test_rows_that_share_the_boundary_are_neither_lost_nor_doubled(site, origin,
 
         site.taxi(*LOAD)
 
-        assert sorted(base for (base,) in site.sql("SELECT dispatching_base_num FROM core.FhvTrip")) == sorted(added)
+        assert sorted(
+            base for (base,) in site.sql("SELECT dispatching_base_num FROM core.FhvTrip")
+        ) == sorted(added)
 
 
 @pytest.mark.parametrize("moment", ["landing.zone:Zone.keep_in_bronze", "InsertLanding"])
@@ -115,7 +131,13 @@ def test_window_finds_a_row_that_came_late_and_leaves_the_position(site, origin)
 
 
 def test_full_load_replaces_only_its_own_batches(site, origin):
-    origin.declare(trip(), load_type="full", watermark_column=None, table=None, query="""SELECT *, '5%: x' AS note FROM "Rides";""")
+    origin.declare(
+        trip(),
+        load_type="full",
+        watermark_column=None,
+        table=None,
+        query="""SELECT *, '5%: x' AS note FROM "Rides";""",
+    )
     site.load("yellow_tripdata_2024-01.csv", trips(range(100, 105)))
     origin.add(trips(20))
     site.taxi(*LOAD)
@@ -146,7 +168,11 @@ def test_problems_are_named_without_the_password(site, origin, url, monkeypatch)
     said = site.taxi(*LOAD, status=1).stderr
     assert "2 rows have no changed_at" in said
 
-    for wrong, words in ((url.replace("taxi:", "nobody:"), "authentication"), (f"nonsense://u:{PASSWORD}@", "not a URL"), ("", "is not set")):
+    for wrong, words in (
+        (url.replace("taxi:", "nobody:"), "authentication"),
+        (f"nonsense://u:{PASSWORD}@", "not a URL"),
+        ("", "is not set"),
+    ):
         monkeypatch.setenv("OLD_URL", wrong)
         said += site.taxi(*LOAD, status=1).stderr
         assert words in said
@@ -157,8 +183,16 @@ def test_problems_are_named_without_the_password(site, origin, url, monkeypatch)
 def test_example_imports_the_old_tools_history(site, origin, url, monkeypatch):
     names = load_contracts()["yellow"].columns_by_spelling
     rows = [row | {"congestion_surcharge": 2.5, "airport_fee": 0.0} for row in trips(12)]
-    renamed = [{names[k.replace("_", "").lower()]: v for k, v in row.items()} | {"trip_id": n} for n, row in enumerate(rows)]
-    old = sa.Table("trip", sa.MetaData(), *(sa.Column(k, TYPES[type(v)]) for k, v in renamed[0].items()), schema="core")
+    renamed = [
+        {names[k.replace("_", "").lower()]: v for k, v in row.items()} | {"trip_id": n}
+        for n, row in enumerate(rows)
+    ]
+    old = sa.Table(
+        "trip",
+        sa.MetaData(),
+        *(sa.Column(k, TYPES[type(v)]) for k, v in renamed[0].items()),
+        schema="core",
+    )
     origin.execute(sa.schema.CreateSchema("core"))
     old.create(origin.engine)
     origin.execute(old.insert(), renamed)
@@ -175,7 +209,11 @@ def test_example_reads_sql_server(site, database, monkeypatch):
     database.reset(site)
     site.load("a.csv", trips(12))  # its core.Trip has the old tool's columns
     monkeypatch.setenv("OLD_TAXI_DATABASE", database.connection_string)
-    site.set(CONNECTION_STRING="", DATA_DIR=site.root / "new", CONTRACTS_DIR=shipped("contracts") / "examples")
+    site.set(
+        CONNECTION_STRING="",
+        DATA_DIR=site.root / "new",
+        CONTRACTS_DIR=shipped("contracts") / "examples",
+    )
 
     site.taxi("load", "--source", "old_taxi_pipeline")
 

@@ -19,7 +19,9 @@ def api(site, monkeypatch):
     example = (shipped("contracts") / "examples" / "nyc_open_data.yaml").read_text()
     monkeypatch.setenv("SOCRATA_APP_TOKEN", "hunter2")
     with serving(server) as url:
-        text = example.replace("https://data.cityofnewyork.us", url).replace("page_size: 50000", "page_size: 10")
+        text = example.replace("https://data.cityofnewyork.us", url).replace(
+            "page_size: 50000", "page_size: 10"
+        )
         server.contract = write(site.root / "contracts" / "nyc_open_data.yaml", text)
         site.set(CONTRACTS_DIR=server.contract.parent)
         yield server
@@ -29,12 +31,25 @@ def test_windows_are_paged_into_their_months_and_are_on_record(site, api):
     site.taxi(*LOAD)
 
     assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
-    manifest = json.loads(next(site.data.glob("landing/source_system=nyc_open_data/**/batch_id=1/*/manifest.json")).read_text())
+    manifest = json.loads(
+        next(
+            site.data.glob("landing/source_system=nyc_open_data/**/batch_id=1/*/manifest.json")
+        ).read_text()
+    )
     assert manifest["source_path_or_endpoint"].endswith("/resource/4b4i-vvec.csv")
-    assert (manifest["watermark_start"], manifest["watermark_end"], manifest["source_type"]) == ("2023-01-01", "2023-02-01", "api")
-    assert (manifest["source_details"]["parameters"]["$order"], manifest["source_details"]["pages"]) == (":id", 3)
+    assert (manifest["watermark_start"], manifest["watermark_end"], manifest["source_type"]) == (
+        "2023-01-01",
+        "2023-02-01",
+        "api",
+    )
+    assert (
+        manifest["source_details"]["parameters"]["$order"],
+        manifest["source_details"]["pages"],
+    ) == (":id", 3)
     assert api.tokens == {"hunter2"}
-    assert not [path for path in site.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert not [
+        path for path in site.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
+    ]
 
 
 def test_only_a_window_that_changed_is_fetched_again(site, api):
@@ -46,7 +61,10 @@ def test_only_a_window_that_changed_is_fetched_again(site, api):
     api.rows += trips(range(50, 53), "2023-01")
     site.taxi(*LOAD)
 
-    assert [(b.source_month, b.rows) for b in site.batches(is_current=True)] == [("2023-03", 10), ("2023-01", 28)]
+    assert [(b.source_month, b.rows) for b in site.batches(is_current=True)] == [
+        ("2023-03", 10),
+        ("2023-01", 28),
+    ]
 
 
 def test_window_can_be_extracted_again(site, api):
@@ -63,7 +81,11 @@ def test_window_can_be_extracted_again(site, api):
 def test_short_pages_rate_limits_and_slow_answers_lose_nothing(site, api):
     api.most_in_a_page = 7
     api.rows = [row | {"note": 'two\n"lines"'} for row in api.rows]
-    api.faults = [lambda r: r.reply(429), lambda r: r.reply(202), lambda r: r.reply(200, b"x" * 99, sent=9)]
+    api.faults = [
+        lambda r: r.reply(429),
+        lambda r: r.reply(202),
+        lambda r: r.reply(200, b"x" * 99, sent=9),
+    ]
 
     site.taxi(*LOAD)
 
@@ -73,7 +95,9 @@ def test_short_pages_rate_limits_and_slow_answers_lose_nothing(site, api):
 def test_total_that_disagrees_keeps_nothing_and_moves_nothing(site, api):
     api.unserved = 5
 
-    assert "counts 25 rows from 2023-01-01, but its pages held 20" in site.taxi(*LOAD, status=1).stderr
+    assert (
+        "counts 25 rows from 2023-01-01, but its pages held 20" in site.taxi(*LOAD, status=1).stderr
+    )
     assert site.count() == 0
     api.unserved = 0
     site.taxi(*LOAD)

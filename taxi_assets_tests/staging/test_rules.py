@@ -125,7 +125,8 @@ def test_unreadable_value_is_named_and_kept_as_text(any_site):
             3,
             '12 "é" \\x',
             "2024-01-01 06:37:17",
-            "T001: fare_amount is not a valid DECIMAL(10,2); T001: extra is not a valid DECIMAL(10,2)",
+            "T001: fare_amount is not a valid DECIMAL(10,2); T001: extra is not a valid "
+            "DECIMAL(10,2)",
         ),
         (4, "7.5", "soon", "R001: pickup is missing or unreadable"),
     ]

@@ -16,7 +16,8 @@ def values(text):
     "text",
     [
         "Server=db,1444;Database=Taxi;User Id=me;Password=pw;",
-        "Data Source=db,1444; Initial Catalog=Taxi; USER ID=me; Password=pw; MultipleActiveResultSets=True",
+        "Data Source=db,1444; Initial Catalog=Taxi; USER ID=me; Password=pw; "
+        "MultipleActiveResultSets=True",
         "SERVER=db,1444;DATABASE=Taxi;UID=me;PWD={pw}",
         "mssql+pyodbc://me:pw@db:1444/Taxi",
         "mssql+pyodbc:///?odbc_connect=" + quote("Server=db,1444;Database=Taxi;UID=me;PWD=pw"),

@@ -6,7 +6,10 @@ from decimal import Decimal
 from taxi_assets_tests.site import checks
 from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, trip, trips, write
 
-LOOKUP = '"LocationID","Borough","Zone","service_zone"\n1,"EWR","Newark Airport","EWR"\n264,"Unknown","N/A","N/A"\n'
+LOOKUP = (
+    '"LocationID","Borough","Zone","service_zone"\n1,"EWR","Newark '
+    'Airport","EWR"\n264,"Unknown","N/A","N/A"\n'
+)
 
 
 def test_one_negative_row_reverses_one_trip_of_its_batch(any_site):
@@ -33,7 +36,10 @@ def test_one_negative_row_reverses_one_trip_of_its_batch(any_site):
 
 
 def test_mart_counts_a_trip_on_its_day_whichever_file_has_it(any_site):
-    query = "SELECT pickup_location_id, trips, revenue, distance, tips FROM mart.YellowTripDailyZone WHERE pickup_date = '2024-01-01'"
+    query = (
+        "SELECT pickup_location_id, trips, revenue, distance, tips FROM "
+        "mart.YellowTripDailyZone WHERE pickup_date = '2024-01-01'"
+    )
     any_site.load("yellow_tripdata_2024-01.csv", [trip(0), *trips(range(10, 20))])
     any_site.load(
         "yellow_tripdata_2024-02.csv", [trip(0), trip(0, passenger_count=2), *trips(9, "2024-02")]

@@ -71,13 +71,21 @@ def test_core_holds_each_valid_trip_of_the_current_batches_once(any_site, seed):
 def test_ledger_has_all_eight_steps(any_site):
     any_site.load("a.csv", [*trips(5), trip(0), trip(9, fare_amount=-1.0)])
 
-    assert any_site.sql("SELECT step_name, step_status, rows_affected FROM ops.ExecutionLog ORDER BY log_id") == [
+    assert any_site.sql(
+        "SELECT step_name, step_status, rows_affected FROM ops.ExecutionLog ORDER BY log_id"
+    ) == [
         (step, "COMPLETED", rows)
         for step, rows in {
-            "StartBatch": None, "ReadFile": 7, "InsertLanding": 7, "CleanData": 7,
-            "RejectInvalid": 1, "Deduplicate": 1, "LoadCore": 5, "FinishBatch": None,
+            "StartBatch": None,
+            "ReadFile": 7,
+            "InsertLanding": 7,
+            "CleanData": 7,
+            "RejectInvalid": 1,
+            "Deduplicate": 1,
+            "LoadCore": 5,
+            "FinishBatch": None,
         }.items()
-    ]  # fmt: skip
+    ]
 
 
 def test_tables_have_the_columns_that_the_ui_shows(any_site):

@@ -61,7 +61,10 @@ def execute_many(
         statement = (
             f"EXEC {procedure} " + ", ".join(f"@{name} = ?" for name in names)
             if procedure
-            else f"INSERT INTO {table} ([{'], ['.join(names)}]) VALUES ({', '.join('?' * len(names))})"
+            else (
+                f"INSERT INTO {table} ([{'], ['.join(names)}]) VALUES "
+                f"({', '.join('?' * len(names))})"
+            )
         )
         try:
             with closing(connection.cursor()) as cursor:

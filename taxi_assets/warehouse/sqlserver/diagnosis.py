@@ -58,7 +58,8 @@ def _encryption(server: Server) -> str:
 def _snapshot_reads(connection: sa.Connection) -> str:
     if not has_snapshot_reads(connection):
         raise TaxiError(
-            "READ_COMMITTED_SNAPSHOT is off, so readers and loads block each other. Run `taxi db init`."
+            "READ_COMMITTED_SNAPSHOT is off, so readers and loads block each other. Run "
+            "`taxi db init`."
         )
     return "on"
 

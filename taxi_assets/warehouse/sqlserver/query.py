@@ -16,8 +16,10 @@ from taxi_assets.warehouse.sqlserver.server import Server, odbc
 
 # T-SQL needs no semicolon between statements, so each word that can begin one that writes is out.
 _WRITING = re.compile(
-    r"(?i)(?:(?<![\w@#$])|(?<![\w@#$])[\d.$]\w*)(insert|update|updatetext|writetext|delete|merge|into|exec|execute|create|alter|drop"
-    r"|truncate|grant|revoke|deny|commit|rollback|backup|restore|dbcc|kill|shutdown|reconfigure|set|setuser"
+    r"(?i)(?:(?<![\w@#$])|(?<![\w@#$])[\d.$]\w*)(insert|update|updatetext|writetext|delete|"
+    r"merge|into|exec|execute|create|alter|drop"
+    r"|truncate|grant|revoke|deny|commit|rollback|backup|restore|dbcc|kill|shutdown|"
+    r"reconfigure|set|setuser"
     r"|checkpoint|disable|enable|openrowset|openquery|opendatasource)(?![\w@#$])"
 )
 _NOT_CODE = re.compile(

@@ -39,7 +39,8 @@ _REMEDIES = [
     ),
     (
         "passing",
-        r"08S01|08003|40001|\(1205\)|\(40613\)|\(596\)|[Cc]onnection (closed|reset|is closed)|Broken pipe",
+        r"08S01|08003|40001|\(1205\)|\(40613\)|\(596\)|[Cc]onnection (closed|reset|is "
+        r"closed)|Broken pipe",
         _AGAIN,
     ),
     (

@@ -75,7 +75,8 @@ def check_deployment(
     deployed = {row.name: row.value for row in ledger.select(ddl.deployment.select())}
     if stale := [c.fleet for c in contracts if deployed.get(c.fleet) != ddl.fingerprint(c)]:
         raise TaxiError(
-            f"The database's tables and procedures do not match the contract of {', '.join(stale)}. "
+            "The database's tables and procedures do not match the contract of "
+            f"{', '.join(stale)}. "
             "Run `taxi db init`, or give `taxi db script` to a DBA."
         )
     with exclusive(settings.data_dir, "data-folder-id"):
@@ -93,7 +94,8 @@ def check_deployment(
         # Its Bronze, its locks and its unfinished batches are all there.
         raise TaxiError(
             f"This database is loaded from another data folder than {settings.data_dir}. Set "
-            "TAXIPIPELINE_DATA_DIR to that one or, if it is out of use, run `taxi db init --take-over`."
+            "TAXIPIPELINE_DATA_DIR to that one or, if it is out of use, run `taxi db init "
+            "--take-over`."
         )
 
 
@@ -104,7 +106,8 @@ def _prepare_database(server: Server) -> None:
                 master.execute(batch)
         except odbc().Error as error:
             raise TaxiError(
-                f"{server.explained(error)} The database must exist, with READ_COMMITTED_SNAPSHOT on: close "
+                f"{server.explained(error)} The database must exist, with "
+                "READ_COMMITTED_SNAPSHOT on: close "
                 "its other sessions and try again, or give `taxi db script` to a DBA."
             ) from None
 
@@ -123,7 +126,8 @@ def _refuse_foreign_objects(
     ]
     if found:
         raise TaxiError(
-            f"The database {server.address.place} has objects that taxi-assets did not make, perhaps "
+            f"The database {server.address.place} has objects that taxi-assets did not "
+            "make, perhaps "
             f"the C# tool's: {', '.join(found)}. Nothing was changed; name a new database instead."
         )
 

@@ -1,0 +1,53 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+env:
+  DAGSTER_DISABLE_TELEMETRY: "1"
+
+jobs:
+  sqlserver:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        version: ["2019", "2022"]
+    env:
+      SQLSERVER_VERSION: ${{ matrix.version }}
+      SQLSERVER_PASSWORD: Throwaway-${{ github.run_id }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install Microsoft's ODBC driver
+        run: |
+          curl -fsSLO https://packages.microsoft.com/config/ubuntu/24.04/packages-microsoft-prod.deb
+          sudo dpkg --force-confnew -i packages-microsoft-prod.deb
+          sudo apt-get update
+          sudo ACCEPT_EULA=Y apt-get install -y msodbcsql18
+      - run: docker compose up --detach --wait
+      - run: make lint
+      - name: Test on both warehouses
+        run: |
+          export TAXI_TEST_CONNECTION_STRING="Server=127.0.0.1,1433;User Id=sa;Password=$SQLSERVER_PASSWORD;TrustServerCertificate=True"
+          TAXI_TEST_BROWSER=$(command -v google-chrome) make test
+
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --constraint requirements.lock --editable ".[test]"
+      - run: python -m pytest --numprocesses auto
+      - run: taxi demo

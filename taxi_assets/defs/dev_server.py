@@ -1,0 +1,15 @@
+"""`dagster dev` for `taxi ui`, without two warnings that do not apply to it."""
+
+import logging
+import warnings
+
+from dagster._cli import main
+
+if __name__ == "__main__":
+    # Its successor, `dg dev`, needs an older Dagster.
+    warnings.filterwarnings("ignore", "Function `dev_command` is superseded")
+    # The project's dagster.yaml is in use all the same: as its copy in the data folder.
+    logging.getLogger("dagster").addFilter(
+        lambda record: "(dagster.yaml) in the current folder" not in record.getMessage()
+    )
+    main()  # type: ignore[no-untyped-call]

@@ -1,0 +1,54 @@
+"""A month launched as the UI launches it, against the same month on the command line."""
+
+import itertools
+import shutil
+import time
+
+import pytest
+import requests
+
+from taxi_assets_tests.benchmarks.files import MONTH_ROWS
+from taxi_assets_tests.benchmarks.harness import TAXI, Timing
+from taxi_assets_tests.browser.ui import running_ui, wait_until
+from taxi_assets_tests.site import Site
+
+LAUNCH = """mutation { launchRun(executionParams: {
+    selector: {repositoryLocationName: "taxi_assets", repositoryName: "__repository__", jobName: "load_yellow"},
+    executionMetadata: {tags: [{key: "dagster/partition", value: "MONTH"}]}
+}) { ... on LaunchRunSuccess { run { runId } } } }"""
+STATUS = '{ runOrError(runId: "RUN") { ... on Run { status endTime } } }'
+
+
+def ui(bench):
+    root, months = bench.folder / "ui", (f"2024-{number:02}" for number in itertools.count(1))
+    shutil.rmtree(root, ignore_errors=True)
+    with pytest.MonkeyPatch.context() as patch:
+        site = Site(root, patch)
+
+        def published():
+            file = bench.month(month := next(months), MONTH_ROWS)
+            (site.tlc / file.name).hardlink_to(file)
+            return month
+
+        with running_ui(site) as url:
+
+            def ask(query):
+                return requests.post(f"{url}/graphql", json={"query": query}, timeout=60).json()[
+                    "data"
+                ]
+
+            def launched():
+                month, started = published(), time.time()
+                status = STATUS.replace(
+                    "RUN", ask(LAUNCH.replace("MONTH", month))["launchRun"]["run"]["runId"]
+                )
+                wait_until(lambda: ask(status)["runOrError"]["status"] == "SUCCESS")
+                return Timing(ask(status)["runOrError"]["endTime"] - started, 0)
+
+            def commanded():
+                return bench.time(
+                    [*TAXI, "load", published()], DATA_DIR=site.data, API_BASE_URL=site.tlc
+                )
+
+            time.sleep(10)  # for the daemon to finish starting
+            bench.compare("One month from the UI, against `taxi load`", 1.5, launched, commanded)

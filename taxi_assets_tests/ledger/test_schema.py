@@ -1,0 +1,27 @@
+import sqlalchemy as sa
+from alembic import command
+from alembic.script import ScriptDirectory
+
+from taxi_assets.ledger.schema import alembic_config, stored_version
+from taxi_assets.ledger.sqlite import open_sqlite_ledger
+from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE
+
+
+def definitions(connection):
+    query = f"SELECT sql FROM sqlite_master WHERE tbl_name <> '{VERSION_TABLE}'"
+    return sorted(connection.scalars(sa.text(query)))
+
+
+def test_migrations_give_the_tables_of_a_new_ledger(tmp_path):
+    """Fails when the tables change without a migration, which would strand existing ledgers."""
+    config, fresh = alembic_config(), open_sqlite_ledger(tmp_path)
+    empty = sa.create_engine("sqlite://", execution_options=fresh.engine.get_execution_options())
+    with empty.begin() as migrated, fresh.transaction() as new:
+        config.attributes["connection"] = migrated
+
+        command.upgrade(config, "head")
+
+        assert definitions(migrated) == definitions(new)
+        assert stored_version(migrated) == stored_version(new) == FORMAT_VERSION
+    assert ScriptDirectory.from_config(config).get_current_head() == FORMAT_VERSION
+    fresh.close()
