@@ -32,6 +32,10 @@ class Results:
     def all_well(self) -> bool:
         return not self._errors
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._lines
+
     def add_failure(self, label: str, month: str | None, why: str) -> None:
         self._error(f"{label} was not loaded: {why}. Mend that, then run the command again.")
         self._lines.append(_Line(month, label, None, "failed"))
@@ -57,8 +61,6 @@ class Results:
 
     def print(self) -> None:
         lines = self._lines
-        if not lines and self.all_well:
-            say("Nothing was loaded: there is nothing new.")
         if not lines or (len(lines) == 1 and self._errors and not lines[0].counted):
             return
         rows: list[list[object]] = [

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import duckdb
 import sqlalchemy as sa
 
+from taxi_assets.cli.output import say
 from taxi_assets.cli.results import Results
 from taxi_assets.cli.terminal import TerminalReporter
 from taxi_assets.errors import TaxiError, first_line
@@ -54,6 +55,8 @@ def run_tasks(pipeline: Pipeline, tasks: Sequence[Task]) -> bool:
             raise
         finally:
             results.print()
+    if results.is_empty:
+        say("Nothing was loaded: there is nothing new.")
     return results.all_well
 
 

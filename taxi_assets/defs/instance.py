@@ -5,11 +5,11 @@ each halves what it adds to a month's load. The tables are Dagster's own.
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import dagster as dg
 import sqlalchemy as sa
@@ -18,8 +18,12 @@ from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
 from dagster._core.storage.runs import SqliteRunStorage
+from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.sqlite import create_db_conn_string
 from dagster._serdes import ConfigurableClassData
 
+from taxi_assets.files import remove
+from taxi_assets.locks import exclusive
 from taxi_assets.machine import months_side_by_side
 from taxi_assets.settings import load_settings
 
@@ -37,12 +41,9 @@ class TaxiInstance(dg.DagsterInstance):
         home = settings.dagster_home if is_temporary else Path(base_dir)
         defaults = InstanceRef.config_defaults(str(home))
         history = {"config_yaml": yaml.dump({"base_dir": str(home / "history")})}
-        schedules = defaults["schedule_storage"]
-        assert schedules
         parts = {
-            "run_storage": {"module_name": __name__, "class_name": "Runs"} | history,
-            "event_log_storage": {"module_name": __name__, "class_name": "Events"} | history,
-            "schedule_storage": schedules._asdict(),
+            f"{part}_storage": {"module_name": __name__, "class_name": kind} | history
+            for part, kind in (("run", "Runs"), ("event_log", "Events"), ("schedule", "Schedules"))
         }
         storage = ConfigurableClassData(
             "dagster._core.storage.legacy_storage", "CompositeStorage", yaml.dump(parts)
@@ -75,12 +76,35 @@ class _KeptEngine:
         return engine
 
 
+def _database(base_dir: str, name: str, create: Callable[[str], object]) -> str:
+    """Its address. A new one is made aside and moved in, since Dagster's set-up is not atomic."""
+    target = Path(base_dir, f"{name}.db")
+    if not target.exists():
+        with exclusive(target.parent.parent, "new-database"):
+            aside = target.with_name("new")
+            remove(aside)
+            if not target.exists():
+                create(str(aside))
+                (aside / target.name).replace(target)
+                remove(aside)
+    return create_db_conn_string(base_dir, name)
+
+
+class Schedules(SqliteScheduleStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> Self:
+        return cls(
+            _database(config_value["base_dir"], "schedules", SqliteScheduleStorage.from_local),
+            inst_data,
+        )
+
+
 class Runs(_KeptEngine, SqliteRunStorage):
     @classmethod
-    def from_config_value(
-        cls, inst_data: ConfigurableClassData | None, config_value: Any
-    ) -> "Runs":
-        return cls.from_local(config_value["base_dir"], inst_data)
+    def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> Self:
+        return cls(
+            _database(config_value["base_dir"], "runs", SqliteRunStorage.from_local), inst_data
+        )
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -92,6 +116,11 @@ class Runs(_KeptEngine, SqliteRunStorage):
 
 
 class Events(_KeptEngine, ConsolidatedSqliteEventLogStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> Self:
+        _database(config_value["base_dir"], "event_log", ConsolidatedSqliteEventLogStorage)
+        return cls(config_value["base_dir"], inst_data)
+
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
         with self._engine.begin() as connection:

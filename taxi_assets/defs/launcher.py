@@ -16,7 +16,6 @@ from taxi_assets.defs.resources import build_resources
 from taxi_assets.defs.runs import cause_of_failure, fail_dead_runs
 from taxi_assets.defs.zones import taxi_zone, zones_job
 from taxi_assets.loading.pipeline import Pipeline
-from taxi_assets.locks import exclusive
 
 # Capturing a run's output would take over the terminal's, and its log is in the history anyway.
 _NO_CAPTURE = {
@@ -40,12 +39,10 @@ class Launcher:
         self._jobs: dict[str, dg.JobDefinition] = {}
         settings = pipeline.settings
         self._resources = build_resources(settings, pipeline.reporter)
-        # Two processes that create Dagster's tables at once can trip over each other.
-        with exclusive(settings.data_dir, "dagster-home"):
-            home = str(prepare_dagster_home(settings))
-            self.instance = dg.DagsterInstance.from_ref(
-                InstanceRef.from_dir(home, overrides=_NO_CAPTURE)
-            )
+        home = str(prepare_dagster_home(settings))
+        self.instance = dg.DagsterInstance.from_ref(
+            InstanceRef.from_dir(home, overrides=_NO_CAPTURE)
+        )
         fail_dead_runs(self.instance, settings)
 
     def run(self, contract: Contract, month: str, batch_ids: list[int]) -> RunOutcome:

@@ -44,11 +44,12 @@ class EmbeddedWarehouse(Warehouse):
         self._settings = settings
         self._contracts = contracts
         self._reporter = reporter
+        self._views_are_written = False
         self._aside = ThreadPoolExecutor(1)
         self._db = sql.connect(worker.new_folder(), settings.memory_limit_mb)
         if not no_rows_file(settings).exists():
             zones_file(settings).touch()
-            with replacing(no_rows_file(settings)) as partial:
+            with self._views_lock(), replacing(no_rows_file(settings)) as partial:
                 sql.write_parquet(self._db, "SELECT 0::BIGINT AS batch_id WHERE false", partial)
 
     def insert_landing(self, load: Load) -> int:
@@ -63,6 +64,7 @@ class EmbeddedWarehouse(Warehouse):
                     "columns": {name: found.expression for name, found in rows.columns.items()},
                 }
                 write_json(folder.layout_file(layout.name), description)
+        self._views_are_written = True
         self._aside.submit(self._write_views)
         return self._count(rows.query)
 
@@ -108,6 +110,8 @@ class EmbeddedWarehouse(Warehouse):
                 self.ledger.update_batch(batch_id, revision=after[batch_id].revision)
             yield duplicates
         self._publish(contract)
+        if entering and not self._views_are_written:
+            self._write_views()
 
     def settle(self, contract: Contract) -> None:
         with self.core_lock(contract):
@@ -146,7 +150,7 @@ class EmbeddedWarehouse(Warehouse):
         return dict(days.fetchall())
 
     def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None:
-        with replacing(zones_file(self._settings)) as partial:
+        with self._views_lock(), replacing(zones_file(self._settings)) as partial:
             partial.write_text("".join(json.dumps(zone) + "\n" for zone in zones), "utf-8")
         self._write_views()
 
@@ -229,13 +233,17 @@ class EmbeddedWarehouse(Warehouse):
 
     def _write_views(self) -> None:
         try:
-            with exclusive(self._settings.data_dir, "views"):
+            with self._views_lock():
                 write_views_file(self._settings, self._contracts.values())
         except (OSError, duckdb.Error) as error:
             self._reporter.warn(
                 f"{VIEWS_FILE} keeps its earlier views ({first_line(error)}). Close any program "
                 "that has it open; the next load tries again."
             )
+
+    def _views_lock(self) -> AbstractContextManager[None]:
+        """For the files at the top of the warehouse."""
+        return exclusive(self._settings.data_dir, "views")
 
     def _folder(self, contract: Contract) -> FleetFolder:
         return FleetFolder.of(self._settings.data_dir, contract.fleet)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.contract import Contract
-from taxi_assets.files import replacing
+from taxi_assets.files import PARTIAL_SUFFIX, replacing
 from taxi_assets.settings import Settings
 from taxi_assets.staging.trips_scan import scan, scan_trips
 from taxi_assets.warehouse.columns import DAILY_TOTALS, ZONES_TABLE
@@ -45,6 +45,8 @@ def write_views_file(settings: Settings, contracts: Iterable[Contract]) -> None:
     target = settings.data_dir / "warehouse" / VIEWS_FILE
     stamp = target.with_name(f".{VIEWS_FILE}.sha256")
     digest = hashlib.sha256(repr(queries).encode()).hexdigest()
+    for left_by_a_kill in target.parent.glob(f".*{PARTIAL_SUFFIX}*"):
+        left_by_a_kill.unlink()
     if target.exists() and stamp.exists() and stamp.read_text() == digest:
         return
     with replacing(target) as file, sql.connect(file=file) as db:

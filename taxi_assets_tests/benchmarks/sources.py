@@ -108,10 +108,8 @@ def _fill(url, file):
     }
     with psycopg.connect(url.replace("+psycopg", "")) as connection, connection.cursor() as cursor:
         cursor.execute(
-
-                "CREATE TABLE rides (id serial PRIMARY KEY, "
-                f"{', '.join(' '.join(c) for c in columns.items())})"
-
+            "CREATE TABLE rides (id serial PRIMARY KEY, "
+            f"{', '.join(' '.join(c) for c in columns.items())})"
         )
         with cursor.copy(
             f"COPY rides ({', '.join(columns)}) FROM STDIN (FORMAT csv, HEADER)"

@@ -49,6 +49,7 @@ def test_materialize_backfill_follow_the_tlc_and_read_a_check(site, cdn):
         page.goto(
             f"{url}/assets/staging/yellow_trip_clean?view=checks&checkDetail=R005_fare_not_negative"
         )
+        page.get_by_role("tab", name="Execution history").wait_for()
         page.get_by_role("tab", name="Partitions").last.click()
         for month, result in (
             ("2024-02", "0 of 20 rows (0.00%)"),

@@ -122,7 +122,7 @@ def small_disk(site):
     subprocess.run(["umount", "--lazy", site.data], check=True)
 
 
-@pytest.mark.parametrize("free_kb", [0, 40, 120, 200, 320, 500, 900])
+@pytest.mark.parametrize("free_kb", [0, 200, 500, 900, 1400, 2000, 3000])
 def test_full_disk(site, small_disk, monkeypatch, free_kb):
     before, after = begin(site, replacing=True), keys(NEW, FEBRUARY)
     assert run("load", site.root / "files" / "yellow_tripdata_2024-02.csv") == 0

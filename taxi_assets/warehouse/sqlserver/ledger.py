@@ -31,7 +31,9 @@ def open_server_ledger(server: Server) -> SqlServerLedger:
         refuse_newer(version, server.address.place)
         if version != FORMAT_VERSION:
             state = (
-                "was set up by an older taxi-assets" if version else "is not set up for taxi-assets"
+                "was set up by an older taxi-assets"
+                if version
+                else ("is not set up for taxi-assets, or this login has no permission to see it")
             )
             raise TaxiError(f"The database {server.address.place} {state}. Run `taxi db init`.")
     except BaseException:
