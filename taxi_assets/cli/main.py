@@ -80,7 +80,7 @@ for command in (
 
 def main() -> None:
     # Importing makes many objects that all stay: collecting among them is a fifth of start-up.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(1_500_000, 20, 100)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """Carrying out a list of loads: files are fetched and read ahead while Dagster runs each month."""
 
+import os
 import sys
 import time
 from collections import deque
@@ -8,7 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 import duckdb
 import sqlalchemy as sa
@@ -62,9 +64,7 @@ def run_tasks(pipeline: Pipeline, tasks: Sequence[Task]) -> bool:
 
 def _work_through(pipeline: Pipeline, tasks: Sequence[Task], results: Results) -> None:
     with closing(_ReadAhead(pipeline, tasks)) as readers:
-        from taxi_assets.defs.launcher import Launcher  # two seconds that the readers can use
-
-        with closing(Launcher(pipeline)) as launcher:
+        with closing(_open_dagster(pipeline)) as launcher:  # two seconds that the readers can use
             started = time.monotonic()
             for done, (task, reading) in enumerate(readers, 1):
                 _finish(pipeline, launcher, task, reading, results)
@@ -73,6 +73,26 @@ def _work_through(pipeline: Pipeline, tasks: Sequence[Task], results: Results) -
                     left = (time.monotonic() - started) / done * (len(tasks) - done)
                     estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
                     pipeline.reporter.info(f"[{done}/{len(tasks)}] {task.label}{estimate}")
+
+
+def _open_dagster(pipeline: Pipeline) -> "Launcher":
+    # Dagster's dependencies load these if they can, at 5% of a month's time, only to colour
+    # tracebacks that are never shown here.
+    hidden = [name for name in ("rich", "pygments") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden, cast(ModuleType, None)))
+    try:
+        from taxi_assets.defs.launcher import Launcher
+
+        return Launcher(pipeline)
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
+def _give_way() -> None:
+    """Readers can use every core, and Dagster only one, so it should never wait for it."""
+    if sys.platform == "linux":  # where this applies to a thread, and to those that it starts
+        os.nice(10)
 
 
 def _finish(
@@ -122,7 +142,7 @@ class _ReadAhead:
         self._to_start = deque(tasks)
         self._started: deque[tuple[Task, Future[Sequence[Receipt]]]] = deque()
         self._width = months_side_by_side(pipeline.settings)
-        self._pool = ThreadPoolExecutor(self._width)
+        self._pool = ThreadPoolExecutor(self._width, initializer=_give_way)
         self._start_more()
 
     def __iter__(self) -> Iterator[tuple[Task, Future[Sequence[Receipt]]]]:

@@ -91,12 +91,19 @@ def _database(base_dir: str, name: str, create: Callable[[str], object]) -> str:
 
 
 class Schedules(SqliteScheduleStorage):
+    """Made on first use, which a command never reaches."""
+
+    _base_dir: str
+
     @classmethod
     def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> Self:
-        return cls(
-            _database(config_value["base_dir"], "schedules", SqliteScheduleStorage.from_local),
-            inst_data,
-        )
+        storage = cls(create_db_conn_string(config_value["base_dir"], "schedules"), inst_data)
+        storage._base_dir = config_value["base_dir"]
+        return storage
+
+    def connect(self) -> Any:
+        _database(self._base_dir, "schedules", SqliteScheduleStorage.from_local)
+        return super().connect()
 
 
 class Runs(_KeptEngine, SqliteRunStorage):
@@ -127,7 +134,11 @@ class Events(_KeptEngine, ConsolidatedSqliteEventLogStorage):
             yield connection
 
     def has_table(self, table_name: str) -> bool:
-        return sa.inspect(self._engine).has_table(table_name)
+        return table_name in self._tables
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        return sa.inspect(self._engine).get_table_names()
 
     # Dagster watches the file for changes, and an open connection leaves those in the journal.
     @cached_property

@@ -77,7 +77,7 @@ class Prepared:
         """Add all that follows from the trips file, and make it durable."""
         strays = f"{valid_trips(contract, self.trips)} AND NOT {picked_up_in(contract, month)}"
         sql.write_parquet(db, strays, self.strays)
-        repeats = write_repeats(db, contract, self.trips, summary.rows, self.repeats)
+        repeats = write_repeats(db, contract, self.trips, whole_file.rows, self.repeats)
         write_reversed(db, contract, self.trips, self.repeats, self.reversed)
         sql.write_parquet(
             db, daily_totals(contract, self.trips, self.repeats, self.reversed), self.daily

@@ -9,20 +9,22 @@ from taxi_assets import sql
 from taxi_assets.contract import Contract
 from taxi_assets.staging.trips_scan import trips_in, valid_trips
 
-_ID_BITS = 28  # enough for the row limit
-
 
 def write_repeats(db: sql.Duck, contract: Contract, trips: Path, rows: int, target: Path) -> int:
-    """Write their `raw_id`s. A hash finds candidates; the key columns themselves decide."""
+    """Write their `raw_id`s. A hash finds candidates; the key columns themselves decide.
+
+    `rows` is the whole file's count, which no `raw_id` exceeds.
+    """
     key = ", ".join(map(sql.identifier, contract.key_columns))
     if not key:
         return sql.write_parquet(db, "SELECT NULL::BIGINT AS raw_id WHERE false", target)
     # Hash and id share one integer, so that sorting in place brings candidates together:
     # three times as fast as a GROUP BY, in 8 bytes a row.
+    id_bits = rows.bit_length()
     packed = np.empty(rows, np.uint64)
     filled = 0
     query = (
-        f"SELECT (hash({key}) & {(1 << 64) - (1 << _ID_BITS)}::UBIGINT) | raw_id::UBIGINT "
+        f"SELECT (hash({key}) & {(1 << 64) - (1 << id_bits)}::UBIGINT) | raw_id::UBIGINT "
         f"FROM ({valid_trips(contract, trips)})"
     )
     for chunk in db.sql(query).to_arrow_reader():
@@ -30,8 +32,8 @@ def write_repeats(db: sql.Duck, contract: Contract, trips: Path, rows: int, targ
         filled += len(chunk)
     packed = packed[:filled]
     packed.sort()
-    alike = np.flatnonzero((packed[1:] ^ packed[:-1]) < (1 << _ID_BITS))
-    ids = packed[np.union1d(alike, alike + 1)] & np.uint64((1 << _ID_BITS) - 1)
+    alike = np.flatnonzero((packed[1:] ^ packed[:-1]) < (1 << id_bits))
+    ids = packed[np.union1d(alike, alike + 1)] & np.uint64((1 << id_bits) - 1)
     db.register("candidates", pa.table({"raw_id": ids.astype(np.int64)}))
     query = sql.render("duckdb/repeats", trips=trips_in(contract, trips), key=contract.key_columns)
     return sql.write_parquet(db, query, target)

@@ -5,11 +5,18 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
+
+# In a small process of its own, since a child's peak memory starts at its parent's.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 @dataclass
@@ -48,19 +55,17 @@ class Bench:
         return path
 
     def time(self, command, **settings):
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [str(part) for part in command],
+        done = subprocess.run(
+            [sys.executable, "-c", _STOPWATCH, *map(str, command)],
             env=self.environment(**settings),
             cwd=self.folder,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            capture_output=True,
+            text=True,
+            check=False,
         )
-        said = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{command} failed:\n{said.decode()}")
-        return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024)
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr}")
+        return Timing(*map(float, done.stdout.split()))
 
     def fresh_load(self, *arguments):
         shutil.rmtree(self.data, ignore_errors=True)
