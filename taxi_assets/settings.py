@@ -1,5 +1,8 @@
 """Settings: defaults, then `.env`, `.env.local` and the environment. See docs/settings.md."""
 
+import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -8,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from taxi_assets.errors import TaxiError
 
 PREFIX = "TAXIPIPELINE_"
+_PINNED = "TAXI_PINNED_ENVIRONMENT"
 SYNTHETIC_FOLDER = "synthetic-tlc"
 TLC_URL = "https://d37ci6vzurychx.cloudfront.net/trip-data/"
 
@@ -88,7 +92,20 @@ def load_settings(*, demo: bool = False) -> Settings:
     return settings.model_copy(update=elsewhere | {"data_dir": folder, "api_base_url": source})
 
 
+def pinned(environment: Mapping[str, str]) -> dict[str, str]:
+    """A variable that makes processes under Dagster see our part of `environment` as it is now.
+
+    Dagster copies `.env` over the environment, which would let it beat `.env.local` and the shell.
+    """
+    return {_PINNED: json.dumps({k: v for k, v in environment.items() if k.startswith(PREFIX)})}
+
+
 def _validated() -> Settings:
+    if _PINNED in os.environ:
+        wanted = json.loads(os.environ[_PINNED])
+        for name in [name for name in os.environ if name.startswith(PREFIX) and name not in wanted]:
+            os.environ.pop(name, None)
+        os.environ.update(wanted)
     try:
         return Settings()
     except ValidationError as error:

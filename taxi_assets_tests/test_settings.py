@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.settings import load_settings
+from taxi_assets.settings import load_settings, pinned
 
 
 def test_environment_beats_env_local_which_beats_env(site):
@@ -23,3 +25,15 @@ def test_wrong_value_names_its_variable(site):
 
     with pytest.raises(TaxiError, match="TAXIPIPELINE_BULK_COPY_BATCH_SIZE"):
         load_settings()
+
+
+def test_dagsters_copy_of_env_does_not_change_the_order(site, monkeypatch):
+    (site.root / ".env").write_text("TAXIPIPELINE_FILE_PATTERN=a\nTAXIPIPELINE_DATA_DIR=elsewhere")
+    (site.root / ".env.local").write_text("TAXIPIPELINE_FILE_PATTERN=b")
+    for name, value in pinned(os.environ).items():
+        monkeypatch.setenv(name, value)
+    site.set(FILE_PATTERN="a", DATA_DIR="elsewhere")
+
+    settings = load_settings()
+
+    assert (settings.file_pattern, settings.data_dir) == ("b", site.data)

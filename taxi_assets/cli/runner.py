@@ -63,16 +63,19 @@ def run_tasks(pipeline: Pipeline, tasks: Sequence[Task]) -> bool:
 
 
 def _work_through(pipeline: Pipeline, tasks: Sequence[Task], results: Results) -> None:
-    with closing(_ReadAhead(pipeline, tasks)) as readers:
-        with closing(_open_dagster(pipeline)) as launcher:  # two seconds that the readers can use
-            started = time.monotonic()
-            for done, (task, reading) in enumerate(readers, 1):
-                _finish(pipeline, launcher, task, reading, results)
-                pipeline.reporter.pause()
-                if len(tasks) > 1:
-                    left = (time.monotonic() - started) / done * (len(tasks) - done)
-                    estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
-                    pipeline.reporter.info(f"[{done}/{len(tasks)}] {task.label}{estimate}")
+    # Dagster takes two seconds to start, which the readers can use.
+    with (
+        closing(_ReadAhead(pipeline, tasks)) as readers,
+        closing(_open_dagster(pipeline)) as launcher,
+    ):
+        started = time.monotonic()
+        for done, (task, reading) in enumerate(readers, 1):
+            _finish(pipeline, launcher, task, reading, results)
+            pipeline.reporter.pause()
+            if len(tasks) > 1:
+                left = (time.monotonic() - started) / done * (len(tasks) - done)
+                estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
+                pipeline.reporter.info(f"[{done}/{len(tasks)}] {task.label}{estimate}")
 
 
 def _open_dagster(pipeline: Pipeline) -> "Launcher":
@@ -92,7 +95,7 @@ def _open_dagster(pipeline: Pipeline) -> "Launcher":
 def _give_way() -> None:
     """Readers can use every core, and Dagster only one, so it should never wait for it."""
     if sys.platform == "linux":  # where this applies to a thread, and to those that it starts
-        os.nice(10)
+        os.nice(5)
 
 
 def _finish(

@@ -22,7 +22,7 @@ def ui(host: str, port: int, demo: bool) -> None:
     """Start the Dagster UI, with its sensors and schedules. Ctrl-C stops it."""
     from taxi_assets.dagster_home import prepare_dagster_home
     from taxi_assets.files import shipped
-    from taxi_assets.settings import PREFIX
+    from taxi_assets.settings import PREFIX, pinned
 
     settings = settings_for(demo)
     contract_for(settings, None)  # a mistake in a contract reads better here than in the UI's log
@@ -44,6 +44,7 @@ def ui(host: str, port: int, demo: bool) -> None:
         "DAGSTER_HOME": str(prepare_dagster_home(settings)),
         f"{PREFIX}DATA_DIR": str(settings.data_dir),
     }
+    environment |= pinned(environment)
     command = [
         sys.executable,
         "-m",

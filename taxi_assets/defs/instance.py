@@ -4,6 +4,7 @@ Dagster builds a new engine for every statement, and a new database for every ru
 each halves what it adds to a month's load. The tables are Dagster's own.
 """
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import dagster as dg
+import psutil
 import sqlalchemy as sa
 import yaml
 from dagster._core.instance.ref import InstanceRef
@@ -25,7 +27,7 @@ from dagster._serdes import ConfigurableClassData
 from taxi_assets.files import remove
 from taxi_assets.locks import exclusive
 from taxi_assets.machine import months_side_by_side
-from taxi_assets.settings import load_settings
+from taxi_assets.settings import load_settings, pinned
 
 
 class TaxiInstance(dg.DagsterInstance):
@@ -37,6 +39,8 @@ class TaxiInstance(dg.DagsterInstance):
     def config_defaults(base_dir: str) -> Mapping[str, Any]:
         # Without DAGSTER_HOME, `dagster dev` offers a folder that it deletes on exit.
         is_temporary = Path(base_dir).name.startswith(".tmp_dagster_home_")
+        if is_temporary:
+            os.environ.update(pinned(psutil.Process().environ()))  # as this process was started
         settings = load_settings()
         home = settings.dagster_home if is_temporary else Path(base_dir)
         defaults = InstanceRef.config_defaults(str(home))

@@ -19,7 +19,7 @@ def _figure(
     y: Figure | None = None,
     **layout: Any,
 ) -> Figure:
-    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
+    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 5}
     common = {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#39414f"},
         "showlegend": False,
@@ -50,7 +50,7 @@ def _bars(
         [trace | style],
         height,
         {"visible": False},
-        {"autorange": "reversed", "type": "category", "ticksuffix": " "},
+        {"autorange": "reversed", "type": "category", "showgrid": False},
     )
 
 
@@ -173,7 +173,12 @@ def daily_volume(fleet: FleetFigures) -> Figure:
                 "line": {"color": _BLUE, "width": 2},
             }
         )
-    return _figure(traces, 260, {"type": "date", "showgrid": False}, {"rangemode": "tozero"})
+    return _figure(
+        traces,
+        260,
+        {"type": "date", "showgrid": False},
+        {"rangemode": "tozero", "tickformat": "~s"},
+    )
 
 
 def busiest_zones(fleet: FleetFigures) -> Figure:

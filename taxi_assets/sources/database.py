@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from itertools import chain, count
+from itertools import chain, count, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
@@ -21,10 +21,10 @@ from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.source_contract import DatabaseSource, secret
+from taxi_assets.sources.database_rows import Chunks, as_text_array, spelled, text_writer
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
 
 OpenServer = Callable[[str], sa.Engine]
-Rows = Sequence[Sequence[Any]]
 _ROWS_AT_A_TIME = 10_000
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "int": int,
@@ -81,7 +81,7 @@ class Database(Extractor):
             result = connection.execution_options(yield_per=_ROWS_AT_A_TIME).execute(
                 self._select(connection, condition)
             )
-            chunks = _Chunks(result, column, self._source.rows_per_file)
+            chunks = Chunks(result, column, self._source.rows_per_file)
             for number in count():
                 extract = self._write(chunks, folder / str(number), moves_on=not window)
                 if extract is None:
@@ -186,35 +186,25 @@ class Database(Extractor):
         query = sa.select(*columns).select_from(self._rows).where(condition)
         return query.order_by(self._mark) if self._source.watermark_column else query
 
-    def _write(self, chunks: "_Chunks", folder: Path, *, moves_on: bool) -> Extract | None:
+    def _write(self, chunks: Chunks, folder: Path, *, moves_on: bool) -> Extract | None:
         stretch = chunks.next_file()
         first = next(stretch, None)
         if first is None:
             return None
         folder.mkdir()
         path, at = folder / f"{self._source.name}.parquet", chunks.mark_position
-        schema = pa.schema([(name, pa.string()) for name in chunks.names])
         end, at_end = None, 0
         with (
-            pq.ParquetWriter(path, schema) as writer,
+            text_writer(path, chunks.names) as write,
             self._reporter.progress(f"Reading {self._source.name}", None, " rows") as advance,
         ):
-            group = []
             for rows in chain([first], stretch):
-                columns = list(zip(*rows, strict=True))
-                group.append(
-                    pa.record_batch([_as_text(values) for values in columns], schema=schema)
-                )
+                write(rows)
                 if at is not None:
-                    at_end = columns[at].count(rows[-1][at]) + (
-                        at_end if rows[-1][at] == end else 0
-                    )
-                    end = rows[-1][at]
-                if len(group) == 10:
-                    writer.write_table(pa.Table.from_batches(group))
-                    group = []
+                    if rows[-1][at] != end:
+                        end, at_end = rows[-1][at], 0
+                    at_end += len(list(next(groupby(reversed(rows), itemgetter(at)))[1]))
                 advance(len(rows))
-            writer.write_table(pa.Table.from_batches(group, schema))
         location = f"{self._source.url_env}: {self._source.table or self._source.query}"
         if at is None:
             return Extract(path, location, None, None, {})
@@ -224,10 +214,12 @@ class Database(Extractor):
                 f"{self._mark.name} is a {type(end).__name__}.",
                 "Choose a number, a time or text as the watermark.",
             )
-        start_text, end_text = _spelled(first[0][at]), _spelled(end)
+        start_text, end_text = spelled(first[0][at]), spelled(end)
         details = {"watermark_column": chunks.names[at], "watermark_type": type(end).__name__}
         position = (
-            {"rows_at_end": at_end, "end_in_file": _as_text((end,))[0].as_py()} if moves_on else {}
+            {"rows_at_end": at_end, "end_in_file": as_text_array((end,))[0].as_py()}
+            if moves_on
+            else {}
         )
         return Extract(path, location, start_text, end_text, details | position)
 
@@ -258,51 +250,9 @@ class Database(Extractor):
         return left > 0
 
 
-class _Chunks:
-    """A result's rows, dealt out to files that never end between two rows of one watermark."""
-
-    def __init__(
-        self, result: sa.CursorResult[Any], column: str | None, rows_per_file: int
-    ) -> None:
-        self.names = list(result.keys())
-        self.mark_position = (
-            [name.lower() for name in self.names].index(column.lower()) if column else None
-        )
-        self._chunks: Iterator[Rows] = iter(result.partitions())
-        self._rows_per_file = rows_per_file
-
-    def next_file(self) -> Iterator[Rows]:
-        written, last, at = 0, None, self.mark_position
-        while rows := next(self._chunks, None):
-            if at is not None and written + len(rows) > self._rows_per_file:
-                marks = [last, *(row[at] for row in rows)]
-                room = max(0, self._rows_per_file - written)
-                cut = next((n for n in range(room, len(rows)) if marks[n + 1] != marks[n]), None)
-                if cut is not None:
-                    self._chunks = chain([rows[cut:]], self._chunks)
-                    yield from filter(None, [rows[:cut]])
-                    return
-            yield rows
-            written, last = written + len(rows), None if at is None else rows[-1][at]
-
-
 def _position(earlier: Sequence[Extract]) -> Extract | None:
     return next((one for one in reversed(earlier) if "rows_at_end" in one.details), None)
 
 
 def _watermark(extract: Extract) -> Any:
     return _PARSERS[extract.details["watermark_type"]](str(extract.watermark_end))
-
-
-def _spelled(value: object) -> str:
-    return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def _as_text(values: Sequence[Any]) -> pa.Array:
-    try:
-        typed = pa.array(values)
-        if pa.types.is_primitive(typed.type) or pa.types.is_string(typed.type):
-            return typed.cast(pa.string())
-    except (pa.ArrowException, OverflowError):
-        pass  # mixed or unusual types
-    return pa.array([None if value is None else _spelled(value) for value in values], pa.string())

@@ -15,7 +15,8 @@ from taxi_assets_tests.trips import write
 
 ROWS = 1_000_000
 BARE_DATABASE = """
-import os, sqlalchemy as sa
+import gc, os, sqlalchemy as sa
+gc.set_threshold(1_500_000)
 with sa.create_engine(os.environ["TAXIPIPELINE_ORIGIN"]).connect() as connection:
     for rows in connection.execution_options(yield_per=10_000).execute(sa.text("SELECT * FROM rides")).partitions():
         pass
@@ -28,7 +29,8 @@ for offset in itertools.count(0, 50_000):
         break
 """
 EXTRACT_ONLY = """
-import tempfile, pathlib
+import gc, tempfile, pathlib
+gc.set_threshold(1_500_000)  # as the command has it
 from taxi_assets.contract_files import load_sources
 from taxi_assets.loading.extraction import open_extractor
 from taxi_assets.reporter import Reporter

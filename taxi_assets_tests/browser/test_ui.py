@@ -28,6 +28,7 @@ def test_materialize_backfill_follow_the_tlc_and_read_a_check(site, cdn):
     for month in ("2024-01", "2024-02", "2024-04", latest):
         site.publish(month, trips(20, month))
     site.set(SENSOR_INTERVAL_SECONDS=2)
+    (site.root / ".env").write_text("TAXIPIPELINE_DATA_DIR=overruled_by_the_environment")
 
     def loaded():
         return sorted(batch.month for batch in site.batches(is_current=True))

@@ -30,7 +30,8 @@ def hook(site):
         yield state
 
 
-def test_each_kind_is_sent_once_with_month_cause_and_next_step(site, hook):
+def test_each_kind_is_sent_once_with_month_cause_and_next_step(any_site, hook):
+    site = any_site
     site.taxi("load", site.file("a_2024-01.csv", trips(9) + trips(1, trip_distance=-1.0)))
     write(site.inbox / "b_2024-02.csv", "nonsense")
     with Ticker(site, "watchdog") as watchdog:

@@ -154,3 +154,13 @@ def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
             "STARTED",
             "FAILURE",
         ]
+
+
+def test_sensors_read_either_warehouse(any_site):
+    publish(any_site, 3)
+    with Ticker(any_site, "tlc_months") as tlc, Ticker(any_site, "inbox_files") as inbox:
+        assert [tlc.tick(), tlc.tick()] == [[ago(3)], []]
+        write(any_site.inbox / "nameless.csv", trips(4))
+        assert [inbox.tick() for _ in range(3)] == [[], ["read_inbox"], ["2024-01"]]
+
+    assert any_site.count() == 9

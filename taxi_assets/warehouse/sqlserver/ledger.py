@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.schema import stored_version
+from taxi_assets.ledger.schema import stored_version, version_table
 from taxi_assets.ledger.statements import Statement
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, refuse_newer
@@ -39,4 +39,11 @@ def open_server_ledger(server: Server) -> SqlServerLedger:
     except BaseException:
         engine.dispose()
         raise
+    sa.event.listen(engine, "begin", _begin)
     return SqlServerLedger(engine)
+
+
+def _begin(connection: sa.Connection) -> None:
+    # Reading a table starts ODBC's implicit transaction, which sp_getapplock needs; EXEC does not.
+    if connection.get_execution_options().get("writes"):
+        connection.execute(version_table.select()).all()

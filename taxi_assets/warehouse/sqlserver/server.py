@@ -111,6 +111,12 @@ class Server:
             if isinstance(context.original_exception, odbc().Error) and not context.is_pre_ping:
                 raise self.explained(context.original_exception)
 
+        @sa.event.listens_for(engine, "after_cursor_execute")
+        def read_to_the_end(_: object, cursor: Any, *__: object) -> None:
+            # ODBC holds back a later statement's error until the results before it are passed.
+            while cursor.description is None and cursor.nextset():
+                pass
+
         return engine
 
     def explained(self, error: BaseException) -> ServerError:

@@ -45,22 +45,13 @@ def initialize(
             if version not in (None, FORMAT_VERSION):
                 schema.upgrade(connection)
             for batch in ddl.whole_ddl(contracts):
-                run_batch(connection, batch)
+                connection.exec_driver_sql(batch)
             if take_over:
                 connection.execute(
                     ddl.deployment.delete().where(ddl.deployment.c.name == _DATA_FOLDER)
                 )
     finally:
         engine.dispose()
-
-
-def run_batch(connection: sa.Connection, batch: str) -> None:
-    """With NOCOUNT, the error of a later statement is not hidden behind an earlier one's count."""
-    connection.exec_driver_sql(
-        batch
-        if "CREATE PROCEDURE" in batch or "CREATE VIEW" in batch
-        else f"SET NOCOUNT ON;\n{batch}\nSET NOCOUNT OFF;"
-    )
 
 
 def has_snapshot_reads(connection: sa.Connection) -> bool:

@@ -25,7 +25,7 @@ from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.query import arrow_rows
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
-from taxi_assets.warehouse.sqlserver.setup import check_deployment, run_batch
+from taxi_assets.warehouse.sqlserver.setup import check_deployment
 
 _STAGES = ("raw", "clean", "rejected")
 _RETRIES = 3
@@ -91,7 +91,7 @@ class SqlServerWarehouse(Warehouse):
     @contextmanager
     def core_lock(self, contract: Contract) -> Iterator[None]:
         with self.ledger.transaction() as connection:
-            run_batch(connection, sql.render("sqlserver/lock_core", contract=contract))
+            connection.exec_driver_sql(sql.render("sqlserver/lock_core", contract=contract))
             yield
 
     def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
@@ -135,8 +135,7 @@ class SqlServerWarehouse(Warehouse):
 
     def clear_rebuildable_rows(self, contract: Contract, batch: Batch) -> None:
         with self.core_lock(contract), self.ledger.transaction() as connection:
-            run_batch(
-                connection,
+            connection.exec_driver_sql(
                 sql.render("sqlserver/retention", tables=contract.tables, batch_id=batch.batch_id),
             )
             self.ledger.update_batch(batch.batch_id, rows_cleared="landing, staging")
