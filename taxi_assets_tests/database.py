@@ -1,13 +1,22 @@
 """A database of the tests' own, on the server that TAXI_TEST_CONNECTION_STRING names."""
 
+import tempfile
 import time
 import uuid
 from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
 
 from taxi_assets.contract_files import load_contracts
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.server import Server, odbc
+
+
+def _one_at_a_time():
+    """Not every server can create or drop two databases at once."""
+    return FileLock(Path(tempfile.gettempdir(), "taxi-test-databases.lock"))
 
 
 class Database:
@@ -29,7 +38,8 @@ class Database:
             return [tuple(row) for row in cursor.fetchall()] if cursor.description else None
 
     def create(self):
-        self.execute(f"CREATE DATABASE {self.name}", database="master")
+        with _one_at_a_time():
+            self.execute(f"CREATE DATABASE {self.name}", database="master")
         self._exists = True
 
     def reset(self, site):
@@ -48,13 +58,15 @@ class Database:
             self.execute(*emptied, "DELETE FROM ops.Deployment WHERE name = 'data_folder'")
         else:
             self.close()
-            site.taxi("db", "init")
+            with _one_at_a_time():
+                site.taxi("db", "init")
             self._exists = True
 
     def close(self):
         for attempts_left in reversed(range(50)):
             try:
-                self.execute(f"DROP DATABASE IF EXISTS {self.name}", database="master")
+                with _one_at_a_time():
+                    self.execute(f"DROP DATABASE IF EXISTS {self.name}", database="master")
                 break
             except odbc().Error:  # a session that has just closed may still hold it
                 if not attempts_left:
