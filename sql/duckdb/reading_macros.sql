@@ -24,7 +24,7 @@ CREATE OR REPLACE TEMP MACRO time_parts(text) AS regexp_extract(
     regexp_replace(upper(tidy(text)), '[\s\x{a0}\x{202f}]+', ' ', 'g'),
     '^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?(.*?)(?:,?(?: AT | |T|_)'
     || '(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([AP])\.?M\.?)?'
-    || ' ?(?:Z|UTC|GMT|E[SD]?T)? ?(?:[+-]\d\d(?::?\d\d)?)?)?$',
+    || ' ?(?:Z|UTC|GMT|E[SD]?T|[A-Z]+/[A-Z_]+)? ?(?:[+-]\d\d(?::?\d\d)?)?)?$',
     ['day', 'clock', 'half']);
 
 CREATE OR REPLACE TEMP MACRO spaced(day) AS

@@ -78,7 +78,7 @@ def reprocess(
     demo: bool,
     **selectors: Any,
 ) -> None:
-    """Build batches again from Bronze or quarantine, with no download.
+    """Rebuild batches from Bronze or quarantine, with no download.
 
     Selectors narrow one another. They take current batches, and with --status or --file also
     failed ones. A batch that was replaced or unloaded comes back only if you name its id.
@@ -174,7 +174,7 @@ def unload(batch_id: int, demo: bool) -> None:
 @dry_run_option
 @demo_option
 def clean(dry_run: bool, demo: bool) -> None:
-    """Expire landing copies that are past their retention and safe in Bronze."""
+    """Expire old landing copies that are safe in Bronze."""
     from taxi_assets.cli.runner import command_pipeline
     from taxi_assets.loading.retention import expire_landing_copies
 

@@ -135,7 +135,7 @@ def _load_zones(settings: "Settings") -> None:
 @click.command()
 @click.pass_context
 def demo(context: click.Context) -> None:
-    """Load three synthetic months, offline, into a folder of their own."""
+    """Load synthetic months, offline, into a folder of their own."""
     from taxi_assets.sources.synthetic import write_synthetic_month, write_synthetic_zones
     from taxi_assets.sources.tlc import ZONE_LOOKUP
 

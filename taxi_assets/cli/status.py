@@ -24,7 +24,7 @@ _PROBLEMS_SHOWN = 10
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @demo_option
 def status(batch_id: int | None, fleet: str | None, as_json: bool, demo: bool) -> None:
-    """Show what is loaded and what needs attention, or one batch's story."""
+    """Show what is loaded and what is not, or one batch's story."""
     from taxi_assets.warehouse.connect import open_ledger
 
     settings = settings_for(demo)

@@ -24,7 +24,7 @@ class TerminalReporter(Reporter):
                 yield advance
             return
         with tqdm(
-            desc=printable(what), total=total, unit=unit, unit_scale=True, leave=False
+            desc=printable(what), total=total, unit=unit, unit_scale=unit != "%", leave=False
         ) as bar:
 
             def move(amount: int) -> None:

@@ -13,9 +13,9 @@ from taxi_assets.cli.output import say
 @click.option("--fleet", metavar="NAME", help="Only this fleet.")
 @demo_option
 def verify(months: tuple[str, ...], fleet: str | None, demo: bool) -> None:
-    """Recount each month, rehash Bronze and look for duplicates in core.
+    """Recount months, rehash Bronze and look for duplicates.
 
-    It changes nothing, and names the repair for whatever it finds.
+    It repairs nothing, but names the repair for whatever it finds.
     """
     from taxi_assets.cli.runner import command_pipeline
     from taxi_assets.loading.month import holding_month

@@ -21,6 +21,7 @@ from taxi_assets.landing.source_file import Reading, SourceFile, no_rows
 from taxi_assets.ledger.records import Batch
 from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.pipeline import Pipeline
+from taxi_assets.loading.query_progress import query_progress
 from taxi_assets.loading.warnings import check_drift
 from taxi_assets.staging.prepared import Prepared
 from taxi_assets.staging.routing import months_of, split_by_month
@@ -76,7 +77,8 @@ class Inspector:
             rows = self.source.read(self._reading(db, first, whole))
             try:
                 spelling = find_spelling(db, rows, contract, self._named_month)
-                write_trips(db, rows, contract, spelling, first.batch_id, whole.trips)
+                with query_progress(db, self.pipeline.reporter, f"Checking {self.name}"):
+                    write_trips(db, rows, contract, spelling, first.batch_id, whole.trips)
             except duckdb.Error:
                 self.pipeline.reporter.pause()
                 _raise_if_corrupt(rows)

@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import duckdb
 
 from taxi_assets.warehouse import folder
+from taxi_assets.warehouse.sqlserver.server import Server
 from taxi_assets_tests.trips import row_hash, trip, trips
 
 # A process that has imported everything forks each load, so that the time goes to the load itself.
@@ -81,24 +82,23 @@ def reader_throughout(site, *allowed):
     views = site.data / "warehouse" / "taxi.duckdb"
 
     def read():
-        attached = duckdb.connect(views, read_only=True) if views.exists() else None
-        while not stop.wait(0.01):
-            try:
-                if attached and len(seen) % 4:
-                    seen.append(
-                        sorted(
-                            key
-                            for (key,) in attached.execute(
-                                "SELECT row_hash FROM core.Trip"
-                            ).fetchall()
-                        )
-                    )
-                else:
-                    seen.append(site.hashes())
-            except Exception as error:
-                seen.append(repr(error))
-        if attached:
-            attached.close()
+        """Mostly through a connection that stays open, as DBeaver's does; else as `taxi sql`."""
+        on_server = site.settings.connection_string
+        attached = (
+            Server(site.settings).connect(autocommit=True)
+            if on_server
+            else duckdb.connect(views, read_only=True)
+        )
+        with closing(attached):
+            while not stop.wait(0.1 if on_server else 0.01):
+                try:
+                    if on_server or len(seen) % 4:
+                        rows = attached.execute("SELECT row_hash FROM core.Trip").fetchall()
+                        seen.append(sorted(key for (key,) in rows))
+                    else:
+                        seen.append(site.hashes())
+                except Exception as error:
+                    seen.append(repr(error))
 
     thread = threading.Thread(target=read)
     thread.start()

@@ -22,6 +22,7 @@ def dated(spell, rows=ROWS):
         "%m-%d-%y %H:%M:%S",
         "%Y-%m-%dT%H:%M:%S.000Z",
         "%Y-%m-%d %H:%M:%S UTC",
+        "%Y-%m-%d %H:%M:%S America/New_York",
         "%Y-%m-%d %I:%M:%S %p",
         "%Y/%m/%d %H:%M:%S",
         "%Y %b %d %I:%M:%S %p",
