@@ -19,11 +19,6 @@ class Ticker:
     def __exit__(self, *_):
         self.instance.dispose()
 
-    def reopen_instance(self):
-        reference = self.instance.get_ref()
-        self.instance.dispose()
-        self.instance = dg.DagsterInstance.from_ref(reference)
-
     def tick(self, run=True):
         """Returns the month of each run, or the job's name where it has none."""
         context = dg.build_sensor_context(

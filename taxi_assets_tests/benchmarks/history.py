@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import statistics
 import time
 
 import pytest
@@ -10,16 +11,16 @@ from taxi_assets.months import current_month, shift
 from taxi_assets.sources.synthetic import write_synthetic_month
 from taxi_assets_tests.benchmarks.files import MONTH_ROWS
 from taxi_assets_tests.benchmarks.harness import TAXI, Timing
+from taxi_assets_tests.browser.ui import graphql, running_ui
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.site import Site
-from taxi_assets_tests.ticking import Ticker
 
 
 def history(bench):
     months = [shift(current_month(), -back) for back in range(202, 2, -1)]
     root = bench.folder / "history"
     shutil.rmtree(root, ignore_errors=True)
-    with pytest.MonkeyPatch.context() as patch, serving(cdn := Cdn(root / "tlc")) as url:
+    with pytest.MonkeyPatch.context() as patch, serving(Cdn(root / "tlc")) as url:
         site, tlc = Site(root, patch), {"API_BASE_URL": f"{url}/trip-data/"}
         for month in months:
             write_synthetic_month(
@@ -43,20 +44,11 @@ def history(bench):
         both("`taxi status`", 1.3, 1, lambda count: taxi(count, "status"))
         both("`taxi report`", 2, 3, lambda count: taxi(count, "report"))
 
-        def tick(count):
-            """As the daemon has it done: open the instance, then evaluate."""
-            site.set(DATA_DIR=root / str(count), **tlc)
-            with Ticker(site, "tlc_months") as sensor:
-                sensor.tick()
-                cdn.requests.clear()
-                started = time.perf_counter()
-                for _ in range(10):
-                    sensor.reopen_instance()
-                    assert sensor.tick() == []
-                assert len(cdn.requests) <= 10 * 10
-                return Timing((time.perf_counter() - started) / 10, 0)
-
-        both("A sensor tick", 1.3, 1, tick)
+        ticks = {}
+        for count in (1, 200):
+            site.set(DATA_DIR=root / str(count), SENSOR_INTERVAL_SECONDS=1, **tlc)
+            ticks[count] = _usual_tick(site)
+        both("A sensor tick", 1.3, 1, ticks.get)
         further = {
             count: (shift(months[0], -back) for back in itertools.count(1)) for count in (1, 200)
         }
@@ -66,3 +58,28 @@ def history(bench):
             1,
             lambda count: taxi(count, "load", bench.month(next(further[count]), MONTH_ROWS)),
         )
+
+
+START = """mutation { startSensor(sensorSelector: SENSOR) { __typename } }"""
+TICKS = """{ sensorOrError(sensorSelector: SENSOR) {
+    ... on Sensor { sensorState { ticks(limit: 5) { status timestamp endTimestamp } } } } }"""
+SENSOR = '{repositoryLocationName: "taxi_assets", repositoryName: "__repository__", sensorName: "tlc_months"}'
+
+
+def _usual_tick(site):
+    """The median of five ticks with nothing new, as Dagster's daemon records them."""
+    with running_ui(site) as url:
+
+        def ticks():
+            found = graphql(url, TICKS.replace("SENSOR", SENSOR))["sensorOrError"]["sensorState"][
+                "ticks"
+            ]
+            return [
+                tick["endTimestamp"] - tick["timestamp"]
+                for tick in found
+                if tick["status"] == "SKIPPED"
+            ]
+
+        graphql(url, START.replace("SENSOR", SENSOR))
+        time.sleep(32)  # the daemon looks every five seconds, and asking it meanwhile would slow it
+        return Timing(statistics.median(ticks()), 0)

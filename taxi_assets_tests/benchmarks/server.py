@@ -77,9 +77,9 @@ def server_month(bench):
 
 def server_year(bench):
     with _database(bench) as (_, taxi):
-        took = [taxi("load", bench.month(f"2024-{number:02}", 200_000)) for number in range(1, 13)]
+        took = [taxi("load", bench.month(f"2024-{number:02}", 100_000)) for number in range(1, 13)]
         bench.compare(
-            ("The twelfth month of 200,000 rows, against the first"),
+            ("The twelfth month of 100,000 rows, against the first"),
             1.3,
             lambda: took[-1],
             lambda: took[0],

@@ -3,13 +3,13 @@
 import itertools
 import shutil
 import time
+from functools import partial
 
 import pytest
-import requests
 
 from taxi_assets_tests.benchmarks.files import MONTH_ROWS
 from taxi_assets_tests.benchmarks.harness import TAXI, Timing
-from taxi_assets_tests.browser.ui import running_ui, wait_until
+from taxi_assets_tests.browser.ui import graphql, running_ui, wait_until
 from taxi_assets_tests.site import Site
 
 LAUNCH = """mutation { launchRun(executionParams: {
@@ -31,11 +31,7 @@ def ui(bench):
             return month
 
         with running_ui(site) as url:
-
-            def ask(query):
-                return requests.post(f"{url}/graphql", json={"query": query}, timeout=60).json()[
-                    "data"
-                ]
+            ask = partial(graphql, url)
 
             def launched():
                 month, started = published(), time.time()

@@ -50,6 +50,10 @@ def running_ui(site):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def graphql(url, query):
+    return requests.post(f"{url}/graphql", json={"query": query}, timeout=60).json()["data"]
+
+
 def wait_until(condition, seconds=150):
     deadline = time.monotonic() + seconds
     while not condition():
