@@ -12,13 +12,13 @@ _UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
 
 
 def months_side_by_side(settings: Settings) -> int:
-    cores, megabytes = _machine()
+    cores, megabytes = cores_and_megabytes()
     # A load peaks at about one and a half times the limit that DuckDB is given.
     return int(max(1, min(_MOST, cores, megabytes // (1.5 * settings.memory_limit_mb))))
 
 
 @cache
-def _machine() -> tuple[int, float]:
+def cores_and_megabytes() -> tuple[int, float]:
     # DuckDB's defaults follow a container's limits, which Python's own figures do not.
     with duckdb.connect() as db:
         cores, memory = sql.one_row(

@@ -23,7 +23,7 @@ from taxi_assets.ledger.records import Batch
 from taxi_assets.loading.arrival import Receipt
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
-from taxi_assets.machine import months_side_by_side
+from taxi_assets.machine import cores_and_megabytes, months_side_by_side
 from taxi_assets.settings import Settings
 
 if TYPE_CHECKING:
@@ -164,7 +164,12 @@ class _ReadAhead:
             # A file is judged against its month, so it waits for the files before it in that month.
             month, busy = self._to_start[0].month, {task.month for task, _ in self._started}
             if busy and (month is None or busy & {month, None}):
-                return
+                break
             task = self._to_start.popleft()
             reading = self._pool.submit(self._pipeline.turns.next(task.receive))
             self._started.append((task, reading))
+        # While there are files for every reader, sharing out the cores beats fighting over them.
+        all_busy = len(self._started) >= self._width + 2
+        self._pipeline.cores_for_a_file = (
+            cores_and_megabytes()[0] // self._width if all_busy else None
+        )

@@ -36,6 +36,7 @@ class Pipeline:
         self.execution_id = run_id or str(uuid.uuid4())
         self.contracts: dict[str, Contract] = load_contracts(settings.contracts_dir)
         self._connections: WeakSet[sql.Duck] = WeakSet()
+        self.cores_for_a_file: int | None = None  # all, unless several files are being read
         self.turns = Turns()
         self.zone = Zone(settings)
         self.worker = Worker(settings.data_dir)
@@ -57,6 +58,8 @@ class Pipeline:
     def duckdb(self, scratch: Path) -> sql.Duck:
         self.reporter.pause()
         db = sql.connect(scratch / "spill", self.settings.memory_limit_mb)
+        if self.cores_for_a_file:
+            db.execute(f"SET threads = {self.cores_for_a_file}")
         self._connections.add(db)
         return db
 

@@ -2,7 +2,7 @@
 {% macro key_text(names) %}
 {% for column in names %}
 {% if contract.columns[column].kind == "time" %}
-            CONVERT(VARCHAR(19), [{{ column }}], 120) + '.'
+            LEFT(CAST([{{ column }}] AS VARCHAR(23)), 19) + '.'
                 + RIGHT(CAST(1000 + DATEPART(MILLISECOND, [{{ column }}]) AS VARCHAR(4)), 3)
 {%- else %}
             CAST([{{ column }}] AS VARCHAR(255))
