@@ -28,14 +28,15 @@ BEGIN
     ) OPTION (RECOMPILE);
 
     -- The month's own trips meet one range of core's index, and each stray is looked up by itself,
-    -- so the cost does not grow with the history.
+    -- so the cost does not grow with the history. A count, where EXISTS would let statistics that
+    -- know nothing of a new batch pair every row with every other.
 {% for strays in (false, true) %}
     UPDATE clean SET is_duplicate = 1
     FROM {{ tables.clean }} AS clean
     WHERE clean.batch_id = @batch_id
         AND {{ "NOT " if strays }}(clean.{{ pickup }} >= @month_start AND clean.{{ pickup }} < @month_end)
-        AND {{ "0 < (" if strays else "EXISTS (" }}
-            SELECT {{ "COUNT(*)" if strays else "1" }} FROM {{ tables.core }} AS trip
+        AND 0 < (
+            SELECT COUNT(*) FROM {{ tables.core }} AS trip
             WHERE trip.{{ pickup }} = clean.{{ pickup }} AND trip.row_hash = clean.row_hash
     {% if not strays %}
                 AND trip.{{ pickup }} >= @month_start AND trip.{{ pickup }} < @month_end

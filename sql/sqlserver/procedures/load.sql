@@ -50,12 +50,14 @@ BEGIN
             FROM {{ tables.clean }}
             WHERE batch_id = @one AND is_duplicate = 1
         ) AS copies
-        WHERE copy_number = 1 AND NOT EXISTS (
-            SELECT 1 FROM {{ tables.core }} AS trip
+        WHERE copy_number = 1 AND 0 = (
+            SELECT COUNT(*) FROM {{ tables.core }} AS trip
             WHERE trip.[{{ roles.pickup }}] = copies.[{{ roles.pickup }}] AND trip.row_hash = copies.row_hash);
-        UPDATE {{ tables.clean }} SET is_duplicate = 0
-        WHERE batch_id = @one AND is_duplicate = 1
-            AND raw_id IN (SELECT source_raw_id FROM {{ tables.core }} WHERE batch_id = @one);
+        UPDATE clean SET is_duplicate = 0
+        FROM {{ tables.clean }} AS clean
+        WHERE clean.batch_id = @one AND clean.is_duplicate = 1 AND 0 < (
+            SELECT COUNT(*) FROM {{ tables.core }} AS trip
+            WHERE trip.batch_id = @one AND trip.source_raw_id = clean.raw_id);
         SELECT @one = MIN(id) FROM ({{ parts.ids("@heirs") }}) AS batches (id) WHERE id > @one;
     END;
 

@@ -31,9 +31,10 @@ BEGIN
     ) AS invalid
     LEFT JOIN {{ tables.raw }} AS raw ON raw.batch_id = @batch_id AND raw.raw_id = invalid.raw_id;
 
-    DELETE FROM {{ tables.clean }}
-    WHERE batch_id = @batch_id
-        AND raw_id IN (SELECT raw_id FROM {{ tables.rejected }} WHERE batch_id = @batch_id);
+    DELETE clean FROM {{ tables.clean }} AS clean
+    WHERE clean.batch_id = @batch_id AND 0 < (
+        SELECT COUNT(*) FROM {{ tables.rejected }} AS rejected
+        WHERE rejected.batch_id = @batch_id AND rejected.raw_id = clean.raw_id);
 
     COMMIT TRANSACTION;
 END;
