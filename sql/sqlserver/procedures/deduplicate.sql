@@ -16,16 +16,23 @@ BEGIN
 
     UPDATE {{ tables.clean }} SET is_duplicate = 0 WHERE batch_id = @batch_id AND is_duplicate = 1;
 
-    UPDATE {{ tables.clean }} SET is_duplicate = 1
-    WHERE batch_id = @batch_id AND raw_id IN (
-        SELECT raw_id
-        FROM (
-            SELECT raw_id, ROW_NUMBER() OVER (PARTITION BY row_hash ORDER BY raw_id) AS copy_number
-            FROM {{ tables.clean }}
-            WHERE batch_id = @batch_id
-        ) AS copies
-        WHERE copy_number > 1
-    ) OPTION (RECOMPILE);
+    -- Set aside first, so that no plan can number the batch's rows again for each of them.
+    DECLARE @repeats TABLE (raw_id BIGINT PRIMARY KEY);
+    INSERT INTO @repeats (raw_id)
+    SELECT raw_id
+    FROM (
+        SELECT raw_id, ROW_NUMBER() OVER (PARTITION BY row_hash ORDER BY raw_id) AS copy_number
+        FROM {{ tables.clean }}
+        WHERE batch_id = @batch_id
+    ) AS copies
+    WHERE copy_number > 1
+    OPTION (RECOMPILE);
+
+    UPDATE clean SET is_duplicate = 1
+    FROM {{ tables.clean }} AS clean
+    WHERE clean.batch_id = @batch_id
+        AND 0 < (SELECT COUNT(*) FROM @repeats AS repeats WHERE repeats.raw_id = clean.raw_id)
+    OPTION (RECOMPILE);
 
     -- The month's own trips meet one range of core's index, and each stray is looked up by itself,
     -- so the cost does not grow with the history. A count, where EXISTS would let statistics that
