@@ -23,7 +23,7 @@ CREATE OR REPLACE TEMP MACRO comma_number(text) AS list_transform([bare_number(t
 CREATE OR REPLACE TEMP MACRO time_parts(text) AS regexp_extract(
     regexp_replace(upper(tidy(text)), '[\s\x{a0}\x{202f}]+', ' ', 'g'),
     '^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?(.*?)(?:,?(?: AT | |T|_)'
-    || '(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([AP])\.?M\.?)?'
+    || '(\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([AP])\.?M\b\.?)?'
     || ' ?(?:Z|UTC|GMT|E[SD]?T|[A-Z]+/[A-Z_]+)? ?(?:[+-]\d\d(?::?\d\d)?)?)?$',
     ['day', 'clock', 'half']);
 
