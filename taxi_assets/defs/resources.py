@@ -64,6 +64,10 @@ class _RunReporter(Reporter):
         super().info(message)
         self._terminal.info(message)
 
+    def warn(self, message: str) -> None:
+        super().warn(message)
+        self._terminal.warn(message)
+
     def progress(self, what: str, total: int | None, unit: str) -> Any:
         return self._terminal.progress(what, total, unit)
 

@@ -40,19 +40,17 @@ def bulk_copy(bench):
     ).to_arrow_table()
     with _database(bench) as (database, _):
 
-        def timed(sender):
+        def timed(send, *arguments):
             database.execute(f"TRUNCATE TABLE {table}")
             started = time.perf_counter()
-            with sender as send:
-                for chunk in rows.combine_chunks().to_batches(100_000):
-                    send(chunk)
+            send(database.server, table, *arguments, rows.combine_chunks().to_batches(20_000))
             return Timing(time.perf_counter() - started, 0)
 
         bench.compare(
             "200,000 rows by bulk copy, against `fast_executemany`",
             0.25,
-            lambda: timed(bulk.bulk_copy(database.server, table)),
-            lambda: timed(bulk.execute_many(database.server, table, types, None)),
+            lambda: timed(bulk.bulk_copy, rows.schema),
+            lambda: timed(bulk.execute_many, {n: types[n] for n in rows.schema.names}, None),
         )
 
 

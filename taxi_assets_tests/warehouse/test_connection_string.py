@@ -45,6 +45,12 @@ def test_windows_authentication(text):
     assert values(text)["Trusted_Connection"] == "yes"
 
 
+def test_managed_identity_gets_its_odbc_name():
+    found = values("Server=s;Database=T;Authentication=Active Directory Managed Identity")
+
+    assert found["Authentication"] == "ActiveDirectoryMsi"
+
+
 def test_only_the_string_turns_checks_off():
     found = values("Server=s;Database=T;Encrypt=False;TrustServerCertificate=True")
 

@@ -10,6 +10,7 @@ import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from taxi_assets import sql
@@ -17,7 +18,11 @@ from taxi_assets.contract_files import load_contracts
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
 from taxi_assets.loading.month import holding_month
+from taxi_assets.reporter import Stopped
+from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import bulk, ddl
+from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
 
@@ -72,6 +77,29 @@ def test_sql_is_read_only_before_it_connects(site, query):
     assert "read-only" in site.taxi("sql", query, status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "may_pass", "number"),
+    [
+        ("40001 [40001] [SQL Server]… deadlock victim. (1205) (SQLExecDirectW)", True, 1205),
+        ("Sql Error: 1205: Class 13: State 51: … deadlock victim. on DB in  at line 1", True, 1205),
+        ("Sql Error: 40501: Class 20: State 1: The service is currently busy.", True, 40501),
+        ("… was forcibly closed by the remote host. (os error 10054)", True, None),
+        ("Sql Error: 9002: Class 17: State 2: The transaction log is full.", False, 9002),
+    ],
+)  # fmt: skip
+def test_errors_of_both_drivers_are_understood(text, may_pass, number):
+    error = Server(Settings(connection_string="Server=db;Database=x")).explained(RuntimeError(text))
+
+    assert (error.may_pass, error.number) == (may_pass, number)
+    assert error.kind != "other"
+
+
+def test_script_changes_nothing_before_its_guard(site):
+    script = site.taxi("db", "script").stdout
+
+    assert script.index("SET NOEXEC ON") < min(map(script.index, ("ALTER ", "CREATE SCHEMA")))
+
+
 def test_embedded_warehouse_needs_no_odbc(site, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyodbc", None)
     site.taxi("load", site.file("a.csv", trips(3)))
@@ -93,14 +121,64 @@ def test_pyodbc_alone_gives_the_same_tables(server_site, monkeypatch):
             )
         ]
 
-    server_site.load("a.csv", server_site.file("x.csv", ROWS).read_text() + "a é line\n")
+    rows = ROWS + trips(range(100, 4200))  # more than pyodbc is given at a time
+    server_site.load("a.csv", server_site.file("x.csv", rows).read_text() + "a é line\n")
     by_bulk_copy = contents()
-    monkeypatch.setattr(bulk, "can_bulk_copy", lambda server: False)
+    monkeypatch.setattr(bulk, "has_bulk_copy", lambda: False)
 
     server_site.taxi("reprocess", 1)
 
     assert contents() == by_bulk_copy
-    assert [len(rows) for rows in by_bulk_copy] == [24, 21, 3]
+    assert [len(rows) for rows in by_bulk_copy] == [4124, 4121, 3]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="names a data source in a file")
+def test_rows_go_through_pyodbc_where_bulk_copy_cannot_log_in(server_site, database, monkeypatch):
+    values = dict(database.server.address.values)
+    place = "".join(f"{key}={values.pop(key)}\n" for key in ("Driver", "Server"))
+    monkeypatch.setenv("ODBCINI", str(server_site.file("odbc.ini", f"[taxi]\n{place}")))
+    server_site.set(CONNECTION_STRING=ConnectionString(values).odbc(DSN="taxi"))
+
+    _, warned = server_site.spawn("load", server_site.file("a.csv", ROWS)).communicate()
+    diagnosis, _ = server_site.spawn("doctor").communicate()
+
+    assert warned.count("Rows go through pyodbc") == 1
+    assert re.search(r"ok +loading +through pyodbc", diagnosis)
+    server_site.set(CONNECTION_STRING=database.connection_string)
+    assert server_site.hashes() == sorted(map(row_hash, trips(20)))
+
+
+def test_bulk_copy_passes_on_the_servers_error_and_the_readers(server_site, database):
+    twice = pa.record_batch({"batch_id": [1, 1], "raw_id": [1, 1]})
+
+    def stopped():
+        yield twice[:1]
+        raise Stopped
+
+    with pytest.raises(ServerError) as refused:
+        bulk.bulk_copy(database.server, "landing.YellowTripRaw", twice.schema, [twice])
+    with pytest.raises(Stopped):
+        bulk.bulk_copy(database.server, "landing.YellowTripRaw", twice.schema, stopped())
+
+    assert refused.value.number == 2627
+
+
+def test_timeout_fails_cleanly_and_names_its_setting(server_site, database):
+    server_site.load(OFFICIAL, trips(10))
+    path = server_site.file(OFFICIAL, trips(15))
+    lock = sql.render("sqlserver/lock_core", contract=load_contracts()["yellow"])
+    server_site.set(BULK_COPY_TIMEOUT_SECONDS=5)
+
+    with closing(database.server.connect(autocommit=True)) as other:
+        other.execute(f"BEGIN TRANSACTION;\n{lock}")
+        said = server_site.taxi("load", path, status=1).stderr
+        other.execute("ROLLBACK")
+
+    assert "TAXIPIPELINE_BULK_COPY_TIMEOUT_SECONDS" in said
+    assert server_site.count() == 10
+    server_site.taxi("load", path)
+    assert server_site.count() == 15
+    server_site.assert_reconciled()
 
 
 def test_each_procedure_can_be_run_again(server_site, database):
@@ -231,7 +309,8 @@ def empty_database(database, site):
 
 def run_script(site, database):
     with closing(database.server.connect(autocommit=True)) as connection:
-        for batch in re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)[2:-1]:
+        _creation, *batches, _ = re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)
+        for batch in batches:
             connection.execute(batch)
 
 

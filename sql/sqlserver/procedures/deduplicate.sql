@@ -1,5 +1,8 @@
 {% import "sqlserver/parts.sql" as parts %}
 {% set pickup = "[" ~ contract.roles.pickup ~ "]" %}
+{% set stays %}
+trip.batch_id <> @batch_id AND trip.batch_id NOT IN ({{ parts.ids("@leaving") }})
+{%- endset %}
 {{ parts.drop_procedure(name) }}
 -- Marks the rows whose trip an earlier line has, or core has from a batch that is not leaving.
 CREATE PROCEDURE {{ name }}
@@ -12,47 +15,40 @@ BEGIN
 {% if contract.primary_key %}
     SET XACT_ABORT ON;
     DECLARE @month_end DATETIME2(3) = DATEADD(MONTH, 1, @month_start);
-    BEGIN TRANSACTION;
+    DECLARE @duplicates TABLE (raw_id BIGINT PRIMARY KEY);
 
-    UPDATE {{ tables.clean }} SET is_duplicate = 0 WHERE batch_id = @batch_id AND is_duplicate = 1;
-
-    -- Set aside first, so that no plan can number the batch's rows again for each of them.
-    DECLARE @repeats TABLE (raw_id BIGINT PRIMARY KEY);
-    INSERT INTO @repeats (raw_id)
+    -- One sort, in which core's copy comes first as row 0. Of core it reads only the month, and an
+    -- entry for each stray. There is no join, since statistics know nothing of a new batch.
+    INSERT INTO @duplicates (raw_id)
     SELECT raw_id
     FROM (
         SELECT raw_id, ROW_NUMBER() OVER (PARTITION BY row_hash ORDER BY raw_id) AS copy_number
-        FROM {{ tables.clean }}
-        WHERE batch_id = @batch_id
-    ) AS copies
-    WHERE copy_number > 1
+        FROM (
+            SELECT raw_id, row_hash FROM {{ tables.clean }} WHERE batch_id = @batch_id
+            UNION ALL
+            SELECT 0, row_hash FROM {{ tables.core }} AS trip
+            WHERE {{ pickup }} >= @month_start AND {{ pickup }} < @month_end
+                AND {{ stays }}
+            UNION ALL
+            SELECT 0, row_hash FROM {{ tables.clean }} AS stray
+            WHERE batch_id = @batch_id AND ({{ pickup }} < @month_start OR {{ pickup }} >= @month_end)
+                AND 0 < (
+                    SELECT COUNT(*) FROM {{ tables.core }} AS trip
+                    WHERE trip.{{ pickup }} = stray.{{ pickup }} AND trip.row_hash = stray.row_hash
+                        AND {{ stays }})
+        ) AS copies
+    ) AS numbered
+    WHERE copy_number > 1 AND raw_id > 0
     OPTION (RECOMPILE);
 
-    UPDATE clean SET is_duplicate = 1
-    FROM {{ tables.clean }} AS clean
-    WHERE clean.batch_id = @batch_id
-        AND 0 < (SELECT COUNT(*) FROM @repeats AS repeats WHERE repeats.raw_id = clean.raw_id)
-    OPTION (RECOMPILE);
-
-    -- The month's own trips meet one range of core's index, and each stray is looked up by itself,
-    -- so the cost does not grow with the history. A count, where EXISTS would let statistics that
-    -- know nothing of a new batch pair every row with every other.
-{% for strays in (false, true) %}
-    UPDATE clean SET is_duplicate = 1
-    FROM {{ tables.clean }} AS clean
-    WHERE clean.batch_id = @batch_id
-        AND {{ "NOT " if strays }}(clean.{{ pickup }} >= @month_start AND clean.{{ pickup }} < @month_end)
-        AND 0 < (
-            SELECT COUNT(*) FROM {{ tables.core }} AS trip
-            WHERE trip.{{ pickup }} = clean.{{ pickup }} AND trip.row_hash = clean.row_hash
-    {% if not strays %}
-                AND trip.{{ pickup }} >= @month_start AND trip.{{ pickup }} < @month_end
-    {% endif %}
-                AND trip.batch_id <> @batch_id
-                AND trip.batch_id NOT IN ({{ parts.ids("@leaving") }})
-        ) OPTION (RECOMPILE);
-
-{% endfor %}
+    BEGIN TRANSACTION;
+    UPDATE {{ tables.clean }} SET is_duplicate = 0 WHERE batch_id = @batch_id AND is_duplicate = 1;
+    IF EXISTS (SELECT 1 FROM @duplicates)
+        UPDATE clean SET is_duplicate = 1
+        FROM {{ tables.clean }} AS clean
+        WHERE clean.batch_id = @batch_id
+            AND 0 < (SELECT COUNT(*) FROM @duplicates AS found WHERE found.raw_id = clean.raw_id)
+        OPTION (RECOMPILE);
     COMMIT TRANSACTION;
 {% endif %}
 END;

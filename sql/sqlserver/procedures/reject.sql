@@ -1,4 +1,13 @@
 {% import "sqlserver/parts.sql" as parts %}
+{% set invalid_rows %}
+FROM {{ tables.clean }} AS trip
+CROSS APPLY (SELECT {{ parts.milliseconds(contract) }} / 1000.0 AS duration_seconds) AS timed
+WHERE trip.batch_id = @batch_id AND (1 = 0
+{% for rule in contract.rules.values() %}
+    OR ({{ rule.reject_when }})
+{% endfor %}
+)
+{%- endset %}
 {{ parts.drop_procedure(name) }}
 -- Moves the rows that break a rule to the rejected table, as the text that landed.
 CREATE PROCEDURE {{ name }}
@@ -19,22 +28,16 @@ BEGIN
             , CASE WHEN {{ rule.reject_when }} THEN N{{ ("; " ~ code ~ ": " ~ rule.reason) | literal }} END
 {% endfor %}
         ) AS reasons
-        FROM (
-            SELECT *, {{ parts.milliseconds(contract) }} / 1000.0 AS duration_seconds
-            FROM {{ tables.clean }}
-            WHERE batch_id = @batch_id
-        ) AS trip
-        WHERE 1 = 0
-{% for rule in contract.rules.values() %}
-            OR ({{ rule.reject_when }})
-{% endfor %}
+        {{ invalid_rows | indent(8) }}
     ) AS invalid
-    LEFT JOIN {{ tables.raw }} AS raw ON raw.batch_id = @batch_id AND raw.raw_id = invalid.raw_id;
+    -- One lookup for each. Statistics know nothing of a new batch, so a join could scan it for each.
+    OUTER APPLY (
+        SELECT TOP (1) * FROM {{ tables.raw }} AS landed
+        WHERE landed.batch_id = @batch_id AND landed.raw_id = invalid.raw_id
+    ) AS raw;
 
-    DELETE clean FROM {{ tables.clean }} AS clean
-    WHERE clean.batch_id = @batch_id AND 0 < (
-        SELECT COUNT(*) FROM {{ tables.rejected }} AS rejected
-        WHERE rejected.batch_id = @batch_id AND rejected.raw_id = clean.raw_id);
+    DELETE trip
+    {{ invalid_rows | indent(4) }};
 
     COMMIT TRANSACTION;
 END;

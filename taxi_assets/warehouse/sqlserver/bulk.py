@@ -1,86 +1,96 @@
 """Sending rows to a table: by bulk copy with the `sqlserver` extra, and else through pyodbc."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from importlib.util import find_spec
 
 import pyarrow as pa
 
+from taxi_assets.errors import TaxiError
 from taxi_assets.warehouse.sqlserver.server import Server, odbc
 
-Send = Callable[[pa.RecordBatch], None]
+Chunks = Iterable[pa.RecordBatch]
 # pyodbc turns each value into an object, and reserves each text column's full width.
 _PYODBC_ROWS = 2000
 
 
-def can_bulk_copy(server: Server) -> bool:
-    return find_spec("mssql_python") is not None and "DSN" not in server.address.values
+class NoBulkCopy(TaxiError):
+    """Bulk copy has a client of its own, which cannot log in everywhere that ODBC can."""
 
 
-@contextmanager
-def bulk_copy(server: Server, table: str) -> Iterator[Send]:
-    """Each chunk commits by itself, on a connection of its own."""
+def has_bulk_copy() -> bool:
+    return find_spec("mssql_python") is not None
+
+
+def bulk_copy(server: Server, table: str, schema: pa.Schema, chunks: Chunks) -> None:
+    """Commits as it goes, on a connection of its own. `NoBulkCopy` leaves `chunks` untouched."""
     import mssql_python
 
-    @contextmanager
-    def explained() -> Iterator[None]:
-        try:
-            yield
-        except (mssql_python.Error, RuntimeError) as error:
-            raise server.explained(error) from None
+    has_begun = False
+    interruption: BaseException | None = None
 
-    def send(rows: pa.RecordBatch) -> None:
-        with explained():
-            cursor.bulkcopy_arrow(
+    def feed() -> Iterator[pa.RecordBatch]:
+        nonlocal has_begun, interruption
+        has_begun = True
+        yield pa.RecordBatch.from_pylist([], schema)  # the driver wants at least one
+        try:
+            yield from chunks
+        except GeneratorExit:
+            raise
+        except BaseException as error:  # the driver would pass on only its text
+            interruption = error
+
+    mssql_python.pooling(enabled=False)
+    address = server.address
+    try:
+        with closing(
+            mssql_python.connect(
+                address.odbc(Driver=None), autocommit=True, timeout=address.login_timeout
+            )
+        ) as connection:
+            connection.cursor().bulkcopy_arrow(
                 table,
-                rows,
-                column_mappings=rows.schema.names,
+                feed(),
+                batch_size=server.rows_in_a_commit,
+                column_mappings=schema.names,
                 keep_nulls=True,
                 timeout=server.timeout,
             )
-
-    mssql_python.pooling(enabled=False)
-    with explained():
-        connection = mssql_python.connect(
-            server.address.odbc(Driver=None), autocommit=True, timeout=server.address.login_timeout
-        )
-    with closing(connection):
-        cursor = connection.cursor()
-        yield send
+    except Exception as error:  # its Rust core raises built-in kinds, and its parser another
+        failure = server.explained(error)
+        if has_begun or failure.may_pass:
+            raise interruption or failure from None
+        raise NoBulkCopy(failure.said) from None
+    if interruption:
+        raise interruption
 
 
-@contextmanager
 def execute_many(
-    server: Server, table: str, types: dict[str, str], procedure: str | None
-) -> Iterator[Send]:
-    """Through the procedure, if one is given."""
-
-    def send(rows: pa.RecordBatch) -> None:
-        names = rows.schema.names
-        statement = (
-            f"EXEC {procedure} " + ", ".join(f"@{name} = ?" for name in names)
-            if procedure
-            else (
-                f"INSERT INTO {table} ([{'], ['.join(names)}]) VALUES "
-                f"({', '.join('?' * len(names))})"
-            )
-        )
-        try:
-            with closing(connection.cursor()) as cursor:
-                cursor.fast_executemany = True
-                for start in range(0, len(rows), _PYODBC_ROWS):
-                    cursor.setinputsizes([_input_size(types[name]) for name in names])
-                    columns = [
-                        column.to_pylist() for column in rows.slice(start, _PYODBC_ROWS).columns
-                    ]
-                    cursor.executemany(statement, list(zip(*columns, strict=True)))
-            connection.commit()
-        except odbc().Error as error:
-            raise server.explained(error) from None
-
-    with closing(server.connect()) as connection:
-        yield send
+    server: Server, table: str, types: dict[str, str], procedure: str | None, chunks: Chunks
+) -> None:
+    """`types` are those of the chunks' columns. Rows go through the procedure, if one is given."""
+    statement = (
+        f"EXEC {procedure} " + ", ".join(f"@{name} = ?" for name in types)
+        if procedure
+        else f"INSERT INTO {table} ([{'], ['.join(types)}]) VALUES ({', '.join('?' * len(types))})"
+    )
+    sizes = [_input_size(kind) for kind in types.values()]
+    try:
+        with closing(server.connect()) as connection:
+            cursor = connection.cursor()
+            cursor.fast_executemany = True
+            for chunk in chunks:
+                for start in range(0, len(chunk), _PYODBC_ROWS):
+                    columns = chunk.slice(start, _PYODBC_ROWS).columns
+                    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+                    cursor.setinputsizes(sizes)
+                    cursor.executemany(statement, list(rows))
+                    while cursor.nextset():  # ODBC drops the calls whose results are not read
+                        pass
+                connection.commit()
+    except odbc().Error as error:
+        raise server.explained(error) from None
 
 
 def _input_size(kind: str) -> tuple[int, int, int]:

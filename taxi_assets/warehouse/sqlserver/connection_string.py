@@ -54,7 +54,8 @@ class ConnectionString:
         if "DSN" not in values and not (values.get("Server") and values.get("Database")):
             raise _unreadable("it must name a server and a database")
         if "Authentication" in values:
-            values["Authentication"] = values["Authentication"].replace(" ", "")
+            method = values["Authentication"].replace(" ", "")
+            values["Authentication"] = re.sub("(?i)ManagedIdentity", "Msi", method)  # ODBC's name
         if values.get("Trusted_Connection") == "no":
             del values["Trusted_Connection"]
         if not values.get("Timeout", "0").isdecimal():

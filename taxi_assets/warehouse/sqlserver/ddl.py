@@ -143,7 +143,9 @@ def whole_ddl(contracts: Iterable[Contract]) -> list[str]:
 
 
 def database_ddl(database: str) -> list[str]:
-    return _batches([sql.render("sqlserver/database", database=database)])
+    """Two statements: one creates it, and one turns on snapshot reads."""
+    steps = ("create_database", "snapshot_reads")
+    return _batches(sql.render(f"sqlserver/{step}", database=database) for step in steps)
 
 
 def script(database: str, contracts: Sequence[Contract]) -> str:
@@ -151,9 +153,11 @@ def script(database: str, contracts: Sequence[Contract]) -> str:
     names = shared_objects() + [name for contract in contracts for name in fleet_objects(contract)]
     guard = sql.render("sqlserver/script_guard", database=database, names=names)
     grants = sql.render("sqlserver/grants", schemas=SCHEMAS)
+    create, snapshot_reads = database_ddl(database)
     batches = [
-        *database_ddl(database),
+        create,
         *_batches([guard]),
+        snapshot_reads,
         *whole_ddl(contracts),
         *_batches([grants]),
     ]

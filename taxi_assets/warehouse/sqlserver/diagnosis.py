@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from taxi_assets.contract import Contract
@@ -30,12 +31,6 @@ def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iter
         return
     yield Diagnosis("login", True, server.address.place)
     yield Diagnosis("TLS", True, _encryption(server))
-    quick = (
-        "by bulk copy"
-        if bulk.can_bulk_copy(server)
-        else "through pyodbc; the `sqlserver` extra is much faster"
-    )
-    yield Diagnosis("loading", True, quick)
     engine = server.engine()
     with engine.connect() as connection:
         yield examine("snapshot reads", partial(_snapshot_reads, connection))
@@ -43,6 +38,7 @@ def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iter
         yield schema
         if schema.passed:
             yield examine("permissions", partial(_permissions, connection, contracts))
+            yield examine("loading", partial(_way_in, server, next(iter(contracts))))
     engine.dispose()
 
 
@@ -53,6 +49,17 @@ def _encryption(server: Server) -> str:
     if values.get("TrustServerCertificate") == "yes":
         return "encrypted; the certificate is not checked, as the connection string asks"
     return "encrypted, with a trusted certificate"
+
+
+def _way_in(server: Server, contract: Contract) -> str:
+    if not bulk.has_bulk_copy():
+        return "through pyodbc; the `sqlserver` extra is much faster"
+    key = pa.schema(dict.fromkeys(("batch_id", "raw_id"), pa.int64()))
+    try:
+        bulk.bulk_copy(server, contract.tables["raw"], key, [])
+    except bulk.NoBulkCopy as why:
+        return f"through pyodbc, which is slower. Bulk copy: {why}."
+    return "by bulk copy"
 
 
 def _snapshot_reads(connection: sa.Connection) -> str:

@@ -39,8 +39,8 @@ _REMEDIES = [
     ),
     (
         "passing",
-        r"08S01|08003|40001|\(1205\)|\(40613\)|\(596\)|[Cc]onnection (closed|reset|is "
-        r"closed)|Broken pipe",
+        r"08S01|08003|40001|\((1205|596|10928|10929|40197|40501|40613|49918|49919|49920)\)|"
+        r"[Cc]onnection (closed|reset|is closed)|Broken pipe|IO error|\(os error \d+\)",
         _AGAIN,
     ),
     (
@@ -54,14 +54,20 @@ _REMEDIES = [
         r"\(1105\)|\(9002\)",
         "Give the database or its log more room, and run the command again.",
     ),
+    ("level", r"(?i)'STRING_SPLIT'", "Raise the database's compatibility level to 130 or more."),
 ]
 
 
 class ServerError(TaxiError):
-    def __init__(self, message: str, kind: str, number: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, said: str, remedy: str, kind: str, number: int | None = None) -> None:
+        super().__init__(f"{said}. {remedy}".strip())
+        self.said = said
         self.kind = kind
         self.number = number
+
+    @property
+    def may_pass(self) -> bool:
+        return self.kind in ("passing", "network")
 
 
 class Server:
@@ -69,6 +75,7 @@ class Server:
         assert settings.connection_string
         self.address = ConnectionString.parse(settings.connection_string.get_secret_value())
         self.timeout = settings.bulk_copy_timeout_seconds
+        self.rows_in_a_commit = settings.bulk_copy_batch_size
 
     def driver(self) -> str | None:
         """The one that the string names, or else the newest of Microsoft's."""
@@ -80,7 +87,7 @@ class Server:
         ]
         if not installed:
             raise ServerError(
-                f"No ODBC driver for SQL Server is installed. {_INSTALL_DRIVER}", "driver"
+                "No ODBC driver for SQL Server is installed", _INSTALL_DRIVER, "driver"
             )
         return str(max(installed))
 
@@ -121,23 +128,25 @@ class Server:
 
     def explained(self, error: BaseException) -> ServerError:
         text = self.address.without_secrets(" ".join(map(str, error.args)))
+        # Bulk copy puts the server's error number first, and ODBC last.
+        text = re.sub(r"Sql Error: (\d+): Class \d+: State \d+: (.*)", r"\2 (\1)", text, count=1)
         kind, remedy = next(
             ((kind, remedy) for kind, pattern, remedy in _REMEDIES if re.search(pattern, text)),
             ("other", ""),
         )
-        number = re.search(r"\((\d+)\)(?: \(SQL\w+\)|;|$)", text)
+        number = re.search(r"(?m)\((\d+)\)(?: \(SQL\w+\)|;|$)", text)
         said = re.sub(
             r"^\w{5} |\[(\w{5}|Microsoft|unixODBC|(ODBC [\w ]+ for )?SQL Server)\] ?", "", text
         )
         said = re.sub(r" \(SQL\w+\).*", "", first_line(said))
-        message = f"SQL Server ({self.address.place}): {said}. {remedy}".strip()
-        return ServerError(message, kind, int(number[1]) if number and int(number[1]) else None)
+        code = int(number[1]) if number else 0
+        return ServerError(f"SQL Server ({self.address.place}): {said}", remedy, kind, code or None)
 
 
 def odbc() -> Any:
     try:
         import pyodbc
     except ImportError as error:
-        raise ServerError(f"ODBC cannot be loaded ({error}). {_INSTALL_DRIVER}", "driver") from None
+        raise ServerError(f"ODBC cannot be loaded ({error})", _INSTALL_DRIVER, "driver") from None
     pyodbc.pooling = False  # SQLAlchemy pools
     return pyodbc

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from taxi_assets import sql
-from taxi_assets.contract import MAX_TEXT_LENGTH, Contract
+from taxi_assets.contract import MALFORMED, MAX_TEXT_LENGTH, UNREADABLE, Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch
@@ -29,6 +30,7 @@ from taxi_assets.warehouse.sqlserver.setup import check_deployment
 
 _STAGES = ("raw", "clean", "rejected")
 _RETRIES = 3
+_ROWS_IN_A_CHUNK = 20_000
 
 
 class SqlServerWarehouse(Warehouse):
@@ -41,6 +43,7 @@ class SqlServerWarehouse(Warehouse):
         self._worker = worker
         self._reporter = reporter
         self._server = Server(settings)
+        self._uses_bulk_copy = bulk.has_bulk_copy()
         self.ledger = open_server_ledger(self._server)
         try:
             check_deployment(self.ledger, settings, contracts.values())
@@ -62,10 +65,15 @@ class SqlServerWarehouse(Warehouse):
         return load.batch.rows if lean else self._count(load.contract, "raw", load.batch)
 
     def clean(self, load: Load) -> int:
+        # Only the reader can see that a row is malformed or unreadable.
+        broken = load.prepared.description.summary.broken
+        untyped = sum(broken[code].rows for code in (MALFORMED, UNREADABLE) if code in broken)
+
         def attempt() -> None:
-            self._empty(load.contract, load.batch.batch_id, "clean", "rejected")
-            self._send(load, "clean", load.batch.rows)
-            self._send(load, "rejected", None)  # T001 and T002, which only the reader can see
+            # In the order in which the procedure for rejections locks them.
+            self._empty(load.contract, load.batch.batch_id, "rejected", "clean")
+            self._send(load, "clean", load.batch.rows - untyped)
+            self._send(load, "rejected", untyped)
             self._call(load.contract, "clean", batch_id=load.batch.batch_id)
 
         self._patiently(attempt)
@@ -193,7 +201,9 @@ class SqlServerWarehouse(Warehouse):
             connection.execute(table.delete())
             connection.execute(table.insert(), list(zones))
 
-    def _send(self, load: Load, layer: str, expected: int | None, **options: bool) -> None:
+    def _send(self, load: Load, layer: str, expected: int, **options: bool) -> None:
+        if not expected:
+            return
         contract, prepared, table = load.contract, load.prepared, load.contract.tables[layer]
         query = sql.render(
             f"duckdb/for_server/{layer}",
@@ -205,22 +215,35 @@ class SqlServerWarehouse(Warehouse):
             width=MAX_TEXT_LENGTH,
             **options,
         )
-        procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
-        sender = (
-            bulk.bulk_copy(self._server, table)
-            if bulk.can_bulk_copy(self._server)
-            else bulk.execute_many(
-                self._server, table, ddl.fleet_columns(contract)[layer], procedure
-            )
-        )
         with (
             sql.connect(self._worker.new_folder(), self._settings.memory_limit_mb // 2) as db,
-            sender as send,
             load.reporter.progress(f"Sending rows to {table}", expected, " rows") as advance,
         ):
-            for rows in db.sql(query).to_arrow_reader(self._settings.bulk_copy_batch_size):
-                send(rows)
-                advance(len(rows))
+            reader = db.sql(query).to_arrow_reader(_ROWS_IN_A_CHUNK)
+
+            def chunks() -> Iterator[pa.RecordBatch]:
+                for chunk in reader:
+                    yield chunk
+                    advance(len(chunk))
+
+            self._deliver(contract, layer, reader.schema, chunks())
+
+    def _deliver(
+        self, contract: Contract, layer: str, schema: pa.Schema, chunks: bulk.Chunks
+    ) -> None:
+        table = contract.tables[layer]
+        if self._uses_bulk_copy:
+            try:
+                bulk.bulk_copy(self._server, table, schema, chunks)
+                return
+            except bulk.NoBulkCopy as why:
+                self._uses_bulk_copy = False
+                self._reporter.warn(f"Rows go through pyodbc, which is slower. Bulk copy: {why}.")
+        types = ddl.fleet_columns(contract)[layer]
+        procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
+        bulk.execute_many(
+            self._server, table, {n: types[n] for n in schema.names}, procedure, chunks
+        )
 
     def _patiently(self, attempt: Callable[[], None]) -> None:
         """Repeat a step after a deadlock, a timeout or a dropped connection."""
@@ -229,9 +252,9 @@ class SqlServerWarehouse(Warehouse):
                 attempt()
                 return
             except ServerError as error:
-                if error.kind not in ("passing", "network") or retry == _RETRIES:
+                if not error.may_pass or retry == _RETRIES:
                     raise
-                self._reporter.warn(f"Trying the step again. {str(error).rpartition('. ')[0]}.")
+                self._reporter.warn(f"Trying the step again. {error.said}.")
                 self._reporter.pause(self._settings.http_backoff_seconds * 4**retry)
 
     def _call(self, contract: Contract, procedure: str, **arguments: object) -> None:
