@@ -8,16 +8,24 @@ telemetry:
 nux:
   enabled: false
 
-# A run whose process died starts again. One that failed with a reason does not.
+# A run starts again if its process died or the warehouse could not be opened, but not if a step
+# failed with a reason.
 run_retries:
   enabled: true
   max_retries: 2
   retry_on_asset_or_op_failure: false
+
+# A slow source must not hold up the other sensors.
+sensors:
+  use_threads: true
+  num_workers: 4
 
 retention:
   sensor:
     purge_after_days: {skipped: 7, failure: 30, success: -1}
 
 # The number of runs at once follows the machine's cores and memory. To choose it yourself:
-# run_queue:
-#   max_concurrent_runs: 2
+# concurrency:
+#   runs:
+#     max_concurrent_runs: 3
+#     tag_concurrency_limits: [{key: dagster/backfill, limit: 2}]

@@ -1,7 +1,7 @@
 """Months as `YYYY-MM` text, which is also their partition key and their sort order."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 MONTH = re.compile(r"\d{4}-(?:0[1-9]|1[0-2])")
 
@@ -22,6 +22,22 @@ def shift(month: str, by: int) -> str:
 
 def month_range(first: str, last: str) -> list[str]:
     return [shift(first, step) for step in range(_ordinal(last) - _ordinal(first) + 1)]
+
+
+def bounds(month: str) -> tuple[date, date]:
+    """Its first day, and the next month's."""
+    return date.fromisoformat(f"{month}-01"), date.fromisoformat(f"{shift(month, 1)}-01")
+
+
+def days_of(month: str) -> list[date]:
+    first, after = bounds(month)
+    return [first + timedelta(step) for step in range((after - first).days)]
+
+
+def from_and_to(text: str) -> tuple[str, str]:
+    """The ends of FROM..TO. A single value is both."""
+    first, _, last = text.partition("..")
+    return first, last or first
 
 
 def _ordinal(month: str) -> int:

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     http_timeout_seconds: float = Field(30, gt=0)
     http_retries: int = Field(4, ge=0, le=10)
     http_backoff_seconds: float = Field(0.5, ge=0)
+    patience_seconds: float = Field(600, ge=0)
     sensor_fleets: str = Field("yellow", pattern=r"\w")
     sensor_interval_seconds: int = Field(3600, ge=1)
     overdue_days: int = Field(90, ge=0)
@@ -73,6 +74,13 @@ class Settings(BaseSettings):
     @property
     def is_demo(self) -> bool:
         return (self.data_dir / SYNTHETIC_FOLDER).is_dir()
+
+    @property
+    def for_a_tick(self) -> "Settings":
+        """Dagster gives a sensor's tick a minute, and the next one is a retry anyway."""
+        timeout = min(10, self.http_timeout_seconds)
+        hasty = {"http_retries": 0, "http_timeout_seconds": timeout, "patience_seconds": 0}
+        return self.model_copy(update=hasty)
 
     @property
     def dagster_home(self) -> Path:

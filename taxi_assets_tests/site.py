@@ -19,7 +19,7 @@ from taxi_assets.loading.reconcile import discrepancies
 from taxi_assets.loading.recovery import open_pipeline
 from taxi_assets.settings import load_settings
 from taxi_assets.warehouse.connect import open_ledger
-from taxi_assets.warehouse.reading import read, read_records
+from taxi_assets.warehouse.reading import read_records, read_rows
 from taxi_assets_tests.trips import write
 
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
@@ -32,7 +32,9 @@ class Site:
         self.inbox = self.data / "input"
         self.tlc.mkdir(parents=True)
         monkeypatch.chdir(root)
-        self.set(DATA_DIR=self.data, API_BASE_URL=self.tlc, HTTP_BACKOFF_SECONDS=0.01)
+        self.set(
+            DATA_DIR=self.data, API_BASE_URL=self.tlc, HTTP_BACKOFF_SECONDS=0.01, PATIENCE_SECONDS=1
+        )
 
     def set(self, **settings):
         for name, value in settings.items():
@@ -93,7 +95,7 @@ class Site:
     # Looking
 
     def sql(self, query):
-        return read(self.settings, query, lambda result: result.fetchall())
+        return read_rows(self.settings, query)
 
     def records(self, query):
         return read_records(self.settings, query)
@@ -112,7 +114,7 @@ class Site:
     def ledger(self):
         ledger = open_ledger(self.settings)
         yield ledger
-        ledger.engine.dispose()
+        ledger.close()
 
     def batches(self, **equal):
         with self.ledger() as ledger:

@@ -17,6 +17,7 @@ from taxi_assets.cli.options import (
 from taxi_assets.cli.output import note, say, say_table
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch, BatchStatus, State
+from taxi_assets.months import from_and_to
 
 if TYPE_CHECKING:
     from taxi_assets.loading.pipeline import Pipeline
@@ -27,9 +28,9 @@ def _days(
 ) -> tuple[date, date] | None:
     if text is None:
         return None
-    first, _, last = text.partition("..")
+    first, last = from_and_to(text)
     try:
-        return date.fromisoformat(first), date.fromisoformat(last or first)
+        return date.fromisoformat(first), date.fromisoformat(last)
     except ValueError:
         raise click.BadParameter("give a day like 2026-07-10, or FROM..TO") from None
 
@@ -84,7 +85,7 @@ def reprocess(
     failed ones. A batch that was replaced or unloaded comes back only if you name its id.
     """
     from taxi_assets.cli.runner import command_pipeline
-    from taxi_assets.loading.reprocess import Selection, batch_by_id, select
+    from taxi_assets.loading.reprocess import Selection, select
 
     selection = Selection(
         months=tuple(m for text in months for m in parse_months(text)), **selectors
@@ -94,7 +95,7 @@ def reprocess(
             "Name batches by id or choose them with options such as --stale, one or the other."
         )
     with command_pipeline(settings_for(demo)) as pipeline:
-        named = [batch_by_id(pipeline.ledger, batch_id) for batch_id in dict.fromkeys(batch_ids)]
+        named = [pipeline.ledger.batch(batch_id) for batch_id in dict.fromkeys(batch_ids)]
         batches = named or select(pipeline, selection)
         if not batches:
             say("No batch matches; nothing to do.")
@@ -151,10 +152,9 @@ def unload(batch_id: int, demo: bool) -> None:
     from taxi_assets.cli.runner import command_pipeline
     from taxi_assets.defs.launcher import Launcher
     from taxi_assets.loading.month import holding_month
-    from taxi_assets.loading.reprocess import batch_by_id
 
     with command_pipeline(settings_for(demo)) as pipeline:
-        batch = batch_by_id(pipeline.ledger, batch_id)
+        batch = pipeline.ledger.batch(batch_id)
         if batch.unloaded_at or batch.replaced_by_batch_id or not batch.rows:
             raise TaxiError(
                 f"Batch {batch_id} has no rows in the warehouse. See `taxi status {batch_id}`."

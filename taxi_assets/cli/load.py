@@ -112,11 +112,9 @@ def _load_source(settings: "Settings", name: str, window: str | None, options: "
     if name not in sources:
         known = ", ".join(sources) or "none yet; see docs/sources.md"
         raise click.UsageError(f"There is no source {name!r}. Those declared: {known}.")
-    first, _, last = (window or "").partition("..")
-    stretch = (first, last or first) if window else None
     with command_pipeline(settings) as pipeline:
         task = Task(
-            name, None, lambda: list(extract_source(pipeline, sources[name], options, stretch))
+            name, None, lambda: list(extract_source(pipeline, sources[name], options, window))
         )
         if not run_tasks(pipeline, [task]):
             sys.exit(1)

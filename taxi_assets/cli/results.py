@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 from taxi_assets.cli.output import say, say_table
 from taxi_assets.errors import Cause
-from taxi_assets.ledger.records import Batch, BatchStatus, Failure
+from taxi_assets.ledger.records import SUMMARY_COUNTS, Batch, BatchStatus, Failure
 from taxi_assets.loading.arrival import Receipt
 from taxi_assets.loading.pipeline import Pipeline
-
-_COUNTS = ("read", "rejected", "duplicate", "loaded")
 
 
 @dataclass(frozen=True)
@@ -65,16 +63,17 @@ class Results:
             return
         rows: list[list[object]] = [
             [line.month, line.file, line.batch_id and str(line.batch_id), line.result]
-            + [line.counted and getattr(line.counted, f"total_rows_{name}") for name in _COUNTS]
+            + [
+                line.counted and getattr(line.counted, f"total_rows_{name}")
+                for name in SUMMARY_COUNTS
+            ]
             for line in lines
         ]
         counted = [line.counted for line in lines if line.counted]
         if len(counted) > 1:
-            totals = [
-                sum(getattr(b, f"total_rows_{name}") or 0 for b in counted) for name in _COUNTS
-            ]
+            totals = [sum(b.count(name) for b in counted) for name in SUMMARY_COUNTS]
             rows.append(["total", None, None, None, *totals])
-        headers = ["month", "file", "batch", "result", *(_COUNTS if counted else ())]
+        headers = ["month", "file", "batch", "result", *(SUMMARY_COUNTS if counted else ())]
         say_table(headers, [row[: len(headers)] for row in rows])
         by_rule: Counter[tuple[str, str]] = Counter()
         for finding in self._pipeline.ledger.findings(counted):
@@ -94,7 +93,7 @@ class Results:
         month = batch.source_month if batch else None
         if batch and month and cause in (Cause.UNREACHABLE, Cause.NOT_PUBLISHED):
             for kept in ledger.current(batch.fleet, month):
-                if kept.is_official and not kept.is_partial:
+                if kept.is_whole_month:
                     self._pipeline.reporter.warn(f"{month} stays as it is. {receipt.refusal}")
                     self._lines.append(
                         _Line(month, kept.source_file_name, kept.batch_id, "already loaded")

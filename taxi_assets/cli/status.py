@@ -7,14 +7,13 @@ import click
 
 from taxi_assets.cli.options import BATCH, demo_option, settings_for
 from taxi_assets.cli.output import say, say_fields, say_json, say_table
-from taxi_assets.errors import Cause, TaxiError
-from taxi_assets.ledger.records import Batch, BatchStatus, Failure, State
+from taxi_assets.errors import Cause
+from taxi_assets.ledger.records import SUMMARY_COUNTS, Batch, BatchStatus, Failure, State
 
 if TYPE_CHECKING:
     from taxi_assets.ledger.store import Ledger
     from taxi_assets.settings import Settings
 
-_COUNTS = ("read", "rejected", "duplicate", "loaded")
 _PROBLEMS_SHOWN = 10
 
 
@@ -74,8 +73,8 @@ def _overview(ledger: "Ledger", fleet: str | None) -> dict[str, Any]:
         "months": [
             {"fleet": fleet_name, "month": month, "batches": [b.batch_id for b in current]}
             | {"files": [b.source_file_name for b in current]}
-            | {f"rows_{n}": sum(getattr(b, f"total_rows_{n}") for b in current) for n in _COUNTS}
-            | {"official": any(b.is_official and not b.is_partial for b in current)}
+            | {f"rows_{n}": sum(b.count(n) for b in current) for n in SUMMARY_COUNTS}
+            | {"official": any(b.is_whole_month for b in current)}
             | {"partial": any(b.is_partial for b in current), "loaded_at": current[-1].finished_at}
             for (fleet_name, month), current in sorted(months.items())
         ],
@@ -92,16 +91,23 @@ def _say_overview(overview: dict[str, Any]) -> None:
                 m["month"],
                 ", ".join(map(str, m["batches"])),
                 "partial" if m["partial"] else "official" if m["official"] else "other files",
-                *(m[f"rows_{name}"] for name in _COUNTS),
+                *(m[f"rows_{name}"] for name in SUMMARY_COUNTS),
                 m["loaded_at"],
             ]
             for m in months
         ]
         if len(rows) > 1:
             rows.append(
-                ["total", "", "", "", *(sum(m[f"rows_{n}"] for m in months) for n in _COUNTS), ""]
+                [
+                    "total",
+                    "",
+                    "",
+                    "",
+                    *(sum(m[f"rows_{n}"] for m in months) for n in SUMMARY_COUNTS),
+                    "",
+                ]
             )
-        say_table(["fleet", "month", "batches", "from", *_COUNTS, "at (UTC)"], rows)
+        say_table(["fleet", "month", "batches", "from", *SUMMARY_COUNTS, "at (UTC)"], rows)
     else:
         say("Nothing is loaded yet. Try `taxi load 2024-01`, or `taxi demo`.")
     if problems:
@@ -119,8 +125,6 @@ def _say_overview(overview: dict[str, Any]) -> None:
 def _story(settings: "Settings", ledger: "Ledger", batch_id: int) -> dict[str, Any]:
     from taxi_assets.landing.zone import Zone
 
-    if not ledger.batches(batch_id=batch_id):
-        raise TaxiError(f"There is no batch {batch_id}. `taxi status` lists them.")
     batch, zone = ledger.batch(batch_id), Zone(settings)
     file = ledger.import_of(batch)
     history = [{"status": row.landing_status, "at": row.moved_at} for row in ledger.history(file)]
@@ -149,7 +153,9 @@ def _story(settings: "Settings", ledger: "Ledger", batch_id: int) -> dict[str, A
 def _say_story(story: dict[str, Any]) -> None:
     batch, file = story["batch"], story["file"]
     counts = [
-        f"{batch[f'total_rows_{n}']:,} {n}" for n in _COUNTS if batch[f"total_rows_{n}"] is not None
+        f"{batch[f'total_rows_{n}']:,} {n}"
+        for n in SUMMARY_COUNTS
+        if batch[f"total_rows_{n}"] is not None
     ]
     asked = {
         name: value for name, value in batch["options"].items() if name != "expected_to_replace"

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import dagster as dg
 
+from taxi_assets.contract import Contract
 from taxi_assets.contract_files import load_contracts
 from taxi_assets.defs.runs import run_alerts
 from taxi_assets.errors import TaxiError
@@ -26,28 +27,26 @@ def send_alerts(
     if not settings.alert_urls:
         return 0
     now = utc_now()
+    contracts: dict[str, Contract] = {}
     try:
         try:
-            alerts, told = _from_the_ledger(settings, followed or {}, now)
+            contracts = load_contracts(settings.contracts_dir)
+            alerts, told = _from_the_ledger(settings, contracts, followed or {}, now)
         except TaxiError as error:
-            alerts, told = (
-                [Alert(f"ledger {now:%Y-%m-%d}", "The warehouse cannot be used", str(error))],
-                set(),
-            )
-        return send(settings, [*run_alerts(instance, now, told), *alerts], reporter)
+            alerts = [Alert(f"ledger {now:%Y-%m-%d}", "The warehouse cannot be used", str(error))]
+            told = set()
+        failed_runs = run_alerts(instance, contracts.values(), now, told)
+        return send(settings, [*failed_runs, *alerts], reporter)
     except Exception as error:
         reporter.warn(f"Alerts could not be sent: {type(error).__name__}.")
         return 0
 
 
 def _from_the_ledger(
-    settings: Settings, followed: Mapping[str, str], now: datetime
+    settings: Settings, contracts: dict[str, Contract], followed: Mapping[str, str], now: datetime
 ) -> tuple[list[Alert], set[str]]:
     with closing(open_ledger(settings)) as ledger:
-        alerts = [
-            *file_alerts(ledger, now),
-            *rule_alerts(ledger, load_contracts(settings.contracts_dir), now),
-        ]
+        alerts = [*file_alerts(ledger, now), *rule_alerts(ledger, contracts, now)]
         for fleet, since in followed.items():
             alerts += overdue_alerts(ledger, settings, fleet, since, now)
         return alerts, {file.execution_id for file in ledger.quarantined()}

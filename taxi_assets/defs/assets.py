@@ -17,7 +17,7 @@ from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.daily_volume import DailyVolume
 from taxi_assets.loading.month import MonthLoad
 from taxi_assets.loading.quality import Quality
-from taxi_assets.loading.request import land_again, land_what_is_new
+from taxi_assets.loading.request import land_again, land_what_is_new, take_up_interrupted
 from taxi_assets.sources.tlc import Tlc
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
@@ -93,6 +93,7 @@ def _staging(contract: Contract) -> dg.AssetsDefinition:
     @_step(contract, "staging", descriptions, after="raw")
     def staging(context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Session]) -> Results:
         with warehouse.month(context, contract) as load:
+            take_up_interrupted(load)
             load.stage()
             quality = _quality(load, "Materialize its landing asset first.")
             by_rule = {f"rows_{code}": quality.breach(code).rows for code in contract.reasons}
@@ -113,6 +114,7 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
     @_step(contract, "core", {"core": description}, after="clean")
     def core(context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Session]) -> Results:
         with warehouse.month(context, contract) as load:
+            take_up_interrupted(load)
             load.publish()
             quality = Quality(load.pipeline.ledger, load.current())
             counts = {f"rows_{n}": quality.total(n) for n in ("read", "rejected", "duplicate")}

@@ -11,8 +11,7 @@ from taxi_assets.contract import Contract
 from taxi_assets.defs.jobs import Job, month_request
 from taxi_assets.defs.resources import Session, explained
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
-from taxi_assets.defs.waiting import requests_for_waiting
-from taxi_assets.errors import TaxiError
+from taxi_assets.defs.waiting import leave_waiting, requests_for_waiting
 from taxi_assets.landing.naming import named_fleet, named_month
 from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.gather import inbox_arrivals, receive_from_inbox
@@ -35,9 +34,7 @@ def read_files(
     with explained():
         arrivals = inbox_arrivals(warehouse.pipeline, Options(), only=config.files)
         receipts = [receive_from_inbox(warehouse.pipeline, arrival) for arrival in arrivals]
-        context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.waiting]})
-        if problems := [receipt.problem for receipt in receipts if receipt.refusal]:
-            raise TaxiError(" ".join(problems))
+        leave_waiting(context, receipts)
 
 
 @dg.job(description="Reads inbox files whose names do not tell their fleet and month.")
@@ -60,10 +57,8 @@ def inbox_sensor(
         description="Loads each file in the inbox once it has stopped changing.",
     )
     def inbox_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        cursor, runs = (
-            _Cursor.model_validate_json(context.cursor or "{}"),
-            unfinished_runs(context.instance),
-        )
+        cursor = _Cursor.model_validate_json(context.cursor or "{}")
+        runs = unfinished_runs(context.instance)
         present = {
             p.name: f"{s.st_size} {s.st_mtime_ns}" for p, s in files_in_inbox(settings).items()
         }
@@ -78,7 +73,7 @@ def inbox_sensor(
         for name in (name for name in present if name not in arriving):
             place = _place(name, contracts)
             busy = (
-                place[1] in months_under_way(runs, place[0])
+                place[1] in months_under_way(runs, contracts[place[0]])
                 if place
                 else any(run.job_name == read_inbox.name for run in runs)
             )

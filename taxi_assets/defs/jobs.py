@@ -12,11 +12,10 @@ Job = UnresolvedAssetJobDefinition
 def load_job(contract: Contract) -> Job:
     return dg.define_asset_job(
         names.job_name(contract),
-        selection=[names.asset_key(contract, layer) for layer in names.layers(contract)],
+        selection=names.asset_keys(contract),
         description=(
             f"Takes a month of {contract.title} trips from file or TLC to core and the marts."
         ),
-        run_tags={names.FLEET_TAG: contract.fleet, "dagster/retry_strategy": "ALL_STEPS"},
     )
 
 

@@ -24,6 +24,12 @@ _NO_CAPTURE = {
         "class": "NoOpComputeLogManager",
     }
 }
+_TAGS = {
+    names.TRIGGER_TAG: "command",
+    "dagster/max_retries": "0",  # the daemon cannot start again what a command started
+}
+# Intake and the ledger tell the command line of these first.
+_SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED)
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -52,7 +58,7 @@ class Launcher:
             instance=self.instance,
             partition_key=month,
             raise_on_error=False,
-            tags=self._tags,
+            tags=_TAGS,
         )
         failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
         warnings = [
@@ -86,26 +92,18 @@ class Launcher:
         """Returns what went wrong, if anything did."""
         definitions = dg.Definitions([taxi_zone], jobs=[zones_job], resources=self._resources)
         result = definitions.resolve_job_def(names.ZONES_JOB).execute_in_process(
-            _QUIET, instance=self.instance, raise_on_error=False, tags=self._tags
+            _QUIET, instance=self.instance, raise_on_error=False, tags=_TAGS
         )
         return None if result.success else cause_of_failure(self.instance, result.run_id)
-
-    @property
-    def _tags(self) -> dict[str, str]:
-        return {
-            names.TRIGGER_TAG: "command",
-            names.WORKER_TAG: self._pipeline.worker.id,
-            "dagster/max_retries": "0",  # the daemon cannot start again what a command started
-        }
 
     def show_unloaded(self, contract: Contract, month: str) -> None:
         """Bring the UI up to date with a month that has lost a batch."""
         if current := self._pipeline.ledger.current(contract.fleet, month):
             self.run(contract, month, [batch.batch_id for batch in current])
         else:
-            for layer in names.layers(contract):
-                # Dagster's own storage cannot forget one partition, so the month shows as empty.
-                key, rows = names.asset_key(contract, layer), {"dagster/partition_row_count": 0}
+            # Dagster's own storage cannot forget one partition, so the month shows as empty.
+            rows = {"dagster/partition_row_count": 0}
+            for key in names.asset_keys(contract):
                 self.instance.report_runless_asset_event(
                     dg.AssetMaterialization(key, "Unloaded.", rows, partition=month)
                 )
@@ -123,10 +121,6 @@ class Launcher:
     def close(self) -> None:
         send_alerts(self.instance, self._pipeline.settings, self._pipeline.reporter)
         self.instance.dispose()
-
-
-# Intake and the ledger tell the command line of these first.
-_SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED)
 
 
 def _what_it_says(check: dg.AssetCheckEvaluation) -> str:

@@ -14,10 +14,8 @@ VOLUME_USUAL = "volume_usual"
 NO_HOLES = "no_holes_in_daily_volume"
 
 MONTH_TAG = "dagster/partition"
-FLEET_TAG = "taxi/fleet"
 TRIGGER_TAG = "taxi/trigger"
 WORKER_TAG = ".dagster/taxi_worker"  # the UI hides tags with this prefix
-
 
 ZONES_JOB = "load_zones"
 
@@ -30,6 +28,10 @@ def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
     # Every fleet's rule counts share a table, but each has its own months.
     rules = RULE_MART.replace(".", f".{contract.fleet.capitalize()}")
     return table_key(rules if layer == "rules" else contract.tables[layer])
+
+
+def asset_keys(contract: Contract) -> list[dg.AssetKey]:
+    return [asset_key(contract, layer) for layer in layers(contract)]
 
 
 def table_key(qualified: str) -> dg.AssetKey:

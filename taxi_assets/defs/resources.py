@@ -12,6 +12,7 @@ import dagster as dg
 
 from taxi_assets.contract import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.runs import record_worker
 from taxi_assets.errors import TaxiError
 from taxi_assets.loading.month import MonthLoad, holding_month
 from taxi_assets.loading.pipeline import Pipeline
@@ -88,7 +89,7 @@ def build_resources(
                 )
                 pipeline = stack.enter_context(opening)
             if run and context.instance:
-                context.instance.add_run_tags(run.run_id, {names.WORKER_TAG: pipeline.worker.id})
+                record_worker(context.instance, run, pipeline.worker.id)
             yield Session(pipeline, stack)
 
     @dg.resource(description="The client for the TLC's files, at TAXIPIPELINE_API_BASE_URL.")

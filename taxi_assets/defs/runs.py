@@ -1,12 +1,13 @@
 """Reading Dagster's runs: which are under way, which died, and why one failed."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 
 import dagster as dg
 import psutil
 
+from taxi_assets.contract import Contract
 from taxi_assets.defs import names
 from taxi_assets.errors import first_line
 from taxi_assets.loading.alerts import WINDOW, Alert
@@ -24,18 +25,26 @@ def unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     return list(instance.get_runs(dg.RunsFilter(statuses=[_Status.QUEUED, *_IN_A_PROCESS])))
 
 
-def months_under_way(runs: Iterable[dg.DagsterRun], fleet: str) -> set[str]:
-    return {
-        run.tags[names.MONTH_TAG]
-        for run in runs
-        if names.MONTH_TAG in run.tags and fleet_of(run) == fleet
-    }
+def months_under_way(runs: Iterable[dg.DagsterRun], contract: Contract) -> set[str]:
+    return {run.tags[names.MONTH_TAG] for run in runs if _loads_a_month(run, contract)}
 
 
-def fleet_of(run: dg.DagsterRun) -> str | None:
-    """Runs from an asset's page belong to no job of ours, so their steps must tell."""
-    steps = run.step_keys_to_execute or run.resolved_op_selection or ()
-    return run.tags.get(names.FLEET_TAG) or next((step.partition("_")[0] for step in steps), None)
+def _loads_a_month(run: dg.DagsterRun, contract: Contract) -> bool:
+    """Runs from an asset's page, and their backfills, belong to no job of ours."""
+    return names.MONTH_TAG in run.tags and (
+        run.job_name == names.job_name(contract)
+        or not (run.asset_selection or frozenset()).isdisjoint(names.asset_keys(contract))
+    )
+
+
+def record_worker(instance: dg.DagsterInstance, run: dg.DagsterRun, worker_id: str) -> None:
+    # With the run's id, since a retry inherits the tags of the run that died.
+    instance.add_run_tags(run.run_id, {names.WORKER_TAG: f"{run.run_id} {worker_id}"})
+
+
+def _worker_of(run: dg.DagsterRun) -> str | None:
+    run_id, _, worker_id = run.tags.get(names.WORKER_TAG, "").partition(" ")
+    return worker_id if run_id == run.run_id else None
 
 
 def fail_dead_runs(instance: dg.DagsterInstance, settings: Settings) -> int:
@@ -43,7 +52,7 @@ def fail_dead_runs(instance: dg.DagsterInstance, settings: Settings) -> int:
     runs = instance.get_runs(dg.RunsFilter(statuses=_IN_A_PROCESS))
     alive, dead = living_workers(settings.data_dir), 0
     for run in runs:
-        worker = run.tags.get(names.WORKER_TAG)
+        worker = _worker_of(run)
         last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
         if worker in alive or not last:
             continue
@@ -76,19 +85,27 @@ def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
 
 
 def run_alerts(
-    instance: dg.DagsterInstance, now: datetime, told_already: set[str]
+    instance: dg.DagsterInstance,
+    contracts: Collection[Contract],
+    now: datetime,
+    told_already: set[str],
 ) -> Iterator[Alert]:
     """`told_already` has the runs whose quarantined file gets an alert of its own."""
     recent = dg.RunsFilter(
         statuses=[_Status.FAILURE], updated_after=(now - WINDOW).replace(tzinfo=UTC)
     )
     for run in instance.get_runs(recent, ascending=True):
-        if run.run_id not in told_already:
-            month, fleet = run.tags.get(names.MONTH_TAG), fleet_of(run)
-            again = f"`taxi load {month} --fleet {fleet}`" if month else "Re-executing it"
-            yield Alert(
-                f"run {run.run_id}",
-                f"{fleet} {month}: the run failed" if month else f"{run.job_name} failed",
-                f"{cause_of_failure(instance, run.run_id)}\n{again} tries again; run "
-                f"{run.run_id} has the log.",
-            )
+        if run.run_id in told_already or run.tags.get("dagster/will_retry") == "true":
+            continue
+        title, again = f"{run.job_name} failed", "Re-executing it"
+        for contract in contracts:
+            if _loads_a_month(run, contract):
+                fleet, month = contract.fleet, run.tags[names.MONTH_TAG]
+                title = f"{fleet} {month}: the run failed"
+                again = f"`taxi load {month} --fleet {fleet}`"
+        cause = cause_of_failure(instance, run.run_id)
+        yield Alert(
+            f"run {run.run_id}",
+            title,
+            f"{cause}\n{again} tries again; run {run.run_id} has the log.",
+        )

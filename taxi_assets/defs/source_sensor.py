@@ -1,5 +1,7 @@
 """An API or database source's job, and the sensor that runs it and then its months."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime, timedelta
 
@@ -10,8 +12,8 @@ from taxi_assets.contract import Contract
 from taxi_assets.defs.jobs import Job
 from taxi_assets.defs.resources import Session, explained
 from taxi_assets.defs.runs import unfinished_runs
-from taxi_assets.defs.waiting import requests_for_waiting
-from taxi_assets.errors import Refusal, TaxiError
+from taxi_assets.defs.waiting import leave_waiting, requests_for_waiting
+from taxi_assets.errors import Refusal
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.extraction import (
@@ -25,7 +27,10 @@ from taxi_assets.months import utc_now
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.source_contract import Source
+from taxi_assets.sources.extract import Extract
 from taxi_assets.warehouse.connect import open_ledger
+
+_SECONDS_TO_ASK = 20  # Dagster fails a tick after 60
 
 
 class ExtractConfig(dg.Config):
@@ -38,18 +43,9 @@ def extract_job(source: Source) -> dg.JobDefinition:
         context: dg.OpExecutionContext, config: ExtractConfig, warehouse: dg.ResourceParam[Session]
     ) -> None:
         """Extracts what is new to Bronze. Its batches then wait for their months."""
-        first, _, last = (config.window or "").partition("..")
         with explained():
-            receipts = list(
-                extract_source(
-                    warehouse.pipeline, source, Options(), (first, last or first) if first else None
-                )
-            )
-            context.add_output_metadata(
-                {"batches": [b.batch_id for r in receipts for b in r.waiting]}
-            )
-            if problems := [receipt.problem for receipt in receipts if receipt.refusal]:
-                raise TaxiError(" ".join(problems))
+            receipts = extract_source(warehouse.pipeline, source, Options(), config.window)
+            leave_waiting(context, list(receipts))
 
     @dg.job(
         name=f"extract_{source.name}",
@@ -69,8 +65,6 @@ class _Cursor(BaseModel):
 def source_sensor(
     settings: Settings, source: Source, contract: Contract, extract: dg.JobDefinition, load: Job
 ) -> dg.SensorDefinition:
-    hasty = settings.model_copy(update={"http_retries": 0})
-
     def why_not_extract(ledger: Ledger, cursor: _Cursor) -> str | None:
         if held := holding_up(ledger, source):
             return f"Its last extract is in quarantine. See `taxi quarantine show {held.batch_id}`."
@@ -78,28 +72,21 @@ def source_sensor(
         if utc_now() < due:
             return f"The source is asked again at {due:%H:%M} UTC."
         cursor.asked_at = utc_now()
-        try:
-            news = open_extractor(source, hasty, Reporter()).has_news(
-                extracts_in_bronze(ledger, settings, source)
-            )
-        except Refusal:
-            return None  # the run has more patience, and its failure is on record and alerted
-        return None if news else "The source has nothing new."
+        earlier = extracts_in_bronze(ledger, settings, source)
+        return None if _may_have_news(source, settings, earlier) else "The source has nothing new."
 
     @dg.sensor(
         name=f"{source.name}_rows",
         jobs=[extract, load],
         minimum_interval_seconds=min(30, settings.sensor_interval_seconds),
         description=(
-            f"Asks {source.name} for new rows every {source.interval_minutes} "
-            "minutes, and loads their months."
+            f"Asks {source.name} for new rows every {source.interval_minutes} minutes, "
+            "and loads their months."
         ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        cursor, runs = (
-            _Cursor.model_validate_json(context.cursor or "{}"),
-            unfinished_runs(context.instance),
-        )
+        cursor = _Cursor.model_validate_json(context.cursor or "{}")
+        runs = unfinished_runs(context.instance)
         with closing(open_ledger(settings)) as ledger:
             requests = requests_for_waiting(
                 ledger,
@@ -115,3 +102,15 @@ def source_sensor(
         return dg.SensorResult(requests, None if requests else why_not, cursor.model_dump_json())
 
     return sensor
+
+
+def _may_have_news(source: Source, settings: Settings, earlier: Sequence[Extract]) -> bool:
+    """With no answer in time, a run finds out: it has more patience, and its failure is alerted."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        extractor = open_extractor(source, settings.for_a_tick, Reporter())
+        return thread.submit(extractor.has_news, earlier).result(_SECONDS_TO_ASK)
+    except (Refusal, TimeoutError):
+        return True
+    finally:
+        thread.shutdown(wait=False)

@@ -23,11 +23,6 @@ _Cursor = RootModel[dict[str, WatchState]]
 def tlc_sensor(
     settings: Settings, contracts: Sequence[Contract], jobs: Sequence[Job]
 ) -> dg.SensorDefinition:
-    # A tick has a minute, and the next one is a retry anyway.
-    hasty = settings.model_copy(
-        update={"http_retries": 0, "http_timeout_seconds": min(10, settings.http_timeout_seconds)}
-    )
-
     @dg.sensor(
         jobs=jobs,
         minimum_interval_seconds=settings.sensor_interval_seconds,
@@ -37,12 +32,15 @@ def tlc_sensor(
     )
     def tlc_months(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
-        runs, tlc = unfinished_runs(context.instance), open_tlc(hasty, Reporter(context.log))
+        runs, tlc = (
+            unfinished_runs(context.instance),
+            open_tlc(settings.for_a_tick, Reporter(context.log)),
+        )
         requests, notes, idle = [], [], {}
         with closing(open_ledger(settings)) as ledger:
             for contract in contracts:
                 state = cursor.root.setdefault(contract.fleet, WatchState())
-                running = months_under_way(runs, contract.fleet)
+                running = months_under_way(runs, contract)
                 found = watch(ledger, tlc, contract, state, running, utc_now())
                 requests += [month_request(contract, month) for month in found.due]
                 notes.append(f"{contract.fleet}: {found.explanation}")
@@ -60,20 +58,24 @@ def monthly_schedule(settings: Settings, contract: Contract, job: Job) -> dg.Sch
     @dg.schedule(
         name=f"monthly_{contract.fleet}",
         job=job,
-        cron_schedule="0 6 5 * *",
+        cron_schedule="0 6 5-7 * *",  # three days, in case the TLC is out of reach on one
         execution_timezone="America/New_York",
         description="Loads what the TLC has published since the last month fetched. Use this or "
         "the sensor tlc_months.",
     )
     def monthly(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        running = months_under_way(unfinished_runs(context.instance), contract.fleet)
+        running = months_under_way(unfinished_runs(context.instance), contract)
         with closing(open_ledger(settings)) as ledger:
             state = WatchState(since=max(fetched_versions(ledger, contract.fleet), default=None))
             found = watch(
-                ledger, open_tlc(settings, Reporter()), contract, state, running, utc_now()
+                ledger,
+                open_tlc(settings.for_a_tick, Reporter()),
+                contract,
+                state,
+                running,
+                utc_now(),
             )
-        return [
-            month_request(contract, m).with_replaced_attrs(run_key=m) for m in found.due
-        ] or dg.SkipReason(found.explanation)
+        requests = [month_request(contract, m).with_replaced_attrs(run_key=m) for m in found.due]
+        return requests or dg.SkipReason(found.explanation)
 
     return monthly

@@ -1,4 +1,4 @@
-"""Asking for the runs of batches that have been read, and wait for their month."""
+"""Batches that one run has read, and that wait for their month's own run."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,12 +7,21 @@ import dagster as dg
 from taxi_assets.contract import Contract
 from taxi_assets.defs.jobs import month_request
 from taxi_assets.defs.runs import months_under_way
+from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.loading.arrival import Receipt
 from taxi_assets.loading.gather import waiting_batches
 from taxi_assets.loading.reprocess import interrupted
 from taxi_assets.loading.retries import Retries
 from taxi_assets.months import utc_now
+
+
+def leave_waiting(context: dg.OpExecutionContext, receipts: Sequence[Receipt]) -> None:
+    """End the step that read them. It fails if a file was refused."""
+    context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.waiting]})
+    if problems := [receipt.problem for receipt in receipts if receipt.refusal]:
+        raise TaxiError(" ".join(problems))
 
 
 def requests_for_waiting(
@@ -29,14 +38,13 @@ def requests_for_waiting(
         if batch.fleet in contracts and is_mine(ledger.import_of(batch))
     }
     busy = {
-        name
-        for name in retries.attempts
-        if name.partition(" ")[2] in months_under_way(runs, name.partition(" ")[0])
+        f"{fleet} {month}"
+        for fleet, contract in contracts.items()
+        for month in months_under_way(runs, contract)
     }
     retries.keep_only({*months, *busy})
     return [
         month_request(contracts[batch.fleet], batch.month, fetch=False, inbox_files=[])
         for name, batch in sorted(months.items())
-        if batch.month not in months_under_way(runs, batch.fleet)
-        and retries.try_now(name, str(batch.file_hash), utc_now())
+        if name not in busy and retries.try_now(name, str(batch.file_hash), utc_now())
     ]

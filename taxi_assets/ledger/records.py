@@ -65,6 +65,9 @@ LEGAL_MOVES: dict[State, set[State]] = {
 }
 
 
+SUMMARY_COUNTS = ("read", "rejected", "duplicate", "loaded")
+
+
 @dataclass(frozen=True)
 class Batch:
     """One file's rows for one month: a row of ops.BatchControl."""
@@ -114,7 +117,16 @@ class Batch:
 
     @property
     def rows(self) -> int:
-        return self.total_rows_read or 0
+        return self.count("read")
+
+    @property
+    def is_whole_month(self) -> bool:
+        """Whether it is all of the month's official file."""
+        return self.is_official and not self.is_partial
+
+    def count(self, which: str) -> int:
+        """Its rows read, landed, cleaned, rejected, duplicate or loaded so far."""
+        return getattr(self, f"total_rows_{which}") or 0
 
 
 @dataclass(frozen=True)

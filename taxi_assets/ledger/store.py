@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import (
     LEGAL_MOVES,
@@ -78,8 +79,9 @@ class Ledger:
         return [Batch(*row) for row in self._rows(tables.batches, *where, **equal)]
 
     def batch(self, batch_id: int) -> Batch:
-        (batch,) = self.batches(batch_id=batch_id)
-        return batch
+        for batch in self.batches(batch_id=batch_id):
+            return batch
+        raise TaxiError(f"There is no batch {batch_id}. `taxi status` lists them.")
 
     def current(self, fleet: str, month: str) -> list[Batch]:
         return self.batches(fleet=fleet, source_month=month, is_current=True)

@@ -13,7 +13,7 @@ from taxi_assets.ledger import tables
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.loading.quality import Quality
 from taxi_assets.locks import exclusive
-from taxi_assets.months import shift
+from taxi_assets.months import bounds, shift
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 
@@ -58,9 +58,8 @@ def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -
                     f"rule {fleet} {month} {codes} {breach.rows}",
                     f"{fleet} {month}: {' and '.join(codes)} over tolerance",
                     f"In {breach.rows:,} rows ({breach.share:.2%}; the tolerance is "
-                    f"{tolerance * 100:g}%) "
-                    f"{reason}. The rest is loaded. See {contract.tables['rejected']}, and the "
-                    "check's split by vendor in the UI.",
+                    f"{tolerance * 100:g}%) {reason}. The rest is loaded. See "
+                    f"{contract.tables['rejected']}, and the check's split by vendor in the UI.",
                 )
 
 
@@ -72,14 +71,13 @@ def overdue_alerts(
         fleet=fleet, is_official=True, is_partial=False, batch_status="COMPLETED"
     )
     loaded, month = {batch.month for batch in official}, since
-    while datetime.fromisoformat(f"{shift(month, 1)}-01") + timedelta(settings.overdue_days) < now:
+    while bounds(month)[1] + timedelta(settings.overdue_days) <= now.date():
         if month not in loaded:
             yield Alert(
                 f"overdue {fleet} {month}",
                 f"{fleet} {month} is overdue",
-                f"It ended over {settings.overdue_days} days ago and is not loaded. The "
-                "last tick of "
-                f"the sensor tlc_months says why; `taxi load {month} --fleet {fleet}` tries now.",
+                f"It ended over {settings.overdue_days} days ago and is not loaded. The last tick "
+                f"of the sensor tlc_months says why; `taxi load {month} --fleet {fleet}` tries it.",
             )
         month = shift(month, 1)
 

@@ -1,11 +1,11 @@
 """A month's trips day by day, and the days on which most of them are missing."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from statistics import median
 
 from taxi_assets.loading.month import MonthLoad
-from taxi_assets.months import shift, utc_now
+from taxi_assets.months import days_of, utc_now
 
 # Christmas and blizzards keep about 40% of a usual day; lost data leaves far less.
 HOLE_SHARE = 0.25
@@ -20,9 +20,8 @@ class DailyVolume:
     @classmethod
     def of(cls, load: MonthLoad) -> "DailyVolume":
         counted = load.pipeline.warehouse.daily_trips(load.contract, load.month)
-        first, end = (date.fromisoformat(f"{shift(load.month, n)}-01") for n in (0, 1))
-        days = (first + timedelta(n) for n in range((min(end, utc_now().date()) - first).days))
-        whole = any(batch.is_official and not batch.is_partial for batch in load.current())
+        days = [day for day in days_of(load.month) if day < utc_now().date()]
+        whole = any(batch.is_whole_month for batch in load.current())
         return cls(dict.fromkeys(days, 0) | dict(sorted(counted.items())), whole)
 
     @property

@@ -17,11 +17,12 @@ from taxi_assets.loading.gather import unfinished
 from taxi_assets.loading.intake import receive, record_absence
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.locks import exclusive
+from taxi_assets.months import from_and_to
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.source_contract import ApiSource, Source
 from taxi_assets.sources.database import Database
-from taxi_assets.sources.extract import Extract, Extractor, Window
+from taxi_assets.sources.extract import Extract, Extractor
 from taxi_assets.sources.socrata import Socrata
 from taxi_assets.warehouse.sqlserver.server import Server
 
@@ -71,9 +72,11 @@ def holding_up(ledger: Ledger, source: Source) -> ImportFile | None:
 
 
 def extract_source(
-    pipeline: Pipeline, source: Source, options: Options, window: Window | None = None
+    pipeline: Pipeline, source: Source, options: Options, stretch: str | None = None
 ) -> Iterator[Receipt]:
+    """What is new, or else all of `stretch`, which is FROM..TO."""
     settings, ledger, folder = pipeline.settings, pipeline.ledger, pipeline.worker.new_folder()
+    window = from_and_to(stretch) if stretch else None
     origin: dict[str, Any] = source.model_dump(
         include={"source_system", "source_type", "load_type"}
     )

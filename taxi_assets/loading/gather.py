@@ -1,8 +1,11 @@
 """Collecting what there is to load: from the inbox, from Bronze and from the TLC."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+
+import sqlalchemy as sa
 
 from taxi_assets.contract import Contract
 from taxi_assets.errors import Cause, Refusal
@@ -30,7 +33,7 @@ def gather_month(
 ) -> list[Receipt]:
     """What waits for the month, the TLC's file if it is new, and batches of an older contract."""
     ledger = pipeline.ledger
-    with exclusive(pipeline.settings.data_dir, f"gather-{contract.fleet}-{month}"):
+    with gathering(pipeline, contract.fleet, month):
         receipts = list(unfinished(pipeline, fleet=contract.fleet, source_month=month))
         for arrival in inbox_arrivals(pipeline, options, only=inbox_files):
             fleet = named_fleet(arrival.name, pipeline.contracts)
@@ -50,6 +53,10 @@ def gather_month(
                 overrule = Options(force=options.force)
                 receipts.append(reprocess(pipeline, [batch], "The contract changed.", overrule))
     return receipts
+
+
+def gathering(pipeline: Pipeline, fleet: str, month: str) -> AbstractContextManager[None]:
+    return exclusive(pipeline.settings.data_dir, f"gather-{fleet}-{month}")
 
 
 def _only(receipt: Receipt, fleet: str, month: str) -> Receipt:
@@ -78,8 +85,15 @@ def unfinished(
     for batch in waiting_batches(ledger, is_partial=False, **equal):
         if is_wanted(ledger.import_of(batch)):
             yield Receipt(batch.source_file_name, [batch], batch_id=batch.batch_id)
-    for batches in by_file(interrupted(ledger, **equal)):
-        if is_wanted(ledger.import_of(batches[0])):
+    yield from read_again(pipeline, is_wanted, **equal)
+
+
+def read_again(
+    pipeline: Pipeline, is_wanted: Callable[[ImportFile], bool] = lambda file: True, **equal: object
+) -> Iterator[Receipt]:
+    """Batches whose run was interrupted, from Bronze."""
+    for batches in by_file(interrupted(pipeline.ledger, **equal)):
+        if is_wanted(pipeline.ledger.import_of(batches[0])):
             yield reprocess(pipeline, batches, "Its load was interrupted.")
 
 
@@ -130,7 +144,7 @@ def fetch_month(
     folder = pipeline.worker.new_folder()
     try:
         try:
-            found = tlc.download_month(contract, month, folder, list(known))
+            found = tlc.download_month(contract, month, folder, list(known), _witness(ledger, tlc))
         except Refusal as refusal:
             origin = {"file_path": tlc.location}
             return record_absence(
@@ -145,6 +159,14 @@ def fetch_month(
         return receive(pipeline, arrival)
     finally:
         remove(folder)
+
+
+def _witness(ledger: Ledger, tlc: Tlc) -> str | None:
+    """The name of the last file that came from this address."""
+    file = tables.imports.c
+    from_there = file.file_path.startswith(tlc.location, autoescape=True) & file.etag.is_not(None)
+    newest = sa.select(file.file_name).where(from_there).order_by(file.import_file_id.desc())
+    return next((name for (name,) in ledger.select(newest.limit(1))), None)
 
 
 def _as_before(pipeline: Pipeline, file: ImportFile, batch: Batch) -> Receipt:

@@ -45,10 +45,18 @@ class MonthLoad:
     month: str
     blocked: list[Batch] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # files that this load did not take
-    _landed: bool = False
+    began_at_landing: bool = False
 
     def land(self, batch_ids: Sequence[int]) -> None:
-        self._landed = True
+        self.began_at_landing = True
+        self._land(batch_ids)
+
+    def resume(self, batch_ids: Sequence[int]) -> None:
+        """Make up the steps that an earlier run had done for these batches' files."""
+        self._land(batch_ids)
+        self.stage()
+
+    def _land(self, batch_ids: Sequence[int]) -> None:
         for batch in self.waiting():
             if batch.batch_id in batch_ids and batch.total_rows_landed is None:
                 with self._working_on(batch) as load:
@@ -73,7 +81,7 @@ class MonthLoad:
             if batch.total_rows_cleaned is not None and self._refreshed(batch).is_open:
                 with self._working_on(batch) as load:
                     published |= self._publish(load)
-        if published or (self._landed and self.current()):
+        if published or (self.began_at_landing and self.current()):
             return
         # Core alone, in a run of its own: the verdict on record holds.
         last = self.pipeline.ledger.batches(
@@ -112,10 +120,9 @@ class MonthLoad:
         if (batch.total_rows_landed, typed, rejected) != expected:
             raise TaxiError(
                 f"Batch {batch.batch_id} does not add up. The reader has {batch.rows:,} rows with "
-                f"{expected[2]:,} rejected; the warehouse landed "
-                f"{batch.total_rows_landed:,}, typed "
-                f"{typed:,} and rejected {rejected:,}. Check that each rule in the contract means "
-                "the same in DuckDB and in the warehouse."
+                f"{expected[2]:,} rejected; the warehouse landed {batch.total_rows_landed:,}, "
+                f"typed {typed:,} and rejected {rejected:,}. Check that each rule in the contract "
+                "means the same in DuckDB and in the warehouse."
             )
         findings = description.summary.findings(self.contract)
         objection = self.contract.gate.objection(description.file_rows, description.file_rejected)
@@ -203,7 +210,7 @@ class MonthLoad:
     def _overtake_earlier_tries(self, batch: Batch) -> None:
         """An older version that never got in must not come back later and replace this one."""
         ledger = self.pipeline.ledger
-        if batch.is_partial or not batch.is_official or Options.of(batch).add:
+        if not batch.is_whole_month or Options.of(batch).add:
             return
         for other in ledger.batches(
             tables.batches.c.batch_id < batch.batch_id,

@@ -19,7 +19,7 @@ class MoveIn:
         batches = embedded.batches(is_current=True, is_partial=False)
         self._imports = {batch.batch_id: embedded.import_of(batch) for batch in batches}
         self._hashes = {batch.file_hash for batch in batches}
-        embedded.engine.dispose()
+        embedded.close()
         self.files = by_file(batches)
 
     def copy_zones(self) -> None:
@@ -39,7 +39,7 @@ class MoveIn:
         ]
         strangers = [other for other in there if other.file_hash not in self._hashes]
         if batches[0].is_official and (
-            newer := [other for other in strangers if other.is_official and not other.is_partial]
+            newer := [other for other in strangers if other.is_whole_month]
         ):
             return Receipt(file.file_name, already_loaded=newer)
         before = Options.of(batches[0])

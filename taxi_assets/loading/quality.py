@@ -26,9 +26,8 @@ class Quality:
     ledger: Ledger
     batches: Sequence[Batch]
 
-    def total(self, count: str) -> int:
-        """`count` is read, landed, cleaned, rejected, duplicate or loaded."""
-        return sum(getattr(batch, f"total_rows_{count}") or 0 for batch in self.batches)
+    def total(self, which: str) -> int:
+        return sum(batch.count(which) for batch in self.batches)
 
     def found(self, *names: str) -> list[Finding]:
         return [finding for finding in self._findings if finding.rule_name in names]

@@ -18,7 +18,7 @@ def discrepancies(pipeline: Pipeline, batch: Batch) -> list[str]:
             counted = asdict(pipeline.warehouse.recount(contract, batch))
         except (TaxiError, duckdb.Error) as error:
             return [f"its rows cannot be counted: {first_line(error)}"]
-    ledger = {name: getattr(batch, f"total_rows_{name}") or 0 for name in counted}
+    ledger = {name: batch.count(name) for name in counted}
     found = [
         f"the ledger has {ledger[name]:,} rows {name}, and the tables {count:,}"
         for name, count in counted.items()

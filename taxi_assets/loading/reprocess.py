@@ -6,7 +6,7 @@ from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
 
-from taxi_assets.errors import Cause, Refusal, TaxiError
+from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, BatchStatus, Failure, ImportFile, State
 from taxi_assets.ledger.store import Ledger
@@ -80,12 +80,6 @@ def interrupted(ledger: Ledger, **equal: object) -> list[Batch]:
         is_partial=False,
         **equal,
     )
-
-
-def batch_by_id(ledger: Ledger, batch_id: int) -> Batch:
-    for batch in ledger.batches(batch_id=batch_id):
-        return batch
-    raise TaxiError(f"There is no batch {batch_id}. `taxi status` lists them.")
 
 
 def by_file(batches: Iterable[Batch]) -> list[list[Batch]]:

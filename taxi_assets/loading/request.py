@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from taxi_assets.errors import TaxiError
 from taxi_assets.loading.arrival import Options, Receipt
-from taxi_assets.loading.gather import gather_month
+from taxi_assets.loading.gather import gather_month, gathering, read_again
 from taxi_assets.loading.month import MonthLoad
-from taxi_assets.loading.reprocess import batch_by_id, by_file, reprocess
+from taxi_assets.loading.reprocess import by_file, reprocess
 from taxi_assets.sources.tlc import Tlc
 
 
@@ -18,7 +18,7 @@ def land_what_is_new(
 
 def land_again(load: MonthLoad, batch_ids: Sequence[int], reason: str, options: Options) -> None:
     """Reprocess the batches named, or else the month's current ones."""
-    batches = [batch_by_id(load.pipeline.ledger, batch_id) for batch_id in batch_ids]
+    batches = [load.pipeline.ledger.batch(batch_id) for batch_id in batch_ids]
     for batch in batches:
         if (batch.fleet, batch.source_month) != (load.contract.fleet, load.month):
             raise TaxiError(
@@ -27,6 +27,18 @@ def land_again(load: MonthLoad, batch_ids: Sequence[int], reason: str, options: 
             )
     files = by_file(batches or load.current())
     _land(load, [reprocess(load.pipeline, parents, reason, options) for parents in files])
+
+
+def take_up_interrupted(load: MonthLoad) -> None:
+    """For a run that begins below landing, as one does that is re-executed from its failure."""
+    if load.began_at_landing:
+        return
+    pipeline, fleet = load.pipeline, load.contract.fleet
+    with gathering(pipeline, fleet, load.month):
+        receipts = list(read_again(pipeline, fleet=fleet, source_month=load.month))
+    load.problems += [receipt.problem for receipt in receipts if receipt.refusal]
+    if batch_ids := [batch.batch_id for receipt in receipts for batch in receipt.waiting]:
+        load.resume(batch_ids)
 
 
 def _land(load: MonthLoad, receipts: Sequence[Receipt]) -> None:

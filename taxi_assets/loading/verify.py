@@ -1,6 +1,7 @@
 """Holding the tables and Bronze against the ledger, and naming the repair for each difference."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from taxi_assets.contract import Contract
 from taxi_assets.errors import TaxiError, first_line
@@ -8,8 +9,8 @@ from taxi_assets.files import sha256_of
 from taxi_assets.ledger.records import Batch
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.reconcile import discrepancies
-from taxi_assets.months import shift
-from taxi_assets.warehouse.reading import read
+from taxi_assets.months import bounds
+from taxi_assets.warehouse.reading import read_rows
 
 
 def verify_month(pipeline: Pipeline, contract: Contract, month: str) -> Iterator[str]:
@@ -34,17 +35,14 @@ def _bronze(pipeline: Pipeline, batch: Batch) -> Iterator[str]:
         state = "has changed" if kept and kept.is_file() else "is missing"
         yield (
             f"Batch {batch.batch_id}: its file in Bronze, {kept}, {state}. Repair: restore "
-            "it from a "
-            f"backup, or `taxi load` another copy of {batch.source_file_name}."
+            f"it from a backup, or `taxi load` another copy of {batch.source_file_name}."
         )
 
 
 def _as_readers_see_it(
     pipeline: Pipeline, contract: Contract, month: str, batches: Sequence[Batch]
 ) -> Iterator[str]:
-    def rows(query: str) -> list[tuple[int, ...]]:
-        return read(pipeline.settings, query, lambda result: result.fetchall())
-
+    rows = partial(read_rows, pipeline.settings)
     core, pickup = contract.tables["core"], f'"{contract.roles.pickup}"'
     of_month = f"source_month = '{month}'"
     known = {batch.batch_id for batch in batches}
@@ -63,8 +61,8 @@ def _as_readers_see_it(
     loaded = {b.month for b in pipeline.ledger.batches(fleet=contract.fleet, is_current=True)}
     key = ", ".join(f'"{name}"' for name in contract.key_columns)
     during = " OR ".join(
-        f"({pickup} >= '{one}-01' AND {pickup} < '{shift(one, 1)}-01')"
-        for one in sorted(months - loaded | {month})
+        f"({pickup} >= '{first}' AND {pickup} < '{after}')"
+        for first, after in map(bounds, sorted(months - loaded | {month}))
     )
     twice = (
         f"SELECT MAX(batch_id) AS batch_id FROM {core} WHERE {during} GROUP BY {key} "

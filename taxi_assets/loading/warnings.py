@@ -53,7 +53,7 @@ def warnings_for(ledger: Ledger, contract: Contract, header: Header, batch: Batc
         for name in header.unknown
         if name != watermark
     ]
-    if batch.is_official and not batch.is_partial:
+    if batch.is_whole_month:
         month = tables.batches.c.source_month
         near = month.between(shift(batch.month, -_NEARBY), shift(batch.month, _NEARBY))
         neighbours = ledger.batches(

@@ -12,9 +12,9 @@ from taxi_assets.contract import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Step
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.months import shift
+from taxi_assets.months import days_of
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.reading import read
+from taxi_assets.warehouse.reading import read_rows
 
 COUNTS = ("read", "rejected", "cleaned", "duplicate", "loaded")
 _BUSIEST = 15
@@ -57,8 +57,8 @@ def fleet_figures(settings: Settings, ledger: Ledger, contract: Contract) -> Fle
     months: defaultdict[str, Counter[str]] = defaultdict(Counter)
     whole = set()
     for batch in ledger.batches(fleet=contract.fleet, is_current=True):
-        months[batch.month].update({name: getattr(batch, f"total_rows_{name}") for name in COUNTS})
-        if batch.is_official and not batch.is_partial:
+        months[batch.month].update({name: batch.count(name) for name in COUNTS})
+        if batch.is_whole_month:
             whole.add(batch.month)
     figures = FleetFigures(contract, dict(sorted(months.items())), set(months) - whole)
     if months:
@@ -71,15 +71,12 @@ def fleet_figures(settings: Settings, ledger: Ledger, contract: Contract) -> Fle
 
 
 def _add_mart(settings: Settings, figures: FleetFigures) -> None:
-    def rows(query: str) -> list[Any]:
-        return read(settings, query, lambda result: result.fetchall())
-
     mart = figures.contract.tables["daily"]
     # One pass gives both: a row for each day, and a row for each zone.
-    found = rows(
-        "SELECT pickup_date, pickup_location_id, MAX(zone), MAX(borough), SUM(trips), "
-        "SUM(revenue) "
-        f"FROM {mart} GROUP BY GROUPING SETS ((pickup_date), (pickup_location_id))"
+    found = read_rows(
+        settings,
+        "SELECT pickup_date, pickup_location_id, MAX(zone), MAX(borough), SUM(trips), SUM(revenue) "
+        f"FROM {mart} GROUP BY GROUPING SETS ((pickup_date), (pickup_location_id))",
     )
     days = [row for row in found if row[0]]
     figures.mart_trips = sum(int(row[4]) for row in days)
@@ -87,11 +84,9 @@ def _add_mart(settings: Settings, figures: FleetFigures) -> None:
     figures.revenue = float(sum(revenues)) if revenues else None
     # Strays in months that are not loaded would stretch the chart back to 2002.
     counted = {row[0]: int(row[4]) for row in days}
-    for month in figures.months:
-        first, after = (date.fromisoformat(f"{shift(month, n)}-01").toordinal() for n in (0, 1))
-        figures.daily_trips |= {
-            day: counted.get(day, 0) for day in map(date.fromordinal, range(first, after))
-        }
+    figures.daily_trips = {
+        day: counted.get(day, 0) for month in figures.months for day in days_of(month)
+    }
     zones = sorted((row for row in found if row[1] is not None), key=lambda row: -row[4])[:_BUSIEST]
     figures.zones = [
         (f"{zone}, {borough} ({number})" if zone else f"Zone {number}", int(trips))

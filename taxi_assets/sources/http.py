@@ -29,6 +29,14 @@ class HttpFailure(Exception):
         self.passing = passing
 
 
+class Challenged(HttpFailure):
+    """CloudFront's firewall wants a script run, or a puzzle solved."""
+
+
+class Silence(HttpFailure):
+    pass
+
+
 def public_url(url: str) -> str:
     parts = urlsplit(url)
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
@@ -38,6 +46,8 @@ def check_status(response: requests.Response, also_retry: Collection[int] = ()) 
     status = response.status_code
     if status == requests.codes.ok:
         return
+    if "x-amzn-waf-action" in response.headers:
+        raise Challenged("lets only a browser through from this address", status, passing=False)
     try:
         wait = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
     except InvalidHeader:
@@ -52,8 +62,12 @@ class Patience:
         self._reporter = reporter
         self._failures_in_a_row = 0
 
-    def request(self, method: str, url: str, **options: Any) -> requests.Response:
-        timeout = self._settings.http_timeout_seconds
+    def request(
+        self, method: str, url: str, *, thinking_seconds: float = 0, **options: Any
+    ) -> requests.Response:
+        """`thinking_seconds` is for a server that works long before its first byte."""
+        usual = self._settings.http_timeout_seconds
+        timeout = usual, max(usual, thinking_seconds)
         return requests.request(method, url, timeout=timeout, stream=True, **options)
 
     def insist(self, url: str, attempt: Callable[[], T]) -> T:
@@ -90,7 +104,7 @@ def _explained(error: requests.RequestException) -> HttpFailure:
             "could not be reached: its TLS certificate was not accepted", passing=False
         )
     if isinstance(error, requests.Timeout) or "timed out" in str(error):
-        return HttpFailure("did not answer in time")
+        return Silence("did not answer in time")
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
         return HttpFailure("broke off before the end of the file")
     reason = re.search(r"\[(?:Errno|WinError) -?\d+\] ([\w ]+)", str(error))

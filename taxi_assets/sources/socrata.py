@@ -4,26 +4,28 @@ Rows appear late and out of order, so no single point in time can be the positio
 window's row count instead: a window is fetched when its count is not the one in Bronze.
 """
 
-import csv
-import io
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 import requests
 
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.months import shift, utc_now
+from taxi_assets.months import bounds, current_month
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.source_contract import ApiSource, secret
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
-from taxi_assets.sources.http import HttpFailure, Patience, check_status
+from taxi_assets.sources.http import HttpFailure, Patience, Silence, check_status
 
+T = TypeVar("T")
+Counts = dict[date, int]  # the rows of each day that has any
 _TRIES_FOR_A_WINDOW = 2
 
 
@@ -32,10 +34,19 @@ class _Days:
     first: date
     after: date
 
+    @classmethod
+    def just(cls, day: date) -> "_Days":
+        return cls(day, day + timedelta(1))
+
+    @property
+    def last(self) -> date:
+        return self.after - timedelta(1)
+
 
 class Socrata(Extractor):
     def __init__(self, source: ApiSource, settings: Settings, reporter: Reporter) -> None:
         self._source = source
+        self._settings = settings
         self._reporter = reporter
         self._patience = Patience(settings, reporter)
         self._url = source.endpoint.removesuffix(".json").removesuffix(".csv") + ".csv"
@@ -48,31 +59,29 @@ class Socrata(Extractor):
     def extract(
         self, earlier: Sequence[Extract], folder: Path, window: Window | None
     ) -> Iterator[Extract]:
-        totals = self._totals(self._widened(window)) if window else self._changed(earlier)
-        for days, total in sorted(totals.items()):
-            yield self._fetch(days, total, folder)
+        wanted = self._by_window(self._widened(window)) if window else self._changed(earlier)
+        for days, counts in sorted(wanted.items()):
+            yield self._fetch(days, counts, folder)
 
-    def _changed(self, earlier: Sequence[Extract]) -> dict[_Days, int]:
+    def _changed(self, earlier: Sequence[Extract]) -> dict[_Days, Counts]:
         have = {(one.watermark_start, one.watermark_end): one.details["total"] for one in earlier}
         return {
-            days: total
-            for days, total in self._totals(self._everything).items()
-            if have.get((str(days.first), str(days.after))) != total
+            days: counts
+            for days, counts in self._by_window(self._everything).items()
+            if have.get((str(days.first), str(days.after))) != sum(counts.values())
         }
 
     @property
     def _everything(self) -> _Days:
         # To the end of this month, so that the open window keeps its name from day to day.
-        month_end = date.fromisoformat(f"{shift(f'{utc_now():%Y-%m}', 1)}-01")
-        return _Days(
-            self._source.start, self._source.end + timedelta(1) if self._source.end else month_end
-        )
+        start, end = self._source.start, self._source.end
+        return _Days(start, end + timedelta(1) if end else bounds(current_month())[1])
 
     def _window_of(self, day: date) -> _Days:
         if self._source.window == "day":
-            return _Days(day, day + timedelta(1))
-        following, bounds = date.fromisoformat(f"{shift(f'{day:%Y-%m}', 1)}-01"), self._everything
-        return _Days(max(day.replace(day=1), bounds.first), min(following, bounds.after))
+            return _Days.just(day)
+        (first, after), limits = bounds(f"{day:%Y-%m}"), self._everything
+        return _Days(max(first, limits.first), min(after, limits.after))
 
     def _widened(self, window: Window) -> _Days:
         """To whole windows, so that what is fetched again takes the place of what was."""
@@ -80,16 +89,16 @@ class Socrata(Extractor):
             first, last = map(date.fromisoformat, window)
         except ValueError:
             raise bad_window(window, "days like 2023-01-31") from None
-        bounds = self._everything
-        if not bounds.first <= first <= last < bounds.after:
-            raise bad_window(window, f"days from {bounds.first} to {bounds.after - timedelta(1)}")
+        limits = self._everything
+        if not limits.first <= first <= last <= limits.last:
+            raise bad_window(window, f"days from {limits.first} to {limits.last}")
         return _Days(self._window_of(first).first, self._window_of(last).after)
 
     def _where(self, days: _Days) -> str:
         column = self._source.watermark_column
         return f"{column} >= '{days.first}T00:00:00' AND {column} < '{days.after}T00:00:00'"
 
-    def _totals(self, days: _Days) -> dict[_Days, int]:
+    def _counts(self, days: _Days) -> Counts:
         day = f"date_trunc_ymd({self._source.watermark_column})"
         query = {
             "$select": f"{day} AS day, count(*) AS total",
@@ -97,75 +106,86 @@ class Socrata(Extractor):
             "$group": day,
             "$limit": "50000",
         }
-        totals: Counter[_Days] = Counter()
-        try:
-            for row in list(csv.reader(io.StringIO(self._get(query).decode())))[1:]:
-                totals[self._window_of(date.fromisoformat(row[0][:10]))] += int(row[1])
-        except (ValueError, IndexError):
-            raise self._refusal(
-                "did not answer with counts by day", "Check the endpoint and the watermark_column."
-            ) from None
-        return totals
+        return self._get(query, _read_counts)
 
-    def _fetch(self, days: _Days, total: int, folder: Path) -> Extract:
-        path = folder / f"{self._source.name}_{days.first}_to_{days.after - timedelta(1)}.csv"
+    def _by_window(self, days: _Days) -> dict[_Days, Counts]:
+        windows: defaultdict[_Days, Counts] = defaultdict(dict)
+        for day, count in self._counts(days).items():
+            windows[self._window_of(day)][day] = count
+        return windows
+
+    def _fetch(self, days: _Days, counts: Counts, folder: Path) -> Extract:
+        path = folder / f"{self._source.name}_{days.first}_to_{days.last}.csv"
         # Without an order, Socrata promises nothing about which rows a page has.
-        query = {
-            "$where": self._where(days),
-            "$order": ":id",
-            "$limit": str(self._source.page_size),
-        }
+        query = {"$order": ":id", "$limit": str(self._source.page_size)}
         for _ in range(_TRIES_FOR_A_WINDOW):
             with path.open("wb") as target:
-                rows, pages = self._pages(query, total, target, path.name)
-            promised, total = total, self._totals(days).get(days, 0)
-            if rows == promised == total:
-                details = {"parameters": query, "total": total, "pages": pages}
+                fetched, pages = self._pages(query, counts, target, path.name)
+            promised, counts = counts, self._counts(days)
+            if fetched == promised == counts:
+                parameters = query | {"$where": self._where(days)}
+                details = {"parameters": parameters, "total": sum(counts.values()), "pages": pages}
                 return Extract(path, self._url, str(days.first), str(days.after), details)
         raise self._refusal(
-            f"counts {total:,} rows from {days.first}, but its pages held {rows:,}",
+            f"counts {sum(counts.values()):,} rows from {days.first}, but its pages held "
+            f"{sum(fetched.values()):,}",
             "The dataset may be changing. Nothing of that window was kept; try again later.",
         )
 
     def _pages(
-        self, query: dict[str, str], total: int, target: BinaryIO, label: str
-    ) -> tuple[int, int]:
-        """A short page is not the end, since a server may cap the limit. An empty one is."""
-        rows, pages, first_header = 0, 0, b""
-        with self._reporter.progress(f"Fetching {label}", total, " rows") as advance:
-            while rows < total:
-                header, _, body = self._get(query | {"$offset": str(rows)}).partition(b"\n")
-                if not body.strip():
-                    break
-                if not first_header:
-                    first_header = header
-                    target.write(header + b"\n")
-                elif header != first_header:
-                    raise self._refusal("changed its columns between two pages", "Try again.")
-                body = body if body.endswith(b"\n") else body + b"\n"
-                target.write(body)
-                count = _records_in(body)
-                rows, pages = rows + count, pages + 1
-                advance(count)
-        return rows, pages
+        self, query: dict[str, str], counts: Counts, target: BinaryIO, label: str
+    ) -> tuple[Counts, int]:
+        """Day by day, since Socrata slows down as the offset grows.
 
-    def _get(self, query: dict[str, str]) -> bytes:
-        def ask() -> bytes:
-            # A redirect would carry the token to wherever it points.
-            with self._patience.request(
-                "GET", self._url, params=query, headers=self._headers, allow_redirects=False
-            ) as response:
-                if response.status_code == requests.codes.bad_request:
-                    raise HttpFailure(
-                        f"refused the query: {self._complaint(response)}", 400, passing=False
-                    )
-                check_status(
-                    response, also_retry=(requests.codes.accepted,)
-                )  # 202: still working on it
-                return response.content
+        A short page is not a day's end, since a server may cap the limit. An empty one is.
+        """
+        fetched, pages, first_header = dict.fromkeys(counts, 0), 0, b""
+        with self._reporter.progress(f"Fetching {label}", sum(counts.values()), " rows") as advance:
+            for day, count in sorted(counts.items()):
+                while fetched[day] < count:
+                    place = {"$where": self._where(_Days.just(day)), "$offset": str(fetched[day])}
+                    header, body, rows = self._get(query | place, _read_page)
+                    if not rows:
+                        break
+                    if not first_header:
+                        first_header = header
+                        target.write(header + b"\n")
+                    elif header != first_header:
+                        raise self._refusal("changed its columns between two pages", "Try again.")
+                    target.write(body if body.endswith(b"\n") else body + b"\n")
+                    fetched[day], pages = fetched[day] + rows, pages + 1
+                    advance(rows)
+        return fetched, pages
+
+    def _get(self, query: dict[str, str], read: Callable[[bytes], T]) -> T:
+        patience = self._settings.patience_seconds
+        deadline = time.monotonic() + patience
+
+        def ask() -> T:
+            while True:
+                with self._patience.request(
+                    "GET",
+                    self._url,
+                    thinking_seconds=patience,
+                    params=query,
+                    headers=self._headers,
+                    allow_redirects=False,  # one would carry the token to wherever it points
+                ) as response:
+                    if response.status_code == requests.codes.bad_request:
+                        complaint = f"refused the query: {self._complaint(response)}"
+                        raise HttpFailure(complaint, 400, passing=False)
+                    if response.status_code != requests.codes.accepted:  # 202: still working
+                        check_status(response)
+                        return read(response.content)
+                if time.monotonic() >= deadline:
+                    raise Silence("did not finish the query in time", passing=False)
+                self._reporter.pause(10 * self._settings.http_backoff_seconds)
 
         try:
             return self._patience.insist(self._url, ask)
+        except Silence as failure:
+            next_step = "Try again later, or raise TAXIPIPELINE_PATIENCE_SECONDS."
+            raise self._refusal(str(failure), next_step) from None
         except HttpFailure as failure:
             variable = self._source.app_token_env or "a variable that app_token_env names"
             about_the_token = failure.status in (401, 403, 429)
@@ -186,10 +206,29 @@ class Socrata(Extractor):
         return Refusal(Cause.UNREACHABLE, f"{self._url} {what}.", next_step)
 
 
-def _records_in(text: bytes) -> int:
-    """The line ends that are outside quotes."""
-    codes = np.frombuffer(text, np.uint8)
-    quotes_before = np.searchsorted(
-        np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\n"))
-    )
-    return int(np.count_nonzero(quotes_before % 2 == 0))
+def _read_counts(text: bytes) -> Counts:
+    if not text.strip():
+        return {}
+    table = _table(text, {"day": pa.timestamp("ms"), "total": pa.int64()}, "counts by day")
+    return {row["day"].date(): row["total"] for row in table.to_pylist()}
+
+
+def _read_page(text: bytes) -> tuple[bytes, bytes, int]:
+    """Its header, its rows, and how many those are."""
+    header, _, body = text.partition(b"\n")
+    first_name = header.partition(b",")[0].strip(b'"\r').decode(errors="replace")
+    rows = len(_table(text, {first_name: pa.binary()}, "rows of CSV")) if body.strip() else 0
+    return header, body, rows
+
+
+def _table(text: bytes, columns: dict[str, pa.DataType], what: str) -> pa.Table:
+    """An error page, or an error that breaks into the rows, can come with status 200."""
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(use_threads=False),
+            pyarrow.csv.ParseOptions(newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=columns, include_columns=list(columns)),
+        )
+    except pa.ArrowException:
+        raise HttpFailure(f"answered with something other than {what}") from None

@@ -21,7 +21,7 @@ from taxi_assets.locks import exclusive
 from taxi_assets.months import current_month, shift
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.sources.http import HttpFailure, Patience, check_status, public_url
+from taxi_assets.sources.http import Challenged, HttpFailure, Patience, check_status, public_url
 
 # A month appears about eight weeks after it ends, and has been later than that.
 RECENT_MONTHS = 4
@@ -31,6 +31,7 @@ _AS_STORED = {"Accept-Encoding": "identity"}
 # Going gently on the CDN: two downloads at a time from all processes, and a pause before each.
 _DOWNLOAD_LANES = 2
 _PAUSE_SECONDS = 0.1
+_LOOKS_DURING_A_BLOCK = 10
 T = TypeVar("T")
 
 
@@ -59,10 +60,20 @@ class Tlc(ABC):
         return contract.official_name(month)
 
     def download_month(
-        self, contract: Contract, month: str, folder: Path, known: Sequence[str]
+        self,
+        contract: Contract,
+        month: str,
+        folder: Path,
+        known: Sequence[str],
+        witness: str | None = None,
     ) -> Published:
+        """`witness` names a file that has come from here before, and so shows up a block."""
+        name = self.month_name(contract, month)
         try:
-            return self.download(self.month_name(contract, month), folder, known)
+            # A month that is loaded already is not worth a wait.
+            return self._past_blocks(
+                lambda: self.download(name, folder, known), None if known else witness
+            )
         except Absent:
             if month < shift(current_month(), -RECENT_MONTHS) or known:
                 raise
@@ -72,6 +83,9 @@ class Tlc(ABC):
                 "A month appears about eight weeks after it ends; `taxi load latest` takes the "
                 "newest there is.",
             ) from None
+
+    def _past_blocks(self, download: Callable[[], Published], witness: str | None) -> Published:
+        return download()
 
     def latest(self, contract: Contract) -> str:
         for month in reversed(contract.months[-13:]):
@@ -103,13 +117,41 @@ class HttpTlc(Tlc):
         self._data_dir = settings.data_dir
         self._patience = Patience(settings, reporter)
         self._reporter = reporter
+        self._longest_block = settings.patience_seconds
+        self._lasting_block: Refusal | None = None
         self.location = public_url(settings.api_base_url)
 
     def look(
         self, contract: Contract, month: str, *, one_of_many: bool = False
     ) -> Published | None:
-        name = contract.official_name(month)
+        self._reporter.pause(_PAUSE_SECONDS if one_of_many else 0)
+        return self._head(contract.official_name(month))
 
+    def _past_blocks(self, download: Callable[[], Published], witness: str | None) -> Published:
+        """The CDN limits requests by the minute, so a block is waited out rather than retried."""
+        if self._lasting_block:
+            raise self._lasting_block
+        try:
+            return download()
+        except Absent:
+            if not witness or self._head(witness):
+                raise
+        self._reporter.warn(
+            f"The TLC is limiting requests. Waiting up to {self._longest_block:.0f} s for it."
+        )
+        for _ in range(_LOOKS_DURING_A_BLOCK):
+            self._reporter.pause(self._longest_block / _LOOKS_DURING_A_BLOCK)
+            if self._head(witness):
+                return download()
+        self._lasting_block = Refusal(
+            Cause.UNREACHABLE,
+            f"{self.location} is blocking requests: it refuses even {witness}, which it has "
+            "given before.",
+            "Run the command again later; it goes on from where it stopped.",
+        )
+        raise self._lasting_block
+
+    def _head(self, name: str) -> Published | None:
         def ask() -> Published | None:
             with self._patience.request("HEAD", self._url(name), headers=_AS_STORED) as response:
                 if response.status_code in _ABSENT:
@@ -117,7 +159,6 @@ class HttpTlc(Tlc):
                 check_status(response)
                 return self._described(name, response)
 
-        self._reporter.pause(_PAUSE_SECONDS if one_of_many else 0)
         return self._insisting(name, ask)
 
     def download(self, name: str, folder: Path, known: Sequence[str] = ()) -> Published:
@@ -162,6 +203,9 @@ class HttpTlc(Tlc):
         url = public_url(self._url(name))
         try:
             return self._patience.insist(url, attempt)
+        except Challenged as failure:
+            next_step = "Try later, or download it in a browser and run `taxi load FILE`."
+            raise Refusal(Cause.UNREACHABLE, f"{url} {failure}.", next_step) from None
         except HttpFailure as failure:
             if failure.status in _ABSENT:
                 raise Absent(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.contract import Contract
-from taxi_assets.months import shift
+from taxi_assets.months import bounds
 
 
 def scan(files: str, columns: dict[str, str]) -> str:
@@ -33,7 +33,8 @@ def valid_trips(contract: Contract, *paths: Path) -> str:
 
 def picked_up_in(contract: Contract, month: str) -> str:
     pickup = sql.identifier(contract.roles.pickup)
-    return f"({pickup} >= TIMESTAMP '{month}-01' AND {pickup} < TIMESTAMP '{shift(month, 1)}-01')"
+    first, after = bounds(month)
+    return f"({pickup} >= TIMESTAMP '{first}' AND {pickup} < TIMESTAMP '{after}')"
 
 
 def parquet(*paths: Path) -> str:

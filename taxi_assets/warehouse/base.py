@@ -109,7 +109,7 @@ class Warehouse(ABC):
         return [batch for batch in current if batch.batch_id not in gone]
 
     def close(self) -> None:
-        self.ledger.engine.dispose()
+        self.ledger.close()
 
 
 def sharing_pickup_months(batch: Batch, others: Sequence[Batch]) -> list[Batch]:

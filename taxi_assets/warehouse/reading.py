@@ -27,6 +27,10 @@ def read(settings: Settings, query: str, use: Callable[[duckdb.DuckDBPyRelation]
             raise TaxiError(str(error)) from None
 
 
+def read_rows(settings: Settings, query: str) -> list[tuple[Any, ...]]:
+    return read(settings, query, lambda result: result.fetchall())
+
+
 def read_records(settings: Settings, query: str) -> list[dict[str, Any]]:
     def records(result: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
         return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]

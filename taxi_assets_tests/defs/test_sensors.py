@@ -137,12 +137,10 @@ def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
     with Ticker(site, "watchdog") as watchdog, site.pipeline() as living:
         job, instance = watchdog.repository.get_job("clean_landing"), watchdog.instance
         started = [
-            instance.create_run_for_job(
-                job, status=dg.DagsterRunStatus.STARTED, tags={names.WORKER_TAG: w}
-            )
-            for w in (living.worker.id, "0" * 32)
+            instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED) for _ in range(2)
         ]
-        for run in started:
+        for run, worker_id in zip(started, (living.worker.id, "0" * 32), strict=True):
+            runs.record_worker(instance, run, worker_id)
             instance.report_engine_event("working", run)
         watchdog.tick()
         assert "Dead runs failed: 0" in watchdog.why_not
@@ -154,6 +152,33 @@ def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
             "STARTED",
             "FAILURE",
         ]
+
+
+def test_retry_gets_time_to_start_although_it_inherits_a_dead_worker(site, monkeypatch):
+    monkeypatch.setattr(runs, "_SECONDS_TO_FINISH", 0)
+    with Ticker(site, "watchdog") as watchdog:
+        job, instance = watchdog.repository.get_job("clean_landing"), watchdog.instance
+        dead = instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED)
+        runs.record_worker(instance, dead, "0" * 32)
+        inherited = instance.get_run_by_id(dead.run_id).tags
+        retry = instance.create_run_for_job(job, status=dead.status, tags=inherited)
+        for run in (dead, retry):
+            instance.report_engine_event("working", run)
+
+        watchdog.tick()
+
+        assert [run.run_id for run in runs.unfinished_runs(instance)] == [retry.run_id]
+
+
+@pytest.mark.parametrize(("asset", "due"), [("core/trip", []), ("core/green_trip", [ago(3)])])
+def test_month_that_a_backfill_of_assets_is_loading_is_left_to_it(site, sensor, asset, due):
+    publish(site, 3)
+    selection = frozenset([dg.AssetKey.from_user_string(asset)])
+    sensor.instance.add_run(
+        dg.DagsterRun("__ASSET_JOB", asset_selection=selection, tags={names.MONTH_TAG: ago(3)})
+    )
+
+    assert sensor.tick(run=False) == due
 
 
 def test_sensors_read_either_warehouse(any_site):

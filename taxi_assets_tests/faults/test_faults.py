@@ -53,6 +53,26 @@ def test_kill_in_each_step(any_site, monkeypatch, moment):
     assert_sound(any_site, after, monkeypatch)
 
 
+@pytest.mark.parametrize(
+    ("moment", "assets"),
+    [
+        (
+            "InsertLanding",
+            ["staging/yellow_trip_clean", "staging/yellow_trip_rejected", "core/trip"],
+        ),
+        ("loading.month:MonthLoad.stage", ["core/trip"]),
+    ],
+)
+def test_run_from_the_step_that_died_finishes_the_job(any_site, monkeypatch, moment, assets):
+    begin(any_site, replacing=True)
+    path = any_site.file("yellow_tripdata_2024-01.parquet", NEW)
+    assert run("load", path, die_at=moment) == -signal.SIGKILL
+
+    assert any_site.materialize("2024-01", only=assets).success
+
+    assert_sound(any_site, keys(NEW, FEBRUARY), monkeypatch)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_KILLS", 6))))
 def test_kill_at_a_random_moment(site, cdn, monkeypatch, seed):
     chance = random.Random(seed)

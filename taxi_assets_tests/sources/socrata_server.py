@@ -16,14 +16,15 @@ class SocrataServer:
     def __init__(self, rows):
         self.rows = rows
         self.queries, self.tokens, self.faults = [], set(), []
+        self.faulty_queries = "$offset"  # those for pages; "$group" is in those for counts
         self.most_in_a_page = 50_000
-        self.unserved = 0  # rows that are counted but in no page
+        self.unserved = []  # rows that are counted but in no page
 
     def __call__(self, request):
         query = dict(parse_qsl(urlsplit(request.path).query))
         self.queries.append(query)
         self.tokens.add(request.headers.get("X-App-Token"))
-        if self.faults and "$offset" in query:
+        if self.faults and self.faulty_queries in query:
             return self.faults.pop(0)(request)
         where = re.fullmatch(rf"{PICKUP} >= '(.*)' AND {PICKUP} < '(.*)'", query["$where"])
         if not where:
@@ -36,7 +37,7 @@ class SocrataServer:
             days = Counter(datetime.combine(row[PICKUP], datetime.min.time()) for row in rows)
             names, rows = ["day", "total"], [{"day": day, "total": n} for day, n in days.items()]
         else:
-            names, rows = list(self.rows[0]), rows[self.unserved :]
+            names, rows = list(self.rows[0]), [row for row in rows if row not in self.unserved]
             if query.get("$order") != ":id":
                 random.shuffle(rows)
         start, limit = int(query.get("$offset", 0)), int(query.get("$limit", 1000))

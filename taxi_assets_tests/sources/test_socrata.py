@@ -1,8 +1,10 @@
 import json
 import os
+import time
 
 import pytest
 
+from taxi_assets.defs import source_sensor
 from taxi_assets.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.loopback import serving
@@ -20,7 +22,7 @@ def api(site, monkeypatch):
     monkeypatch.setenv("SOCRATA_APP_TOKEN", "hunter2")
     with serving(server) as url:
         text = example.replace("https://data.cityofnewyork.us", url).replace(
-            "page_size: 50000", "page_size: 10"
+            "page_size: 50000", "page_size: 3"
         )
         server.contract = write(site.root / "contracts" / "nyc_open_data.yaml", text)
         site.set(CONTRACTS_DIR=server.contract.parent)
@@ -45,7 +47,7 @@ def test_windows_are_paged_into_their_months_and_are_on_record(site, api):
     assert (
         manifest["source_details"]["parameters"]["$order"],
         manifest["source_details"]["pages"],
-    ) == (":id", 3)
+    ) == (":id", 11)
     assert api.tokens == {"hunter2"}
     assert not [
         path for path in site.data.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
@@ -79,11 +81,11 @@ def test_window_can_be_extracted_again(site, api):
 
 
 def test_short_pages_rate_limits_and_slow_answers_lose_nothing(site, api):
-    api.most_in_a_page = 7
+    api.most_in_a_page = 2
     api.rows = [row | {"note": 'two\n"lines"'} for row in api.rows]
     api.faults = [
         lambda r: r.reply(429),
-        lambda r: r.reply(202),
+        *[lambda r: r.reply(202)] * 6,  # more than the retries
         lambda r: r.reply(200, b"x" * 99, sent=9),
     ]
 
@@ -92,14 +94,52 @@ def test_short_pages_rate_limits_and_slow_answers_lose_nothing(site, api):
     assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
 
 
+def test_error_that_comes_with_status_200_is_not_taken_for_rows(site, api):
+    header = ",".join(name.lower() for name in api.rows[0])
+    api.faults = [lambda r: r.reply(200, f'{header}\n{{\n"error": true\n}}\n'.encode())]
+    site.taxi(*LOAD)
+    assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
+
+    api.faulty_queries, api.faults = "$group", [lambda r: r.reply(200, b"<p>Closed</p>\n")] * 5
+
+    assert "something other than counts by day" in site.taxi(*LOAD, status=1).stderr
+
+
+def test_slow_query_gets_more_time_than_a_download(site, api):
+    site.set(HTTP_TIMEOUT_SECONDS=0.2, HTTP_RETRIES=0, PATIENCE_SECONDS=0)
+    api.faults = [lambda request: (time.sleep(0.5), api(request))]
+    assert "TAXIPIPELINE_PATIENCE_SECONDS" in site.taxi(*LOAD, status=1).stderr
+
+    site.set(PATIENCE_SECONDS=30)
+    api.faults = [lambda request: (time.sleep(0.5), api(request))]
+    site.taxi(*LOAD)
+
+    assert site.count() == 35
+
+
+def test_dataset_with_no_rows_yet_has_nothing_new(site, api):
+    api.rows = trips(2, "2008-12")
+
+    assert "nothing new" in site.taxi(*LOAD).stdout
+
+
+def test_sensor_leaves_a_slow_source_to_a_run(site, api, monkeypatch):
+    monkeypatch.setattr(source_sensor, "_SECONDS_TO_ASK", 0.1)
+    api.rows, api.faulty_queries = trips(2, "2008-12"), "$group"
+    api.faults = [lambda request: (time.sleep(1), api(request))]
+
+    with Ticker(site, "nyc_open_data_rows") as sensor:
+        assert sensor.tick(run=False) == ["extract_nyc_open_data"]
+
+
 def test_total_that_disagrees_keeps_nothing_and_moves_nothing(site, api):
-    api.unserved = 5
+    api.unserved = api.rows[:5]
 
     assert (
         "counts 25 rows from 2023-01-01, but its pages held 20" in site.taxi(*LOAD, status=1).stderr
     )
     assert site.count() == 0
-    api.unserved = 0
+    api.unserved = []
     site.taxi(*LOAD)
     assert site.count() == 35
 

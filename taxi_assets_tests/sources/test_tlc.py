@@ -75,6 +75,40 @@ def test_403_means_unpublished_only_for_a_recent_month(site, cdn):
     )
 
 
+def test_block_in_a_range_is_waited_out(site, cdn):
+    for month in ("2024-01", "2024-02"):
+        site.publish(month, trips(5, month))
+    site.taxi("load", "2024-01")
+    cdn.faults = [answering(403)] * 9  # more than the retries
+
+    assert "limiting requests" in site.taxi("load", "2024-02").stderr
+    assert site.count() == 10
+
+
+def test_lasting_block_ends_the_requests_and_is_not_taken_for_unpublished(site, cdn):
+    site.publish("2024-01", trips(5))
+    site.taxi("load", "2024-01")
+    cdn.blocked, recent = True, shift(current_month(), -1)
+
+    said = site.taxi("load", f"{shift(recent, -9)}..{recent}", status=1).stderr
+
+    assert (said.count("is blocking requests"), "not published" in said) == (10, False)
+    assert ("GET", f"yellow_tripdata_{recent}.parquet") not in cdn.requests
+
+
+def test_missing_month_is_not_taken_for_a_block(site, cdn):
+    site.publish("2024-01", trips(5))
+    site.taxi("load", "2024-01")
+
+    assert "limiting requests. Waiting" not in site.taxi("load", "2024-02", status=1).stderr
+
+
+def test_firewalls_challenge_names_the_way_round(site, cdn):
+    cdn.faults = [answering(202, **{"x-amzn-waf-action": "challenge"})]
+
+    assert "download it in a browser" in site.taxi("load", "2024-01", status=1).stderr
+
+
 def test_latest_takes_the_newest_published_month(site, cdn):
     assert "offers no yellow month" in site.taxi("load", "latest", status=1).stderr
     for back in (3, 4):

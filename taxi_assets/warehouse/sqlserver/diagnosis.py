@@ -1,6 +1,7 @@
 """Checking the way to SQL Server, step by step. A failure ends the steps that depend on it."""
 
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from functools import partial
 
 import pyarrow as pa
@@ -72,11 +73,8 @@ def _snapshot_reads(connection: sa.Connection) -> str:
 
 
 def _schema(server: Server, settings: Settings, contracts: Collection[Contract]) -> str:
-    ledger = open_server_ledger(server)
-    try:
+    with closing(open_server_ledger(server)) as ledger:
         check_deployment(ledger, settings, contracts, claim=False)
-    finally:
-        ledger.engine.dispose()
     return f"{FORMAT_VERSION}, and it matches the contracts"
 
 

@@ -16,7 +16,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch
 from taxi_assets.locks import Worker
-from taxi_assets.months import shift
+from taxi_assets.months import bounds
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.staging.trips_scan import parquet, trips_in, valid_trips
@@ -104,12 +104,11 @@ class SqlServerWarehouse(Warehouse):
 
     def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
         contract, batch = load.contract, load.batch
-        start = date.fromisoformat(f"{batch.month}-01")
         self._call(
             contract,
             "deduplicate",
             batch_id=batch.batch_id,
-            month_start=start,
+            month_start=bounds(batch.month)[0],
             leaving=_ids(leaving),
         )
         return self._count(contract, "clean", batch, "is_duplicate = 1")
@@ -185,7 +184,7 @@ class SqlServerWarehouse(Warehouse):
             f"SELECT pickup_date, SUM(trips) FROM {ddl.totals_table(contract)} "
             "WHERE pickup_date >= :first AND pickup_date < :next GROUP BY pickup_date"
         )
-        first, following = (date.fromisoformat(f"{shift(month, n)}-01") for n in (0, 1))
+        first, following = bounds(month)
         return {
             day: int(n)
             for day, n in self.ledger.select(query.bindparams(first=first, next=following))
