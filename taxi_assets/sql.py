@@ -14,6 +14,7 @@ Duck = duckdb.DuckDBPyConnection
 
 # trip_id = batch_id * TRIP_ID_STRIDE + raw_id, so a trip's id tells where it came from.
 TRIP_ID_STRIDE = 10**9
+_MB_FOR_A_THREAD = 125  # the least that DuckDB's manual asks for
 
 
 def literal(value: object) -> str:
@@ -55,7 +56,10 @@ def render(template: str, /, **values: Any) -> str:
 
 
 def connect(
-    spill: Path | None = None, memory_mb: int | None = None, file: Path | None = None
+    spill: Path | None = None,
+    memory_mb: int | None = None,
+    file: Path | None = None,
+    cores: int | None = None,
 ) -> Duck:
     """A DuckDB that downloads nothing and ignores the machine's time zone."""
     config: dict[str, Any] = {
@@ -67,6 +71,10 @@ def connect(
         config["memory_limit"] = f"{memory_mb}MB"
     db = duckdb.connect(file or ":memory:", config=config)
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    if memory_mb:
+        # Each thread needs memory that cannot spill, so many cores would exhaust the limit.
+        cores = cores or one_row(db, "SELECT current_setting('threads')")[0]
+        db.execute(f"SET threads = {max(1, min(cores, memory_mb // _MB_FOR_A_THREAD))}")
     return db
 
 

@@ -57,9 +57,9 @@ class Pipeline:
 
     def duckdb(self, scratch: Path) -> sql.Duck:
         self.reporter.pause()
-        db = sql.connect(scratch / "spill", self.settings.memory_limit_mb)
-        if self.cores_for_a_file:
-            db.execute(f"SET threads = {self.cores_for_a_file}")
+        db = sql.connect(
+            scratch / "spill", self.settings.memory_limit_mb, cores=self.cores_for_a_file
+        )
         self._connections.add(db)
         return db
 
