@@ -176,7 +176,7 @@ def unload(batch_id: int, demo: bool) -> None:
 def clean(dry_run: bool, demo: bool) -> None:
     """Expire old landing copies that are safe in Bronze."""
     from taxi_assets.cli.runner import command_pipeline
-    from taxi_assets.loading.retention import expire_landing_copies
+    from taxi_assets.operations.retention import expire_landing_copies
 
     with command_pipeline(settings_for(demo)) as pipeline:
         cleaning = expire_landing_copies(pipeline, dry_run=dry_run)

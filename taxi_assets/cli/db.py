@@ -57,7 +57,7 @@ def script(database: str | None) -> None:
 def copy_embedded() -> None:
     """Load the embedded warehouse's months into SQL Server, from Bronze. Safe to repeat."""
     from taxi_assets.cli.runner import Task, command_pipeline, run_tasks
-    from taxi_assets.loading.move_in import MoveIn
+    from taxi_assets.operations.move_in import MoveIn
 
     settings = settings_for(False)
     if not settings.connection_string:

@@ -135,7 +135,7 @@ def _load_zones(settings: "Settings") -> None:
 def demo(context: click.Context) -> None:
     """Load synthetic months, offline, into a folder of their own."""
     from taxi_assets.sources.synthetic import write_synthetic_month, write_synthetic_zones
-    from taxi_assets.sources.tlc import ZONE_LOOKUP
+    from taxi_assets.sources.tlc.base import ZONE_LOOKUP
 
     settings = settings_for(demo=True)
     note(f"Synthetic trips, in {settings.data_dir}")

@@ -20,15 +20,13 @@ from taxi_assets.loading.gather import (
     known_versions,
     receive_from_inbox,
     unfinished,
-    waiting_batches,
 )
 from taxi_assets.loading.intake import receive, record_absence
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
-from taxi_assets.loading.reprocess import interrupted
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import files_in_inbox
-from taxi_assets.sources.tlc import open_tlc
+from taxi_assets.sources.tlc.connect import open_tlc
 
 Target = Path | str  # a file or a month
 
@@ -84,7 +82,7 @@ def tasks_for(
 
     if not targets:
         pipeline.settings.inbox.mkdir(parents=True, exist_ok=True)
-        left = waiting_batches(pipeline.ledger, is_partial=False) + interrupted(pipeline.ledger)
+        left = pipeline.ledger.waiting(is_partial=False) + pipeline.ledger.interrupted()
         resume = (
             [Task("unfinished batches", None, lambda: list(unfinished(pipeline)))] if left else []
         )

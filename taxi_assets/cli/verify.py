@@ -19,7 +19,7 @@ def verify(months: tuple[str, ...], fleet: str | None, demo: bool) -> None:
     """
     from taxi_assets.cli.runner import command_pipeline
     from taxi_assets.loading.month import holding_month
-    from taxi_assets.loading.verify import verify_month
+    from taxi_assets.operations.verify import verify_month
 
     asked = {month for text in months for month in parse_months(text)}
     problems = 0

@@ -10,8 +10,8 @@ from taxi_assets.contract import Contract
 from taxi_assets.contract_files import load_contracts
 from taxi_assets.defs.runs import run_alerts
 from taxi_assets.errors import TaxiError
-from taxi_assets.loading.alerts import Alert, file_alerts, overdue_alerts, rule_alerts, send
 from taxi_assets.months import utc_now
+from taxi_assets.operations.alerts import Alert, file_alerts, overdue_alerts, rule_alerts, send
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import open_ledger

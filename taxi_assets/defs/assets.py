@@ -18,7 +18,7 @@ from taxi_assets.loading.daily_volume import DailyVolume
 from taxi_assets.loading.month import MonthLoad
 from taxi_assets.loading.quality import Quality
 from taxi_assets.loading.request import land_again, land_what_is_new, take_up_interrupted
-from taxi_assets.sources.tlc import Tlc
+from taxi_assets.sources.tlc.base import Tlc
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
 

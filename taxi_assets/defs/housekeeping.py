@@ -6,7 +6,7 @@ from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.resources import Session
 from taxi_assets.defs.runs import fail_dead_runs
 from taxi_assets.loading.recovery import open_pipeline
-from taxi_assets.loading.retention import expire_landing_copies
+from taxi_assets.operations.retention import expire_landing_copies
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 

@@ -19,7 +19,8 @@ from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
 from taxi_assets.reporter import Reporter, Stopped
 from taxi_assets.settings import Settings
-from taxi_assets.sources.tlc import Tlc, open_tlc
+from taxi_assets.sources.tlc.base import Tlc
+from taxi_assets.sources.tlc.connect import open_tlc
 
 
 class Session:

@@ -10,8 +10,8 @@ import psutil
 from taxi_assets.contract import Contract
 from taxi_assets.defs import names
 from taxi_assets.errors import first_line
-from taxi_assets.loading.alerts import WINDOW, Alert
 from taxi_assets.locks import living_workers
+from taxi_assets.operations.alerts import WINDOW, Alert
 from taxi_assets.settings import Settings
 
 _Status = dg.DagsterRunStatus

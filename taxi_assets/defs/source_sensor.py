@@ -22,8 +22,8 @@ from taxi_assets.loading.extraction import (
     holding_up,
     open_extractor,
 )
-from taxi_assets.loading.retries import Retries
 from taxi_assets.months import utc_now
+from taxi_assets.operations.retries import Retries
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.source_contract import Source

@@ -10,11 +10,11 @@ from taxi_assets.contract import Contract
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.jobs import Job, month_request
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
-from taxi_assets.loading.watch import WatchState, fetched_versions, watch
 from taxi_assets.months import utc_now
+from taxi_assets.operations.watch import WatchState, fetched_versions, watch
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.sources.tlc import open_tlc
+from taxi_assets.sources.tlc.connect import open_tlc
 from taxi_assets.warehouse.connect import open_ledger
 
 _Cursor = RootModel[dict[str, WatchState]]

@@ -11,10 +11,8 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.loading.arrival import Receipt
-from taxi_assets.loading.gather import waiting_batches
-from taxi_assets.loading.reprocess import interrupted
-from taxi_assets.loading.retries import Retries
 from taxi_assets.months import utc_now
+from taxi_assets.operations.retries import Retries
 
 
 def leave_waiting(context: dg.OpExecutionContext, receipts: Sequence[Receipt]) -> None:
@@ -31,10 +29,10 @@ def requests_for_waiting(
     retries: Retries,
     is_mine: Callable[[ImportFile], bool],
 ) -> list[dg.RunRequest]:
-    waiting = waiting_batches(ledger, is_partial=False, worker_id=None, total_rows_landed=None)
+    waiting = ledger.waiting(is_partial=False, worker_id=None, total_rows_landed=None)
     months = {
         f"{batch.fleet} {batch.month}": batch
-        for batch in waiting + interrupted(ledger)
+        for batch in waiting + ledger.interrupted()
         if batch.fleet in contracts and is_mine(ledger.import_of(batch))
     }
     busy = {

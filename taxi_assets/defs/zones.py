@@ -8,7 +8,7 @@ from taxi_assets.defs import names
 from taxi_assets.defs.resources import Session, explained
 from taxi_assets.defs.schemas import table_metadata
 from taxi_assets.loading.zones import load_zones
-from taxi_assets.sources.tlc import Tlc
+from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.warehouse.columns import ZONE_COLUMNS, ZONES_TABLE
 
 

@@ -15,6 +15,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import (
     LEGAL_MOVES,
+    OPEN,
     Batch,
     BatchStatus,
     Failure,
@@ -28,6 +29,7 @@ from taxi_assets.months import utc_now
 
 Row = sa.Row[*tuple[Any, ...]]
 Condition = sa.ColumnElement[bool]
+_WAS_READ = tables.batches.c.total_rows_read.is_not(None)
 
 
 class Ledger:
@@ -85,6 +87,21 @@ class Ledger:
 
     def current(self, fleet: str, month: str) -> list[Batch]:
         return self.batches(fleet=fleet, source_month=month, is_current=True)
+
+    def waiting(self, **equal: object) -> list[Batch]:
+        """Batches that have been read, and are not in core yet."""
+        return self.batches(_WAS_READ, tables.batches.c.batch_status.in_(OPEN), **equal)
+
+    def interrupted(self, **equal: object) -> list[Batch]:
+        """Batches whose file is safe in Bronze and whose load did not finish."""
+        return self.batches(
+            _WAS_READ,
+            failure=Failure.INTERRUPTED,
+            replaced_by_batch_id=None,
+            unloaded_at=None,
+            is_partial=False,
+            **equal,
+        )
 
     def start_batch(self, **values: Any) -> Batch:
         started = utc_now()

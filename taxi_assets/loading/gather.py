@@ -12,15 +12,15 @@ from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import remove
 from taxi_assets.landing.naming import named_fleet, named_month
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import OPEN, Batch, Failure, ImportFile
+from taxi_assets.ledger.records import Batch, Failure, ImportFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.loading.arrival import Arrival, Options, Receipt
 from taxi_assets.loading.intake import receive, record_absence
 from taxi_assets.loading.pipeline import Pipeline
-from taxi_assets.loading.reprocess import by_file, interrupted, reprocess
+from taxi_assets.loading.reprocess import by_file, reprocess
 from taxi_assets.locks import exclusive
 from taxi_assets.sources.inbox import files_in_inbox, has_arrived
-from taxi_assets.sources.tlc import Tlc
+from taxi_assets.sources.tlc.base import Tlc
 
 
 def gather_month(
@@ -70,19 +70,12 @@ def _only(receipt: Receipt, fleet: str, month: str) -> Receipt:
     )
 
 
-def waiting_batches(ledger: Ledger, **equal: object) -> list[Batch]:
-    column = tables.batches.c
-    return ledger.batches(
-        column.batch_status.in_(OPEN), column.total_rows_read.is_not(None), **equal
-    )
-
-
 def unfinished(
     pipeline: Pipeline, is_wanted: Callable[[ImportFile], bool] = lambda file: True, **equal: object
 ) -> Iterator[Receipt]:
     """Batches that wait for their month's run, and those whose run was interrupted."""
     ledger = pipeline.ledger
-    for batch in waiting_batches(ledger, is_partial=False, **equal):
+    for batch in ledger.waiting(is_partial=False, **equal):
         if is_wanted(ledger.import_of(batch)):
             yield Receipt(batch.source_file_name, [batch], batch_id=batch.batch_id)
     yield from read_again(pipeline, is_wanted, **equal)
@@ -92,7 +85,7 @@ def read_again(
     pipeline: Pipeline, is_wanted: Callable[[ImportFile], bool] = lambda file: True, **equal: object
 ) -> Iterator[Receipt]:
     """Batches whose run was interrupted, from Bronze."""
-    for batches in by_file(interrupted(pipeline.ledger, **equal)):
+    for batches in by_file(pipeline.ledger.interrupted(**equal)):
         if is_wanted(pipeline.ledger.import_of(batches[0])):
             yield reprocess(pipeline, batches, "Its load was interrupted.")
 

@@ -13,7 +13,6 @@ from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, BatchStatus, Failure, Finding, Step
 from taxi_assets.ledger.store import user
 from taxi_assets.loading.arrival import Options
-from taxi_assets.loading.gather import waiting_batches
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.placement import Placement
 from taxi_assets.loading.recovery import interrupt, recover
@@ -96,9 +95,7 @@ class MonthLoad:
             raise TaxiError(" ".join(self.problems) or nothing)
 
     def waiting(self) -> list[Batch]:
-        return waiting_batches(
-            self.pipeline.ledger, fleet=self.contract.fleet, source_month=self.month
-        )
+        return self.pipeline.ledger.waiting(fleet=self.contract.fleet, source_month=self.month)
 
     def current(self) -> list[Batch]:
         return self.pipeline.ledger.current(self.contract.fleet, self.month)

@@ -7,7 +7,6 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, BatchStatus, Failure, ImportFile, State
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.loading.arrival import Arrival, Options, Receipt, origin_of
@@ -67,18 +66,6 @@ def _can_be_retried(batch: Batch, file: ImportFile) -> bool:
         batch.batch_status == BatchStatus.FAILED
         and batch.failure != Failure.SUPERSEDED
         and bool(kept)
-    )
-
-
-def interrupted(ledger: Ledger, **equal: object) -> list[Batch]:
-    """Batches whose file is safe in Bronze and whose load did not finish."""
-    return ledger.batches(
-        tables.batches.c.total_rows_read.is_not(None),
-        failure=Failure.INTERRUPTED,
-        replaced_by_batch_id=None,
-        unloaded_at=None,
-        is_partial=False,
-        **equal,
     )
 
 

@@ -7,7 +7,7 @@ from taxi_assets.loading.arrival import Options, Receipt
 from taxi_assets.loading.gather import gather_month, gathering, read_again
 from taxi_assets.loading.month import MonthLoad
 from taxi_assets.loading.reprocess import by_file, reprocess
-from taxi_assets.sources.tlc import Tlc
+from taxi_assets.sources.tlc.base import Tlc
 
 
 def land_what_is_new(

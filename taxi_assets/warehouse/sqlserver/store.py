@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from taxi_assets import sql
-from taxi_assets.contract import MALFORMED, MAX_TEXT_LENGTH, UNREADABLE, Contract
+from taxi_assets.contract import MALFORMED, UNREADABLE, Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch
@@ -19,18 +18,18 @@ from taxi_assets.locks import Worker
 from taxi_assets.months import bounds
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.staging.trips_scan import parquet, trips_in, valid_trips
+from taxi_assets.staging.trips_scan import trips_in, valid_trips
 from taxi_assets.warehouse.base import HAS_ROWS, Counts, Load, Warehouse, heirs_of
 from taxi_assets.warehouse.columns import ZONE_COLUMNS, ZONES_TABLE
-from taxi_assets.warehouse.sqlserver import bulk, ddl
+from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.query import arrow_rows
+from taxi_assets.warehouse.sqlserver.sender import Sender
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment
 
 _STAGES = ("raw", "clean", "rejected")
 _RETRIES = 3
-_ROWS_IN_A_CHUNK = 20_000
 
 
 class SqlServerWarehouse(Warehouse):
@@ -40,10 +39,9 @@ class SqlServerWarehouse(Warehouse):
         self, settings: Settings, contracts: dict[str, Contract], worker: Worker, reporter: Reporter
     ) -> None:
         self._settings = settings
-        self._worker = worker
         self._reporter = reporter
         self._server = Server(settings)
-        self._uses_bulk_copy = bulk.has_bulk_copy()
+        self._sender = Sender(self._server, settings, worker)
         self.ledger = open_server_ledger(self._server)
         try:
             check_deployment(self.ledger, settings, contracts.values())
@@ -57,7 +55,7 @@ class SqlServerWarehouse(Warehouse):
         def attempt() -> None:
             self._empty(load.contract, load.batch.batch_id, "raw")
             expected = load.prepared.description.summary.rejected if lean else load.batch.rows
-            self._send(load, "raw", expected, only_rejected=lean)
+            self._sender.send(load, "raw", expected, only_rejected=lean)
 
         self._patiently(attempt)
         if lean:
@@ -72,8 +70,8 @@ class SqlServerWarehouse(Warehouse):
         def attempt() -> None:
             # In the order in which the procedure for rejections locks them.
             self._empty(load.contract, load.batch.batch_id, "rejected", "clean")
-            self._send(load, "clean", load.batch.rows - untyped)
-            self._send(load, "rejected", untyped)
+            self._sender.send(load, "clean", load.batch.rows - untyped)
+            self._sender.send(load, "rejected", untyped)
             self._call(load.contract, "clean", batch_id=load.batch.batch_id)
 
         self._patiently(attempt)
@@ -199,50 +197,6 @@ class SqlServerWarehouse(Warehouse):
         with self.ledger.transaction() as connection:
             connection.execute(table.delete())
             connection.execute(table.insert(), list(zones))
-
-    def _send(self, load: Load, layer: str, expected: int, **options: bool) -> None:
-        if not expected:
-            return
-        contract, prepared, table = load.contract, load.prepared, load.contract.tables[layer]
-        query = sql.render(
-            f"duckdb/for_server/{layer}",
-            contract=contract,
-            batch=load.batch,
-            rows=load.raw_rows,
-            trips=trips_in(contract, prepared.trips),
-            reversed=parquet(prepared.reversed),
-            width=MAX_TEXT_LENGTH,
-            **options,
-        )
-        with (
-            sql.connect(self._worker.new_folder(), self._settings.memory_limit_mb // 2) as db,
-            load.reporter.progress(f"Sending rows to {table}", expected, " rows") as advance,
-        ):
-            reader = db.sql(query).to_arrow_reader(_ROWS_IN_A_CHUNK)
-
-            def chunks() -> Iterator[pa.RecordBatch]:
-                for chunk in reader:
-                    yield chunk
-                    advance(len(chunk))
-
-            self._deliver(contract, layer, reader.schema, chunks())
-
-    def _deliver(
-        self, contract: Contract, layer: str, schema: pa.Schema, chunks: bulk.Chunks
-    ) -> None:
-        table = contract.tables[layer]
-        if self._uses_bulk_copy:
-            try:
-                bulk.bulk_copy(self._server, table, schema, chunks)
-                return
-            except bulk.NoBulkCopy as why:
-                self._uses_bulk_copy = False
-                self._reporter.warn(f"Rows go through pyodbc, which is slower. Bulk copy: {why}.")
-        types = ddl.fleet_columns(contract)[layer]
-        procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
-        bulk.execute_many(
-            self._server, table, {n: types[n] for n in schema.names}, procedure, chunks
-        )
 
     def _patiently(self, attempt: Callable[[], None]) -> None:
         """Repeat a step after a deadlock, a timeout or a dropped connection."""

@@ -12,9 +12,9 @@ from taxi_assets.errors import Refusal
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Failure
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.loading.retries import Retries
 from taxi_assets.months import month_range, shift
-from taxi_assets.sources.tlc import Tlc
+from taxi_assets.operations.retries import Retries
+from taxi_assets.sources.tlc.base import Tlc
 
 _AHEAD = 4  # absent months in a row that end the search for new ones; normally there are two
 _RECENT = 3  # loaded months that are checked for a new version every time

@@ -12,7 +12,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.sqlite import read_sqlite_ledger
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.sources.tlc import open_tlc
+from taxi_assets.sources.tlc.connect import open_tlc
 
 _ROOM_FOR_A_MONTH = 10**9
 

@@ -1,0 +1,1 @@
+"""What keeps an installation running around its loads: watching, alerts, checks and upkeep."""

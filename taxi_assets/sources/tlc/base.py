@@ -1,0 +1,82 @@
+"""What a load asks of the TLC, wherever its files come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from taxi_assets.contract import Contract
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.months import current_month, shift
+
+# A month appears about eight weeks after it ends, and has been later than that.
+RECENT_MONTHS = 4
+ZONE_LOOKUP = "../misc/taxi_zone_lookup.csv"
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    location: str  # without credentials
+    version: str  # changes when the file does; empty if the server does not say
+    size: int | None
+
+
+class Tlc(ABC):
+    location: str
+
+    @abstractmethod
+    def look(
+        self, contract: Contract, month: str, *, one_of_many: bool = False
+    ) -> Published | None:
+        """One cheap question. None can also mean blocked: the CDN answers 403 to both."""
+
+    @abstractmethod
+    def download(self, name: str, folder: Path, known: Sequence[str] = ()) -> Published:
+        """Fetch a file, named relative to the trip data, unless its version is among `known`."""
+
+    def month_name(self, contract: Contract, month: str) -> str:
+        return contract.official_name(month)
+
+    def download_month(
+        self,
+        contract: Contract,
+        month: str,
+        folder: Path,
+        known: Sequence[str],
+        witness: str | None = None,
+    ) -> Published:
+        """`witness` names a file that has come from here before, and so shows up a block."""
+        name = self.month_name(contract, month)
+        try:
+            # A month that is loaded already is not worth a wait.
+            return self._past_blocks(
+                lambda: self.download(name, folder, known), None if known else witness
+            )
+        except Absent:
+            if month < shift(current_month(), -RECENT_MONTHS) or known:
+                raise
+            raise Refusal(
+                Cause.NOT_PUBLISHED,
+                f"The TLC has not published {contract.fleet} trips for {month} yet.",
+                "A month appears about eight weeks after it ends; `taxi load latest` takes the "
+                "newest there is.",
+            ) from None
+
+    def _past_blocks(self, download: Callable[[], Published], witness: str | None) -> Published:
+        return download()
+
+    def latest(self, contract: Contract) -> str:
+        for month in reversed(contract.months[-13:]):
+            if self.look(contract, month):
+                return month
+        raise Refusal(
+            Cause.UNREACHABLE,
+            f"{self.location} offers no {contract.fleet} month of the past year.",
+            "It may be blocking requests: try later, or check TAXIPIPELINE_API_BASE_URL.",
+        )
+
+
+class Absent(Refusal):
+    def __init__(self, problem: str, next_step: str) -> None:
+        super().__init__(Cause.UNREACHABLE, problem, next_step)

@@ -1,0 +1,19 @@
+"""Opening whichever of the two TAXIPIPELINE_API_BASE_URL names."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from taxi_assets.reporter import Reporter
+from taxi_assets.settings import Settings
+from taxi_assets.sources.tlc.base import Tlc
+from taxi_assets.sources.tlc.cdn import HttpTlc
+from taxi_assets.sources.tlc.folder import FolderTlc
+
+
+def open_tlc(settings: Settings, reporter: Reporter) -> Tlc:
+    address = urlsplit(settings.api_base_url)
+    if address.scheme in ("http", "https"):
+        return HttpTlc(settings, reporter)
+    folder = url2pathname(address.path) if address.scheme == "file" else settings.api_base_url
+    return FolderTlc(Path(folder).expanduser().resolve())
