@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from taxi_assets_tests.benchmarks import files, fleets, history, server, sources, ui
+from taxi_assets_tests.benchmarks import files, fleets, history, layouts, server, sources, ui
 from taxi_assets_tests.benchmarks.harness import Bench
 
 EMBEDDED = (
@@ -13,6 +13,8 @@ EMBEDDED = (
     files.large,
     files.csv,
     files.large_csv,
+    layouts.layouts,
+    layouts.changes,
     fleets.fhvhv,
     fleets.marts,
     history.history,

@@ -43,6 +43,7 @@ class Bench:
     def environment(self, **settings):
         settings = {"DATA_DIR": self.data, "API_BASE_URL": self.tlc} | settings
         outer = {k: v for k, v in os.environ.items() if not k.startswith("TAXIPIPELINE_")}
+        outer.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile the code anew
         return outer | {f"TAXIPIPELINE_{name}": str(value) for name, value in settings.items()}
 
     def month(self, month, rows, suffix=".parquet"):
@@ -82,9 +83,9 @@ class Bench:
             statistics.median(t.seconds for t in side) for side in zip(*pairs, strict=True)
         )
         memory = max(timing.megabytes for timing, _ in pairs)
-        verdict = "" if mine / other <= target else " MISSED"
+        verdict = " MISSED" if target and mine / other > target else ""
         print(
-            f"| {what} | {mine:.2f} s | {other:.2f} s | {mine / other:.2f}{verdict} | {target} "
+            f"| {what} | {mine:.2f} s | {other:.2f} s | {mine / other:.2f}{verdict} | {target or ''} "
             f"| {f'{memory:,.0f} MB' if memory else ''} |",
             flush=True,
         )

@@ -1,0 +1,117 @@
+"""One synthetic month in other layouts and formats, and later changes to it, against its plain load."""
+
+import gzip
+import shutil
+
+import duckdb
+import pyarrow.parquet as pq
+
+from taxi_assets_tests.benchmarks.files import MONTH_ROWS
+from taxi_assets_tests.benchmarks.harness import TAXI
+
+AS_2009 = """
+SELECT ['CMT', 'VTS', 'DDS'][1 + VendorID % 3] AS vendor_name,
+    tpep_pickup_datetime::VARCHAR AS Trip_Pickup_DateTime, tpep_dropoff_datetime::VARCHAR AS Trip_Dropoff_DateTime,
+    passenger_count AS Passenger_Count, trip_distance AS Trip_Distance,
+    round(-74.02 + hash(tpep_pickup_datetime, PULocationID) % 90000 / 1e6, 6) AS Start_Lon,
+    round(40.7 + hash(PULocationID, tpep_pickup_datetime) % 90000 / 1e6, 6) AS Start_Lat,
+    NULL::DOUBLE AS Rate_Code, NULL::DOUBLE AS store_and_forward,
+    round(-74.02 + hash(tpep_dropoff_datetime, DOLocationID) % 90000 / 1e6, 6) AS End_Lon,
+    round(40.7 + hash(DOLocationID, tpep_dropoff_datetime) % 90000 / 1e6, 6) AS End_Lat,
+    ['CASH', 'Credit', 'Cash', 'No Charge', 'CREDIT'][1 + payment_type % 5] AS Payment_Type,
+    fare_amount AS Fare_Amt, extra AS surcharge, mta_tax, tip_amount AS Tip_Amt, tolls_amount AS Tolls_Amt,
+    total_amount AS Total_Amt
+FROM trips
+"""
+MANY_REJECTED = "SELECT * REPLACE (if(hash(tpep_pickup_datetime) % 5 = 0, -fare_amount, fare_amount) AS fare_amount) FROM trips"
+HALF_TWICE = "FROM trips, range(2) WHERE hash(tpep_pickup_datetime) % 2 = 0"
+OVER_A_YEAR = """
+SELECT * REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_datetime,
+    tpep_dropoff_datetime + to_days(later) AS tpep_dropoff_datetime)
+FROM trips, LATERAL (SELECT (hash(tpep_pickup_datetime) % 11 * 31)::INT AS later)
+"""
+CORRECTED = "SELECT * REPLACE (tip_amount + 1 AS tip_amount) FROM trips"
+OTHER_TRIPS = "SELECT * REPLACE (trip_distance + 0.07 AS trip_distance) FROM trips"
+DECIMAL_COMMAS = "SELECT replace(COLUMNS(*)::VARCHAR, '.', ',') FROM trips"
+
+
+def _copied(query="FROM trips", options="FORMAT parquet"):
+    def write(source, target):
+        with duckdb.connect() as db:
+            db.read_parquet(str(source)).create_view("trips")
+            db.execute(f"COPY ({query}) TO '{target}' ({options})")
+
+    return write
+
+
+def _one_row_group(source, target):
+    table = pq.read_table(source)
+    pq.write_table(table, target, row_group_size=len(table), compression="gzip")
+
+
+def _from_csv(opener):
+    def write(source, target):
+        plain = target.with_name("plain.csv")
+        _copied(options="FORMAT csv")(source, plain)
+        with plain.open() as text, opener(target) as out:
+            shutil.copyfileobj(text, out)
+        plain.unlink()
+
+    return write
+
+
+_gzipped = _from_csv(lambda path: gzip.open(path, "wt", compresslevel=1))  # noqa: SIM115
+_utf_16 = _from_csv(lambda path: path.open("w", encoding="utf-16"))
+LAYOUTS = [
+    ("One row group, gzip", "a_2024-01.parquet", _one_row_group),
+    ("2009's layout", "b_2024-01.parquet", _copied(AS_2009)),
+    ("A fifth rejected", "c_2024-01.parquet", _copied(MANY_REJECTED)),
+    ("Every trip twice", "d_2024-01.parquet", _copied(f"SELECT trips.* {HALF_TWICE}")),
+    ("Spread over a year", "e.parquet", _copied(f"SELECT * EXCLUDE later FROM ({OVER_A_YEAR})")),
+    ("CSV, all quoted", "f_2024-01.csv", _copied(options="FORMAT csv, FORCE_QUOTE *")),
+    ("CSV, decimal commas", "g_2024-01.csv", _copied(DECIMAL_COMMAS, "FORMAT csv, DELIMITER ';'")),
+    ("CSV, gzipped", "h_2024-01.csv.gz", _gzipped),
+    ("CSV, UTF-16", "i_2024-01.csv", _utf_16),
+    ("JSON Lines", "j_2024-01.jsonl", _copied(options="FORMAT json")),
+    ("JSON array", "k_2024-01.json", _copied(options="FORMAT json, ARRAY true")),
+]
+
+
+def _variant(bench, name, write):
+    source = bench.month("2024-01", MONTH_ROWS)
+    target = source.parent / "layouts" / name
+    if not target.exists():
+        target.parent.mkdir(exist_ok=True)
+        write(source, target)
+    return target
+
+
+def layouts(bench):
+    for what, name, write in LAYOUTS:
+        file = _variant(bench, name, write)
+        kind = "Parquet" if file.suffix == ".parquet" else "CSV"
+        plain = bench.month("2024-01", MONTH_ROWS, f".{kind.lower()}")
+        bench.compare(
+            f"{what}, against plain {kind}",
+            None,
+            lambda file=file: bench.fresh_load(file),
+            lambda plain=plain: bench.fresh_load(plain),
+        )
+
+
+def changes(bench):
+    plain = bench.month("2024-01", MONTH_ROWS)
+    for what, arguments in (
+        ("A republished month", ["load", _variant(bench, plain.name, _copied(CORRECTED))]),
+        ("A second file for it", ["load", _variant(bench, "more.parquet", _copied(OTHER_TRIPS))]),
+        ("The same file again", ["load", plain]),
+        ("`taxi reprocess`", ["reprocess", 1]),
+        ("`taxi verify`", ["verify"]),
+    ):
+        first_loads = []
+
+        def later(arguments=arguments, first_loads=first_loads):
+            first_loads.append(bench.fresh_load(plain))
+            return bench.time([*TAXI, *arguments])
+
+        bench.compare(f"{what}, against the first load", None, later, first_loads.pop)
