@@ -49,4 +49,6 @@ class Refusal(TaxiError):
 def first_line(error: object) -> str:
     """A library's error, cut down to fit in a sentence of ours."""
     lines = str(error).strip().splitlines()
-    return lines[0][:400].rstrip(".") if lines else type(error).__name__
+    line = lines[0][:400].rstrip(".") if lines else type(error).__name__
+    is_duckdbs_limit = type(error).__name__ == "OutOfMemoryException"
+    return f"{line}; TAXIPIPELINE_MEMORY_LIMIT_MB sets the limit" if is_duckdbs_limit else line

@@ -1,10 +1,11 @@
-{# One pass that sorts a file's text rows into a folder a month. #}
+{# Sorts a stretch of a file's rows into a folder a month. Not yet as text, which is far bulkier. #}
+{% set in_stretch = "raw_id BETWEEN %d AND %d" | format(first, last) %}
 COPY (
     SELECT raw.*, coalesce(placed.month, {{ months[0] | literal }}) AS "part"
-    FROM ({{ rows.text_query }}) AS raw
+    FROM (FROM ({{ rows.query }}) WHERE {{ in_stretch }}) AS raw
     LEFT JOIN (
         SELECT raw_id, strftime({{ pickup | id }}, '%Y-%m') AS month
         FROM {{ trips }}
-        WHERE month IN ({{ months | map("literal") | join(", ") }})
+        WHERE {{ in_stretch }} AND month IN ({{ months | map("literal") | join(", ") }})
     ) AS placed USING (raw_id)
-) TO {{ target.as_posix() | literal }} (FORMAT parquet, PARTITION_BY "part")
+) TO {{ target.as_posix() | literal }} (FORMAT parquet, PARTITION_BY "part", APPEND, WRITE_BLOOM_FILTER false)

@@ -37,8 +37,11 @@ class RawRows:
 
     @property
     def text_query(self) -> str:
-        """The rows with every value as text."""
-        return sql.render("duckdb/raw_rows_as_text", rows=self)
+        return self.as_text(self.query)
+
+    def as_text(self, query: str) -> str:
+        """`query` gives some of these rows. The result has each of their values as text."""
+        return sql.render("duckdb/raw_rows_as_text", rows=self, query=query)
 
     def write_part(self, db: sql.Duck, part: str, batch_id: int, target: Path) -> "RawRows":
         """Write a text file from `part`, a query for some of the rows of `text_query`."""

@@ -61,6 +61,7 @@ class Patience:
         self._settings = settings
         self._reporter = reporter
         self._failures_in_a_row = 0
+        self._session = requests.Session()  # one TLS handshake for many requests
 
     def request(
         self, method: str, url: str, *, thinking_seconds: float = 0, **options: Any
@@ -68,7 +69,9 @@ class Patience:
         """`thinking_seconds` is for a server that works long before its first byte."""
         usual = self._settings.http_timeout_seconds
         timeout = usual, max(usual, thinking_seconds)
-        return requests.request(method, url, timeout=timeout, stream=True, **options)
+        return self._session.request(
+            method, url, timeout=timeout, stream=method == "GET", **options
+        )
 
     def insist(self, url: str, attempt: Callable[[], T]) -> T:
         """Repeat a whole exchange, body included, while its failure may pass."""

@@ -32,8 +32,11 @@ def write_repeats(db: sql.Duck, contract: Contract, trips: Path, rows: int, targ
         filled += len(chunk)
     packed = packed[:filled]
     packed.sort()
-    alike = np.flatnonzero((packed[1:] ^ packed[:-1]) < (1 << id_bits))
-    ids = packed[np.union1d(alike, alike + 1)] & np.uint64((1 << id_bits) - 1)
+    like_the_next = (packed[1:] ^ packed[:-1]) < (1 << id_bits)
+    is_candidate = np.zeros(filled, bool)
+    is_candidate[:-1] = like_the_next
+    is_candidate[1:] |= like_the_next
+    ids = packed[is_candidate] & np.uint64((1 << id_bits) - 1)
     db.register("candidates", pa.table({"raw_id": ids.astype(np.int64)}))
     query = sql.render("duckdb/repeats", trips=trips_in(contract, trips), key=contract.key_columns)
     return sql.write_parquet(db, query, target)

@@ -10,6 +10,8 @@ from taxi_assets.staging.summary import Summary
 from taxi_assets.staging.trips_scan import trips_in
 
 _ONE_MONTH_SHARE = 0.9
+# DuckDB holds all the rows of a partitioned write, and cannot spill enough of them.
+_ROWS_IN_A_STRETCH = 4 * 122_880
 
 
 def months_of(summary: Summary, contract: Contract, named: str | None) -> list[str]:
@@ -43,18 +45,22 @@ def split_by_month(
     db: sql.Duck, rows: RawRows, contract: Contract, trips: Path, months: list[str], folder: Path
 ) -> dict[str, str]:
     """A query for each month's text rows."""
-    db.execute(
-        sql.render(
+    judged = trips_in(contract, trips)
+    (count,) = sql.one_row(db, f"SELECT count(*) FROM {judged}")
+    for first in range(1, count + 1, _ROWS_IN_A_STRETCH):
+        stretch = sql.render(
             "duckdb/split_rows",
             rows=rows,
-            trips=trips_in(contract, trips),
+            trips=judged,
+            first=first,
+            last=first + _ROWS_IN_A_STRETCH - 1,
             pickup=contract.roles.pickup,
             months=months,
             target=folder,
         )
-    )
+        db.execute(stretch)
     return {
-        month: (
+        month: rows.as_text(
             f"FROM read_parquet({sql.file_literal(part, '*.parquet')}, hive_partitioning = false)"
         )
         for month in months

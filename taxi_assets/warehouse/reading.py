@@ -16,9 +16,14 @@ from taxi_assets.warehouse.connect import run_query
 T = TypeVar("T")
 
 
-def read(settings: Settings, query: str, use: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
+def read(
+    settings: Settings,
+    query: str,
+    use: Callable[[duckdb.DuckDBPyRelation], T],
+    memory_mb: int | None = None,
+) -> T:
     contracts = load_contracts(settings.contracts_dir)
-    with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill)) as db:
+    with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill), memory_mb) as db:
         try:
             return use(run_query(db, settings, contracts, query))
         except duckdb.CatalogException as error:
@@ -28,7 +33,8 @@ def read(settings: Settings, query: str, use: Callable[[duckdb.DuckDBPyRelation]
 
 
 def read_rows(settings: Settings, query: str) -> list[tuple[Any, ...]]:
-    return read(settings, query, lambda result: result.fetchall())
+    """For our own queries, which keep to the memory limit. A user's may take what it needs."""
+    return read(settings, query, lambda result: result.fetchall(), settings.memory_limit_mb)
 
 
 def read_records(settings: Settings, query: str) -> list[dict[str, Any]]:

@@ -14,11 +14,13 @@ EMBEDDED = (
     files.csv,
     files.large_csv,
     layouts.layouts,
+    layouts.export,
     layouts.changes,
     fleets.fhvhv,
     fleets.marts,
     history.history,
     ui.ui,
+    ui.backfill,
     sources.sources,
 )
 CASES = {

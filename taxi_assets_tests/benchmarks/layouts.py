@@ -24,9 +24,9 @@ SELECT ['CMT', 'VTS', 'DDS'][1 + VendorID % 3] AS vendor_name,
 FROM trips
 """
 MANY_REJECTED = "SELECT * REPLACE (if(hash(tpep_pickup_datetime) % 5 = 0, -fare_amount, fare_amount) AS fare_amount) FROM trips"
-HALF_TWICE = "FROM trips, range(2) WHERE hash(tpep_pickup_datetime) % 2 = 0"
+HALF_TWICE = "SELECT trips.* FROM trips, range(2) WHERE hash(tpep_pickup_datetime) % 2 = 0"
 OVER_A_YEAR = """
-SELECT * REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_datetime,
+SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_datetime,
     tpep_dropoff_datetime + to_days(later) AS tpep_dropoff_datetime)
 FROM trips, LATERAL (SELECT (hash(tpep_pickup_datetime) % 11 * 31)::INT AS later)
 """
@@ -66,8 +66,8 @@ LAYOUTS = [
     ("One row group, gzip", "a_2024-01.parquet", _one_row_group),
     ("2009's layout", "b_2024-01.parquet", _copied(AS_2009)),
     ("A fifth rejected", "c_2024-01.parquet", _copied(MANY_REJECTED)),
-    ("Every trip twice", "d_2024-01.parquet", _copied(f"SELECT trips.* {HALF_TWICE}")),
-    ("Spread over a year", "e.parquet", _copied(f"SELECT * EXCLUDE later FROM ({OVER_A_YEAR})")),
+    ("Every trip twice", "d_2024-01.parquet", _copied(HALF_TWICE)),
+    ("Spread over a year", "e.parquet", _copied(OVER_A_YEAR)),
     ("CSV, all quoted", "f_2024-01.csv", _copied(options="FORMAT csv, FORCE_QUOTE *")),
     ("CSV, decimal commas", "g_2024-01.csv", _copied(DECIMAL_COMMAS, "FORMAT csv, DELIMITER ';'")),
     ("CSV, gzipped", "h_2024-01.csv.gz", _gzipped),
@@ -77,8 +77,8 @@ LAYOUTS = [
 ]
 
 
-def _variant(bench, name, write):
-    source = bench.month("2024-01", MONTH_ROWS)
+def _variant(bench, name, write, rows=MONTH_ROWS):
+    source = bench.month("2024-01", rows)
     target = source.parent / "layouts" / name
     if not target.exists():
         target.parent.mkdir(exist_ok=True)
@@ -97,6 +97,16 @@ def layouts(bench):
             lambda file=file: bench.fresh_load(file),
             lambda plain=plain: bench.fresh_load(plain),
         )
+
+
+def export(bench):
+    file = _variant(bench, "export.csv", _copied(OVER_A_YEAR, "FORMAT csv"), 16_000_000)
+    bench.compare(
+        "16 million CSV rows spread over a year, against those of one month",
+        None,
+        lambda: bench.fresh_load(file),
+        lambda: bench.fresh_load(bench.month("2024-01", 16_000_000, ".csv")),
+    )
 
 
 def changes(bench):

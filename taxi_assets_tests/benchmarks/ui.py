@@ -1,6 +1,7 @@
 """A month launched as the UI launches it, against the same month on the command line."""
 
 import itertools
+import json
 import shutil
 import time
 from functools import partial
@@ -17,6 +18,39 @@ LAUNCH = """mutation { launchRun(executionParams: {
     executionMetadata: {tags: [{key: "dagster/partition", value: "MONTH"}]}
 }) { ... on LaunchRunSuccess { run { runId } } } }"""
 STATUS = '{ runOrError(runId: "RUN") { ... on Run { status endTime } } }'
+
+BACKFILL = """mutation { launchPartitionBackfill(backfillParams: {
+    selector: {partitionSetName: "load_yellow_partition_set",
+        repositorySelector: {repositoryLocationName: "taxi_assets", repositoryName: "__repository__"}},
+    partitionNames: MONTHS
+}) { __typename } }"""
+RUNS = "{ runsOrError(filter: {statuses: [SUCCESS]}) { ... on Runs { results { endTime } } } }"
+
+
+def backfill(bench):
+    months = [f"2024-{number:02}" for number in range(1, 13)]
+    files = [bench.month(month, MONTH_ROWS) for month in months]
+
+    def launched():
+        shutil.rmtree(bench.folder / "ui", ignore_errors=True)
+        with pytest.MonkeyPatch.context() as patch:
+            site = Site(bench.folder / "ui", patch)
+            for file in files:
+                (site.tlc / file.name).hardlink_to(file)
+            with running_ui(site) as url:
+
+                def ends():
+                    return [run["endTime"] for run in graphql(url, RUNS)["runsOrError"]["results"]]
+
+                time.sleep(10)  # for the daemon to finish starting
+                started = time.time()
+                graphql(url, BACKFILL.replace("MONTHS", json.dumps(months)))
+                while len(ends()) < len(months) and time.time() < started + 600:
+                    time.sleep(3)
+                return Timing(sorted(ends())[len(months) - 1] - started, 0)
+
+    what = "A backfill of 12 months from the UI, against `script`"
+    bench.compare(what, None, launched, lambda: bench.baseline("script", *files))
 
 
 def ui(bench):

@@ -5,6 +5,7 @@ import pytest
 from taxi_assets.landing.naming import named_month
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
+from taxi_assets.staging import routing
 from taxi_assets_tests.site import finish
 from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trips
 
@@ -40,7 +41,8 @@ def test_strays_stay_with_their_file(site):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_file_of_many_months_is_split(any_site, suffix):
+def test_file_of_many_months_is_split(any_site, monkeypatch, suffix):
+    monkeypatch.setattr(routing, "_ROWS_IN_A_STRETCH", 4)
     rows = trips(10) + trips(30, "2024-02") + trips(2, "2002-12") + trips(1, **{PICKUP: None})
 
     any_site.load(f"a.{suffix}", rows)
