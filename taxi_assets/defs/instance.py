@@ -6,6 +6,7 @@ each halves what it adds to a month's load. The tables are Dagster's own.
 
 import os
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -28,6 +29,10 @@ from taxi_assets.files import remove
 from taxi_assets.locks import exclusive
 from taxi_assets.machine import months_side_by_side
 from taxi_assets.settings import load_settings, pinned
+
+# A backfill waits for the daemon's next look, which is every 30 s and has no setting.
+if _daemon := sys.modules.get("dagster._daemon.controller"):
+    vars(_daemon)["DEFAULT_DAEMON_INTERVAL_SECONDS"] = 5
 
 
 class TaxiInstance(dg.DagsterInstance):
