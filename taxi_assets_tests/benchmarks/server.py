@@ -43,13 +43,13 @@ def bulk_copy(bench):
         def timed(send, *arguments):
             database.execute(f"TRUNCATE TABLE {table}")
             started = time.perf_counter()
-            send(database.server, table, *arguments, rows.combine_chunks().to_batches(20_000))
+            send(database.server, table, *arguments, rows.combine_chunks().to_batches(100_000))
             return Timing(time.perf_counter() - started, 0)
 
         bench.compare(
             "200,000 rows by bulk copy, against `fast_executemany`",
             0.25,
-            lambda: timed(bulk.bulk_copy, rows.schema),
+            lambda: timed(bulk.bulk_copy),
             lambda: timed(bulk.execute_many, {n: types[n] for n in rows.schema.names}, None),
         )
 
@@ -62,7 +62,7 @@ def server_month(bench):
                 "SELECT step_name, started_at, finished_at FROM ops.ExecutionLog ORDER BY log_id"
             )
             each = ", ".join(
-                f"{name} {(end - start).total_seconds():.1f} s" for name, start, end in steps
+                f"{name} {(end - start).total_seconds():.0f} s" for name, start, end in steps
             )
             print(
                 (
@@ -75,9 +75,9 @@ def server_month(bench):
 
 def server_year(bench):
     with _database(bench) as (_, taxi):
-        took = [taxi("load", bench.month(f"2024-{number:02}", 100_000)) for number in range(1, 13)]
+        took = [taxi("load", bench.month(f"2024-{number:02}", 250_000)) for number in range(1, 13)]
         bench.compare(
-            ("The twelfth month of 100,000 rows, against the first"),
+            "The twelfth month of 250,000 rows, against the first",
             1.3,
             lambda: took[-1],
             lambda: took[0],

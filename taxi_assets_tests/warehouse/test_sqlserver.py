@@ -1,5 +1,6 @@
 """What is particular to SQL Server. All but the first few need TAXI_TEST_CONNECTION_STRING."""
 
+import itertools
 import re
 import select
 import socket
@@ -12,16 +13,18 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from taxi_assets import sql
 from taxi_assets.contract_files import load_contracts
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
 from taxi_assets.loading.month import holding_month
-from taxi_assets.reporter import Stopped
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
+from taxi_assets.warehouse.sqlserver.sender import full_chunks
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
@@ -94,6 +97,19 @@ def test_errors_of_both_drivers_are_understood(text, may_pass, number):
     assert error.kind != "other"
 
 
+@given(st.lists(st.integers(0, 30), max_size=8), st.integers(1, 20))
+def test_chunks_are_full_and_keep_every_row_in_order(lengths, size):
+    numbers = itertools.count()
+    pieces = [
+        pa.record_batch({"n": pa.array(itertools.islice(numbers, n), pa.int64())}) for n in lengths
+    ]
+
+    chunks = [chunk["n"].to_pylist() for chunk in full_chunks(pieces, size)]
+
+    rows = list(range(sum(lengths)))
+    assert chunks == [rows[at : at + size] for at in rows[::size]]
+
+
 def test_script_changes_nothing_before_its_guard(site):
     script = site.taxi("db", "script").stdout
 
@@ -148,17 +164,11 @@ def test_rows_go_through_pyodbc_where_bulk_copy_cannot_log_in(server_site, datab
     assert server_site.hashes() == sorted(map(row_hash, trips(20)))
 
 
-def test_bulk_copy_passes_on_the_servers_error_and_the_readers(server_site, database):
+def test_bulk_copy_passes_on_the_servers_error_number(server_site, database):
     twice = pa.record_batch({"batch_id": [1, 1], "raw_id": [1, 1]})
 
-    def stopped():
-        yield twice[:1]
-        raise Stopped
-
     with pytest.raises(ServerError) as refused:
-        bulk.bulk_copy(database.server, "landing.YellowTripRaw", twice.schema, [twice])
-    with pytest.raises(Stopped):
-        bulk.bulk_copy(database.server, "landing.YellowTripRaw", twice.schema, stopped())
+        bulk.bulk_copy(database.server, "landing.YellowTripRaw", [twice])
 
     assert refused.value.number == 2627
 

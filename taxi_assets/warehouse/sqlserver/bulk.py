@@ -2,68 +2,61 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
 import pyarrow as pa
 
-from taxi_assets.errors import TaxiError
-from taxi_assets.warehouse.sqlserver.server import Server, odbc
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 
 Chunks = Iterable[pa.RecordBatch]
 # pyodbc turns each value into an object, and reserves each text column's full width.
 _PYODBC_ROWS = 2000
 
 
-class NoBulkCopy(TaxiError):
-    """Bulk copy has a client of its own, which cannot log in everywhere that ODBC can."""
-
-
 def has_bulk_copy() -> bool:
     return find_spec("mssql_python") is not None
 
 
-def bulk_copy(server: Server, table: str, schema: pa.Schema, chunks: Chunks) -> None:
-    """Commits as it goes, on a connection of its own. `NoBulkCopy` leaves `chunks` untouched."""
+def obstacle_to_bulk_copy(server: Server, table: str) -> str | None:
+    """Tries it with no rows. Its client is its own, and cannot log in everywhere that ODBC can."""
+    key = pa.schema(dict.fromkeys(("batch_id", "raw_id"), pa.int64()))
+    try:
+        bulk_copy(server, table, [pa.RecordBatch.from_pylist([], key)])
+    except ServerError as error:
+        if error.may_pass:
+            raise
+        return error.said
+    return None
+
+
+def bulk_copy(server: Server, table: str, chunks: Chunks) -> None:
+    """Each chunk commits by itself, on a connection of its own."""
     import mssql_python
 
-    has_begun = False
-    interruption: BaseException | None = None
-
-    def feed() -> Iterator[pa.RecordBatch]:
-        nonlocal has_begun, interruption
-        has_begun = True
-        yield pa.RecordBatch.from_pylist([], schema)  # the driver wants at least one
+    @contextmanager
+    def explained() -> Iterator[None]:
         try:
-            yield from chunks
-        except GeneratorExit:
-            raise
-        except BaseException as error:  # the driver would pass on only its text
-            interruption = error
+            yield
+        except Exception as error:  # its Rust core raises built-in kinds, and its parser another
+            raise server.explained(error) from None
 
     mssql_python.pooling(enabled=False)
-    address = server.address
-    try:
-        with closing(
-            mssql_python.connect(
-                address.odbc(Driver=None), autocommit=True, timeout=address.login_timeout
-            )
-        ) as connection:
-            connection.cursor().bulkcopy_arrow(
-                table,
-                feed(),
-                batch_size=server.rows_in_a_commit,
-                column_mappings=schema.names,
-                keep_nulls=True,
-                timeout=server.timeout,
-            )
-    except Exception as error:  # its Rust core raises built-in kinds, and its parser another
-        failure = server.explained(error)
-        if has_begun or failure.may_pass:
-            raise interruption or failure from None
-        raise NoBulkCopy(failure.said) from None
-    if interruption:
-        raise interruption
+    with explained():
+        connection = mssql_python.connect(
+            server.address.odbc(Driver=None), autocommit=True, timeout=server.address.login_timeout
+        )
+    with closing(connection):
+        cursor = connection.cursor()
+        for chunk in chunks:
+            with explained():
+                cursor.bulkcopy_arrow(
+                    table,
+                    chunk,
+                    column_mappings=chunk.schema.names,
+                    keep_nulls=True,
+                    timeout=server.timeout,
+                )
 
 
 def execute_many(

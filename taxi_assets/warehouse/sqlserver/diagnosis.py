@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from functools import partial
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from taxi_assets.contract import Contract
@@ -55,11 +54,8 @@ def _encryption(server: Server) -> str:
 def _way_in(server: Server, contract: Contract) -> str:
     if not bulk.has_bulk_copy():
         return "through pyodbc; the `sqlserver` extra is much faster"
-    key = pa.schema(dict.fromkeys(("batch_id", "raw_id"), pa.int64()))
-    try:
-        bulk.bulk_copy(server, contract.tables["raw"], key, [])
-    except bulk.NoBulkCopy as why:
-        return f"through pyodbc, which is slower. Bulk copy: {why}."
+    if obstacle := bulk.obstacle_to_bulk_copy(server, contract.tables["raw"]):
+        return f"through pyodbc, which is slower. Bulk copy: {obstacle}."
     return "by bulk copy"
 
 

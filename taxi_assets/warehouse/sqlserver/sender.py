@@ -13,15 +13,13 @@ from taxi_assets.warehouse.base import Load
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.server import Server
 
-_ROWS_IN_A_CHUNK = 20_000
-
 
 class Sender:
     def __init__(self, server: Server, settings: Settings, worker: Worker) -> None:
         self._server = server
         self._settings = settings
         self._worker = worker
-        self._uses_bulk_copy = bulk.has_bulk_copy()
+        self._bulk_copy_works: bool | None = None
 
     def send(self, load: Load, layer: str, expected: int, **options: bool) -> None:
         if not expected:
@@ -41,26 +39,40 @@ class Sender:
             sql.connect(self._worker.new_folder(), self._settings.memory_limit_mb // 2) as db,
             load.reporter.progress(f"Sending rows to {table}", expected, " rows") as advance,
         ):
-            reader = db.sql(query).to_arrow_reader(_ROWS_IN_A_CHUNK)
+            size = self._settings.bulk_copy_batch_size
+            reader = db.sql(query).to_arrow_reader(size)
 
             def chunks() -> Iterator[pa.RecordBatch]:
-                for chunk in reader:
+                for chunk in full_chunks(reader, size):
                     yield chunk
                     advance(len(chunk))
 
-            self._deliver(load, layer, reader.schema, chunks())
+            if self._can_bulk_copy(load):
+                bulk.bulk_copy(self._server, table, chunks())
+            else:
+                known = ddl.fleet_columns(contract)[layer]
+                types = {name: known[name] for name in reader.schema.names}
+                procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
+                bulk.execute_many(self._server, table, types, procedure, chunks())
 
-    def _deliver(self, load: Load, layer: str, schema: pa.Schema, chunks: bulk.Chunks) -> None:
-        contract, table = load.contract, load.contract.tables[layer]
-        if self._uses_bulk_copy:
-            try:
-                bulk.bulk_copy(self._server, table, schema, chunks)
-                return
-            except bulk.NoBulkCopy as why:
-                self._uses_bulk_copy = False
-                load.reporter.warn(f"Rows go through pyodbc, which is slower. Bulk copy: {why}.")
-        types = ddl.fleet_columns(contract)[layer]
-        procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
-        bulk.execute_many(
-            self._server, table, {n: types[n] for n in schema.names}, procedure, chunks
-        )
+    def _can_bulk_copy(self, load: Load) -> bool:
+        if self._bulk_copy_works is None and bulk.has_bulk_copy():
+            obstacle = bulk.obstacle_to_bulk_copy(self._server, load.contract.tables["raw"])
+            if obstacle:
+                load.reporter.warn(
+                    f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}."
+                )
+            self._bulk_copy_works = not obstacle
+        return bool(self._bulk_copy_works)
+
+
+def full_chunks(pieces: bulk.Chunks, size: int) -> Iterator[pa.RecordBatch]:
+    """DuckDB cuts a chunk short at each row group's end, and each chunk costs a login."""
+    rest: list[pa.RecordBatch] = []
+    for piece in pieces:
+        rows = pa.concat_batches([*rest, piece])
+        while len(rows) >= size:
+            yield rows[:size]
+            rows = rows[size:]
+        rest = [rows]
+    yield from filter(len, rest)

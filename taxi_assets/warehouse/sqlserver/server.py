@@ -75,7 +75,6 @@ class Server:
         assert settings.connection_string
         self.address = ConnectionString.parse(settings.connection_string.get_secret_value())
         self.timeout = settings.bulk_copy_timeout_seconds
-        self.rows_in_a_commit = settings.bulk_copy_batch_size
 
     def driver(self) -> str | None:
         """The one that the string names, or else the newest of Microsoft's."""
