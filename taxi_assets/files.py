@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
+PARQUET_MARK = b"PAR1"
 _PACKAGE = Path(__file__).parent
 
 
@@ -57,6 +58,13 @@ def sha256_of(path: Path) -> str:
         while block := stream.read(16 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def has_parquet_footer(path: Path) -> bool:
+    with path.open("rb") as stream:
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(max(0, size - len(PARQUET_MARK)))
+        return size > 12 and stream.read() == PARQUET_MARK
 
 
 def remove(path: Path) -> None:

@@ -1,6 +1,5 @@
 """Parquet files, which are scanned where they lie."""
 
-import os
 import re
 from pathlib import Path
 
@@ -9,19 +8,11 @@ import pyarrow.parquet as pq
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal, first_line
+from taxi_assets.files import has_parquet_footer
 from taxi_assets.landing import limits
 from taxi_assets.landing.header import Schema
 from taxi_assets.landing.raw_rows import RawRows, SourceColumn
 from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
-
-PARQUET_MARK = b"PAR1"
-
-
-def has_parquet_footer(path: Path) -> bool:
-    with path.open("rb") as stream:
-        size = stream.seek(0, os.SEEK_END)
-        stream.seek(max(0, size - len(PARQUET_MARK)))
-        return size > 12 and stream.read() == PARQUET_MARK
 
 
 class ParquetFile(SourceFile):

@@ -30,8 +30,14 @@ from taxi_assets.warehouse.base import (
     heirs_of,
     sharing_pickup_months,
 )
-from taxi_assets.warehouse.folder import Entry, FleetFolder
-from taxi_assets.warehouse.views import VIEWS_FILE, no_rows_file, write_views_file, zones_file
+from taxi_assets.warehouse.folder import Entry, FleetFolder, is_whole
+from taxi_assets.warehouse.views import (
+    VIEWS_FILE,
+    no_rows_file,
+    views_have_moved,
+    write_views_file,
+    zones_file,
+)
 
 
 class EmbeddedWarehouse(Warehouse):
@@ -51,6 +57,8 @@ class EmbeddedWarehouse(Warehouse):
             zones_file(settings).touch()
             with self._views_lock(), replacing(no_rows_file(settings)) as partial:
                 sql.write_parquet(self._db, "SELECT 0::BIGINT AS batch_id WHERE false", partial)
+        if views_have_moved(settings):
+            self._write_views()
 
     def insert_landing(self, load: Load) -> int:
         folder, rows = self._folder(load.contract), load.raw_rows
@@ -96,7 +104,9 @@ class EmbeddedWarehouse(Warehouse):
         self, contract: Contract, entering: Batch | None, leaving: Sequence[Batch]
     ) -> Iterator[dict[int, int]]:
         after = {batch.batch_id: batch for batch in self.staying(contract, leaving)}
-        touched = heirs_of(leaving, list(after.values()))
+        # One that has lost a file gets its trips back when it is rebuilt itself.
+        folder, heirs = self._folder(contract), heirs_of(leaving, list(after.values()))
+        touched = [batch for batch in heirs if not folder.lost_files(batch.batch_id)]
         if entering:
             after[entering.batch_id] = _next(entering)
         duplicates = {}
@@ -110,6 +120,8 @@ class EmbeddedWarehouse(Warehouse):
                 self.ledger.update_batch(batch_id, revision=after[batch_id].revision)
             yield duplicates
         self._publish(contract)
+        for batch in leaving:
+            folder.remove_damaged(batch.batch_id)
         if entering and not self._views_are_written:
             self._write_views()
 
@@ -122,9 +134,10 @@ class EmbeddedWarehouse(Warehouse):
         trips, raw = folder.file("trips", batch.batch_id), folder.file("text", batch.batch_id)
         if not raw.exists():
             raw = self._settings.bronze / str(self.ledger.import_of(batch).bronze_path)
-        for path in (trips, raw):
-            if not path.exists():
-                raise TaxiError(f"{path} is missing.")
+        daily = folder.file("daily", batch.batch_id, batch.revision)
+        for path in (*folder.lost_files(batch.batch_id), raw, daily):
+            if not is_whole(path):
+                raise TaxiError(f"{path} is {'damaged' if path.exists() else 'missing'}.")
         landed = self._count(f"FROM {parquet(raw)}")
         rows, rejected = sql.one_row(
             self._db, f"SELECT count(*), count(rejection_reason) FROM {trips_in(contract, trips)}"
@@ -140,8 +153,8 @@ class EmbeddedWarehouse(Warehouse):
     def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
         folder = self._folder(contract)
         holders = [b for b in self.staying(contract) if month in b.pickup_months]
-        files = [folder.file("daily", batch.batch_id, batch.revision) for batch in holders]
-        if not files:
+        paths = (folder.file("daily", batch.batch_id, batch.revision) for batch in holders)
+        if not (files := list(filter(is_whole, paths))):
             return {}
         days = self._db.execute(
             f"SELECT pickup_date, sum(trips) FROM {parquet(*files)} "
@@ -163,11 +176,18 @@ class EmbeddedWarehouse(Warehouse):
 
     def _already_in_core(self, contract: Contract, batch: Batch, core: list[Batch]) -> list[str]:
         """Queries, one a pickup month, for the batch's rows that another batch has in core."""
-        neighbours = sharing_pickup_months(batch, core) if contract.key_columns else []
         folder, queries = self._folder(contract), []
+        # A batch that has lost its trips has none in core, and must not stop another's repair.
+        neighbours = [
+            other
+            for other in sharing_pickup_months(batch, core)
+            if contract.key_columns and is_whole(folder.file("trips", other.batch_id))
+        ]
 
         def holding(month: str, holder: Batch) -> Path:
-            return folder.file("trips" if holder.month == month else "strays", holder.batch_id)
+            strays = folder.file("strays", holder.batch_id)
+            use_strays = holder.month != month and is_whole(strays)
+            return strays if use_strays else folder.file("trips", holder.batch_id)
 
         for month in batch.pickup_months:
             if others := [other for other in neighbours if month in other.pickup_months]:
@@ -213,7 +233,7 @@ class EmbeddedWarehouse(Warehouse):
     def _marks(self, contract: Contract, batches: Sequence[Batch]) -> list[Path]:
         folder = self._folder(contract)
         paths = (folder.file("duplicates", batch.batch_id, batch.revision) for batch in batches)
-        return [path for path in paths if path.exists()]
+        return list(filter(is_whole, paths))
 
     def _loaded(self, contract: Contract, batches: Sequence[Batch], paths: Sequence[Path]) -> str:
         """A query, ending in a WHERE clause, for the rows of `paths` that are not duplicates."""

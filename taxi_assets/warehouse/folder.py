@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from taxi_assets.files import PARTIAL_SUFFIX, replacing
+from taxi_assets.files import PARTIAL_SUFFIX, has_parquet_footer, replacing
 
 # How long a file outlives its entry, for queries that are still reading it.
 GRACE_SECONDS = 15 * 60
@@ -36,6 +36,18 @@ class FleetFolder:
         """`kind` is text, trips, strays, repeats or reversed; by revision, duplicates or daily."""
         name = str(batch_id) if revision is None else f"{batch_id}-{revision}"
         return self.path / kind / f"{name}.parquet"
+
+    def lost_files(self, batch_id: int) -> list[Path]:
+        """Those that every staged batch has, if they are missing or cut short."""
+        paths = (self.file(kind, batch_id) for kind in ("trips", "strays", "repeats", "reversed"))
+        return [path for path in paths if not is_whole(path)]
+
+    def remove_damaged(self, batch_id: int) -> None:
+        """For a batch that has left. Until its grace ended, they would fail every query."""
+        for name in (batch_id, f"{batch_id}-*"):
+            for path in self.path.glob(f"*/{name}.parquet"):
+                if not is_whole(path):
+                    path.unlink(missing_ok=True)
 
     def layout_file(self, layout: str) -> Path:
         """Says which columns of the Bronze files of one layout are the contract's."""
@@ -79,6 +91,10 @@ class FleetFolder:
                     path.unlink(missing_ok=True)
                 except PermissionError:
                     continue  # Windows, while a reader has it open; the next sweep takes it
+
+
+def is_whole(path: Path) -> bool:
+    return path.exists() and has_parquet_footer(path)
 
 
 def _identity(entry: Entry) -> tuple[int, int, str]:

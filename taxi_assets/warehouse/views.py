@@ -43,8 +43,7 @@ def write_views_file(settings: Settings, contracts: Iterable[Contract]) -> None:
     """The views find new files by themselves, so this only writes when a definition changes."""
     queries = {table: query() for table, query in view_queries(settings, contracts).items()}
     target = settings.data_dir / "warehouse" / VIEWS_FILE
-    stamp = target.with_name(f".{VIEWS_FILE}.sha256")
-    digest = hashlib.sha256(repr(queries).encode()).hexdigest()
+    stamp, digest = _stamp(settings), _place(settings) + _digest(queries)
     for left_by_a_kill in target.parent.glob(f".*{PARTIAL_SUFFIX}*"):
         left_by_a_kill.unlink()
     if target.exists() and stamp.exists() and stamp.read_text() == digest:
@@ -55,6 +54,26 @@ def write_views_file(settings: Settings, contracts: Iterable[Contract]) -> None:
             create_view(db, table, query)
         db.commit()
     stamp.write_text(digest)
+
+
+def views_have_moved(settings: Settings) -> bool:
+    """The views name their files in full, so they do not follow a folder that is restored."""
+    stamp = _stamp(settings)
+    if not stamp.with_name(VIEWS_FILE).exists():
+        return False
+    return not (stamp.exists() and stamp.read_text().startswith(_place(settings)))
+
+
+def _stamp(settings: Settings) -> Path:
+    return settings.data_dir / "warehouse" / f".{VIEWS_FILE}.sha256"
+
+
+def _place(settings: Settings) -> str:
+    return _digest([str(settings.data_dir), str(settings.bronze)])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def _zones(settings: Settings) -> str:

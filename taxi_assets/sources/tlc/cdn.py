@@ -9,9 +9,8 @@ import requests
 
 from taxi_assets.contract import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import replacing
+from taxi_assets.files import has_parquet_footer, replacing
 from taxi_assets.landing import limits
-from taxi_assets.landing.parquet_file import has_parquet_footer
 from taxi_assets.locks import exclusive
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
