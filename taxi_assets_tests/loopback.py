@@ -11,6 +11,9 @@ def serving(answer):
     """Yield the URL of a server on which `answer(request)` handles every request."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # so that connections are kept, as real servers keep them
+        disable_nagle_algorithm = True
+
         def handle_any(self):
             try:
                 answer(self)
@@ -27,6 +30,8 @@ def serving(answer):
             self.end_headers()
             if self.command != "HEAD":
                 self.wfile.write(body[:sent])
+            if sent is not None or "Content-Length" in (headers or {}):
+                self.close_connection = True
 
         def log_message(self, *_):
             pass

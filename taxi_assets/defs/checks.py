@@ -112,11 +112,8 @@ def verdict(
 def _within(
     contract: Contract, codes: tuple[str, ...], tolerance: float, quality: Quality
 ) -> dg.AssetCheckResult:
-    breach, read, is_rule = (
-        quality.breach(*codes),
-        quality.total("read"),
-        codes[0] in contract.rules,
-    )
+    breach, read = quality.breach(*codes), quality.total("read")
+    is_rule = codes[0] in contract.rules
     metadata: dict[str, Any] = {
         "rows_breaking": breach.rows,
         "rows_read": read,

@@ -27,15 +27,13 @@ def tlc_sensor(
         jobs=jobs,
         minimum_interval_seconds=settings.sensor_interval_seconds,
         description="Loads each new or republished month of "
-        f"{', '.join(c.fleet for c in contracts)}, "
-        "beginning with the latest. TAXIPIPELINE_SENSOR_FLEETS chooses the fleets.",
+        f"{', '.join(c.fleet for c in contracts)}, beginning with the latest. "
+        "TAXIPIPELINE_SENSOR_FLEETS chooses the fleets.",
     )
     def tlc_months(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
-        runs, tlc = (
-            unfinished_runs(context.instance),
-            open_tlc(settings.for_a_tick, Reporter(context.log)),
-        )
+        runs = unfinished_runs(context.instance)
+        tlc = open_tlc(settings.for_a_tick, Reporter(context.log))
         requests, notes, idle = [], [], {}
         with closing(open_ledger(settings)) as ledger:
             for contract in contracts:

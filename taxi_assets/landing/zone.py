@@ -165,11 +165,8 @@ class Zone:
         return self._data / folder / "data" / PurePosixPath(file.file_name).name
 
     def _write_inspection(self, folder: str, inspection: Inspection) -> None:
-        metadata, schema, refusal = (
-            self._data / folder / "metadata",
-            inspection.schema,
-            inspection.refusal,
-        )
+        metadata = self._data / folder / "metadata"
+        schema, refusal = inspection.schema, inspection.refusal
         write_json(
             metadata / "schema_snapshot.json",
             {"schema_hash": schema and schema.hash, "columns": schema.snapshot if schema else []},

@@ -67,8 +67,7 @@ def check_deployment(
     if stale := [c.fleet for c in contracts if deployed.get(c.fleet) != ddl.fingerprint(c)]:
         raise TaxiError(
             "The database's tables and procedures do not match the contract of "
-            f"{', '.join(stale)}. "
-            "Run `taxi db init`, or give `taxi db script` to a DBA."
+            f"{', '.join(stale)}. Run `taxi db init`, or give `taxi db script` to a DBA."
         )
     with exclusive(settings.data_dir, "data-folder-id"):
         marker = settings.data_dir / "warehouse" / "data-folder.id"
@@ -98,8 +97,8 @@ def _prepare_database(server: Server) -> None:
         except odbc().Error as error:
             raise TaxiError(
                 f"{server.explained(error)} The database must exist, with "
-                "READ_COMMITTED_SNAPSHOT on: close "
-                "its other sessions and try again, or give `taxi db script` to a DBA."
+                "READ_COMMITTED_SNAPSHOT on: close its other sessions and try again, or give "
+                "`taxi db script` to a DBA."
             ) from None
 
 
@@ -117,9 +116,9 @@ def _refuse_foreign_objects(
     ]
     if found:
         raise TaxiError(
-            f"The database {server.address.place} has objects that taxi-assets did not "
-            "make, perhaps "
-            f"the C# tool's: {', '.join(found)}. Nothing was changed; name a new database instead."
+            f"The database {server.address.place} has objects that taxi-assets did not make, "
+            f"perhaps the C# tool's: {', '.join(found)}. Nothing was changed; name a new "
+            "database instead."
         )
 
 
