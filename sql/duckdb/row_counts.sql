@@ -1,4 +1,4 @@
-SELECT strftime(day, '%Y-%m'), vendor, rejection_reason, unknown_words, sum(rows)::BIGINT
+SELECT strftime(day, '%Y-%m'), vendor, rejection_reason, unknown_words, sum(rows)::BIGINT, list(day(day))
 FROM (
     SELECT
         CAST({{ roles.pickup | id }} AS DATE) AS day, {{ roles.vendor | id }} AS vendor,

@@ -100,7 +100,7 @@ class Batch:
     failure: str | None
     unloaded_at: datetime | None
     options: dict[str, Any]
-    pickup_months: dict[str, int]
+    pickup_months: dict[str, list[int]]  # with the days on which it has valid pickups
     revision: int
     rows_cleared: str | None
     worker_id: str | None
@@ -123,6 +123,14 @@ class Batch:
     def is_whole_month(self) -> bool:
         """Whether it is all of the month's official file."""
         return self.is_official and not self.is_partial
+
+    def shares_a_day_with(self, other: "Batch") -> bool:
+        """If not, the two have no trip in common, however they were saved."""
+        return any(
+            not set(days).isdisjoint(other.pickup_months[month])
+            for month, days in self.pickup_months.items()
+            if month in other.pickup_months
+        )
 
     def count(self, which: str) -> int:
         """Its rows read, landed, cleaned, rejected, duplicate or loaded so far."""

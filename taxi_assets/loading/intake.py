@@ -173,7 +173,7 @@ class _Intake:
         """The batch as read. Its month may yet change, so its place is decided again in core."""
         summary = part.description.summary
         batch = replace(
-            batch, total_rows_read=summary.rows, pickup_months=summary.valid_pickup_months
+            batch, total_rows_read=summary.rows, pickup_months=summary.valid_pickup_days
         )
         placement = Placement(self._pipeline, self._contract, batch, part, self._scratch)
         leaving = tuple(other.batch_id for other in placement.batches_to_replace())

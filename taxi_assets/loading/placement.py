@@ -66,6 +66,8 @@ class Placement:
             return False  # an increment holds only rows that the source has not given before
         if batch.is_official and other.is_official:
             return may_replace
+        if not batch.shares_a_day_with(other):
+            return False
         if _same_name(batch, other) and self._is_correction_of(other):
             return may_replace
         if batch.is_official:

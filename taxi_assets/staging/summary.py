@@ -28,7 +28,7 @@ class Summary(BaseModel):
     broken: dict[str, Broken]
     unknown_words: dict[str, int]
     pickup_months: dict[str, int]
-    valid_pickup_months: dict[str, int]
+    valid_pickup_days: dict[str, list[int]]  # by month
 
     def findings(self, contract: Contract) -> list[Finding]:
         tables = contract.tables
@@ -57,18 +57,18 @@ class Summary(BaseModel):
 def summarize(db: sql.Duck, contract: Contract, path: Path) -> Summary:
     trips = trips_in(contract, path)
     months: Counter[str] = Counter()
-    valid_months: Counter[str] = Counter()
+    valid_days: defaultdict[str, set[int]] = defaultdict(set)
     unknown: Counter[str] = Counter()
     vendors: defaultdict[str, Counter[str]] = defaultdict(Counter)
     rows = rejected = 0
     groups = db.execute(sql.render("duckdb/row_counts", trips=trips, roles=contract.roles))
-    for month, vendor, reason, unknown_words, count in groups.fetchall():
+    for month, vendor, reason, unknown_words, count, days in groups.fetchall():
         rows += count
         rejected += count if reason else 0
         if month:
             months[month] += count
             if not reason:
-                valid_months[month] += count
+                valid_days[month].update(days)
         for code in {part[:4] for part in reason.split("; ")} if reason else ():
             vendors[code]["none" if vendor is None else str(vendor)] += count
         for name in unknown_words.split(",") if unknown_words else ():
@@ -88,7 +88,7 @@ def summarize(db: sql.Duck, contract: Contract, path: Path) -> Summary:
         broken=broken,
         unknown_words=unknown,
         pickup_months=months,
-        valid_pickup_months=valid_months,
+        valid_pickup_days={month: sorted(days) for month, days in valid_days.items()},
     )
 
 

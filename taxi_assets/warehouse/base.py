@@ -112,15 +112,11 @@ class Warehouse(ABC):
         self.ledger.close()
 
 
-def sharing_pickup_months(batch: Batch, others: Sequence[Batch]) -> list[Batch]:
+def sharing_pickup_days(batch: Batch, others: Sequence[Batch]) -> list[Batch]:
     """Pickup is in every key, so only these can hold one of the batch's trips."""
-    return [
-        other
-        for other in others
-        if other.batch_id != batch.batch_id and other.pickup_months.keys() & batch.pickup_months
-    ]
+    return [o for o in others if o.batch_id != batch.batch_id and batch.shares_a_day_with(o)]
 
 
 def heirs_of(leaving: Sequence[Batch], staying: Sequence[Batch]) -> list[Batch]:
     """The batches that may hold another copy of a trip that is leaving core."""
-    return [b for b in staying if b.total_rows_duplicate and sharing_pickup_months(b, leaving)]
+    return [b for b in staying if b.total_rows_duplicate and sharing_pickup_days(b, leaving)]

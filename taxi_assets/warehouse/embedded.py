@@ -28,7 +28,7 @@ from taxi_assets.warehouse.base import (
     Load,
     Warehouse,
     heirs_of,
-    sharing_pickup_months,
+    sharing_pickup_days,
 )
 from taxi_assets.warehouse.folder import Entry, FleetFolder, is_whole
 from taxi_assets.warehouse.views import (
@@ -180,7 +180,7 @@ class EmbeddedWarehouse(Warehouse):
         # A batch that has lost its trips has none in core, and must not stop another's repair.
         neighbours = [
             other
-            for other in sharing_pickup_months(batch, core)
+            for other in sharing_pickup_days(batch, core)
             if contract.key_columns and is_whole(folder.file("trips", other.batch_id))
         ]
 

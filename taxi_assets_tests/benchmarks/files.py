@@ -44,6 +44,14 @@ def large(bench):
     )
 
 
+def sizes(bench):
+    """The TLC's smallest and largest yellow months."""
+    for rows in (238_000, 16_100_000):
+        against_script(
+            bench, f"{rows:,} rows, against `script`", None, bench.month("2024-01", rows)
+        )
+
+
 def csv(bench):
     clean = bench.month("2024-01", MONTH_ROWS, ".csv")
     against_script(bench, "One CSV month, against `script`", 1.3, clean)

@@ -109,6 +109,23 @@ def export(bench):
     )
 
 
+def days(bench):
+    files = [
+        _variant(
+            bench,
+            f"day{day:02}.parquet",
+            _copied(f"FROM trips WHERE day(tpep_pickup_datetime) = {day}"),
+        )
+        for day in range(1, 32)
+    ]
+    bench.compare(
+        "A file for each day, against one for the month",
+        None,
+        lambda: bench.fresh_load(*files),
+        lambda: bench.fresh_load(bench.month("2024-01", MONTH_ROWS)),
+    )
+
+
 def changes(bench):
     plain = bench.month("2024-01", MONTH_ROWS)
     for what, arguments in (

@@ -6,6 +6,7 @@ from taxi_assets.landing.naming import named_month
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
 from taxi_assets.staging import routing
+from taxi_assets.warehouse.embedded import EmbeddedWarehouse
 from taxi_assets_tests.site import finish
 from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trips
 
@@ -53,6 +54,18 @@ def test_file_of_many_months_is_split(any_site, monkeypatch, suffix):
     ]
     assert any_site.one("SELECT min(raw_id) FROM landing.YellowTripRaw WHERE batch_id = 2") == 11
     any_site.assert_reconciled()
+
+
+def test_files_of_different_days_are_added_without_being_compared(site, monkeypatch):
+    site.load("first.csv", trips(4))
+    monkeypatch.setattr(EmbeddedWarehouse, "valid_trips", None)
+
+    site.load("second.csv", trips(range(4, 12)))
+
+    assert [batch.pickup_months for batch in site.batches(is_current=True)] == [
+        {"2024-01": [1]},
+        {"2024-01": [2, 3, 4]},
+    ]
 
 
 def test_split_file_stays_pending_until_all_its_months_are_done(site):
