@@ -69,14 +69,17 @@ class ContractFile:
                 self._refuse_repeated_keys(value, *place, key.value)
 
 
-def load_contracts(folder: Path | None = None) -> dict[str, Contract]:
-    """The shipped contracts by fleet, with those in `folder` added or taking their place."""
-    return _load(_texts(folder))[0]
+def load_contracts(folder: Path | None = None, *, try_rules: bool = True) -> dict[str, Contract]:
+    """The shipped contracts by fleet, with those in `folder` added or taking their place.
+
+    A query runs no rule, so it need not wait for DuckDB to try them.
+    """
+    return _load(_texts(folder), try_rules)[0]
 
 
 def load_sources(folder: Path | None = None) -> dict[str, Source]:
     """The API and database sources among them, by name."""
-    return _load(_texts(folder))[1]
+    return _load(_texts(folder), True)[1]
 
 
 def _texts(folder: Path | None) -> tuple[tuple[Path, bytes], ...]:
@@ -90,8 +93,10 @@ def _texts(folder: Path | None) -> tuple[tuple[Path, bytes], ...]:
     return tuple((path, path.read_bytes()) for path in paths.values())
 
 
-@lru_cache(maxsize=1)
-def _load(texts: tuple[tuple[Path, bytes], ...]) -> tuple[dict[str, Contract], dict[str, Source]]:
+@lru_cache(maxsize=2)
+def _load(
+    texts: tuple[tuple[Path, bytes], ...], try_rules: bool
+) -> tuple[dict[str, Contract], dict[str, Source]]:
     files = {path.stem: ContractFile(path, text) for path, text in texts}
     fleets = {
         name: f for name, f in files.items() if str(f.fields.get("source_type")) not in SOURCE_TYPES
@@ -100,8 +105,11 @@ def _load(texts: tuple[tuple[Path, bytes], ...]) -> tuple[dict[str, Contract], d
     in_order = sorted(
         fleets, key=lambda fleet: (fleet != DEFAULT_FLEET, "borrow" in fleets[fleet].fields)
     )
-    with sql.connect() as db:
-        contracts = {fleet: _contract(db, fleets[fleet], fleets) for fleet in in_order}
+    contracts = {fleet: _contract(fleets[fleet], fleets) for fleet in in_order}
+    if try_rules:
+        with sql.connect() as db:
+            for fleet, contract in contracts.items():
+                _try_rules(db, contract, fleets[fleet])
     return contracts, {
         name: _source(file, contracts) for name, file in files.items() if name not in fleets
     }
@@ -153,13 +161,11 @@ def _with_borrowed(file: ContractFile, files: dict[str, ContractFile]) -> dict[s
     return lent | {"core_table": None} | fields
 
 
-def _contract(db: sql.Duck, file: ContractFile, files: dict[str, ContractFile]) -> Contract:
+def _contract(file: ContractFile, files: dict[str, ContractFile]) -> Contract:
     try:
-        contract = Contract.model_validate(_with_borrowed(file, files) | {"fleet": file.path.stem})
+        return Contract.model_validate(_with_borrowed(file, files) | {"fleet": file.path.stem})
     except ValidationError as error:
         raise file.invalid(error) from None
-    _try_rules(db, contract, file)
-    return contract
 
 
 def _try_rules(db: sql.Duck, contract: Contract, file: ContractFile) -> None:

@@ -22,7 +22,7 @@ def read(
     use: Callable[[duckdb.DuckDBPyRelation], T],
     memory_mb: int | None = None,
 ) -> T:
-    contracts = load_contracts(settings.contracts_dir)
+    contracts = load_contracts(settings.contracts_dir, try_rules=False)
     with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill), memory_mb) as db:
         try:
             return use(run_query(db, settings, contracts, query))

@@ -18,10 +18,11 @@
 ) AS batches
 {% endmacro %}
 
-{# For a join. An EXISTS would be planned as such a CTE. #}
+{# For a join. An EXISTS would be planned as such a CTE. The subtraction keeps the revision out of
+   the hash key, which is quicker. #}
 {% macro marks(files) %}
 (SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id AS marked_id, revision AS marked_in FROM {{ files }})
-    ON marked_id = batch_id * {{ TRIP_ID_STRIDE }} + raw_id AND marked_in = revision
+    ON marked_id = batch_id * {{ TRIP_ID_STRIDE }} + raw_id AND marked_in - revision = 0
 {% endmacro %}
 
 {% macro reversals(contract, reversed) %}
