@@ -1,11 +1,9 @@
-"""What is particular to SQL Server. All but the first few need TAXI_TEST_CONNECTION_STRING."""
+"""Loading on SQL Server. These need TAXI_TEST_CONNECTION_STRING."""
 
-import itertools
 import re
 import select
 import socket
 import socketserver
-import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
@@ -13,117 +11,19 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from taxi_assets import sql
 from taxi_assets.contract_files import load_contracts
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
 from taxi_assets.loading.month import holding_month
-from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
-from taxi_assets.warehouse.sqlserver.sender import full_chunks
-from taxi_assets.warehouse.sqlserver.server import Server, ServerError
-from taxi_assets_tests.database import Database
+from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
 
 ROWS = [*trips(20), trip(0), reversal(trip(1)), trip(30, tip_amount="x")]
 OFFICIAL = "yellow_tripdata_2024-01.csv"
-
-
-def test_all_t_sql_parses_with_microsofts_grammar(site):
-    parser = Path(sys.executable).with_name("maxdop.exe" if sys.platform == "win32" else "maxdop")
-    yellow = load_contracts()["yellow"]
-    others = [
-        sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1),
-        sql.render("sqlserver/lock_core", contract=yellow),
-    ]
-    script = "\nGO\n".join([site.taxi("db", "script", "--database", "a]b'c").stdout, *others])
-
-    def parse(text):
-        return subprocess.run(
-            [parser, "--parser-version", "2019"],
-            input=text,
-            text=True,
-            capture_output=True,
-            check=False,
-        )
-
-    assert parse(script).stderr == ""
-    assert parse(script.replace("SET NOCOUNT ON;", "SET NOCOUNT;", 1)).returncode
-    for name in (
-        "ops.usp_start_batch", "ops.usp_finish_batch", "ops.usp_log_error",
-        "landing.usp_insert_yellow_trip_raw", "staging.usp_clean_yellow_trip_data",
-        "staging.usp_reject_invalid_yellow_trip_data", "staging.usp_deduplicate_yellow_trip_data",
-        "core.usp_load_trip",
-    ):  # fmt: skip
-        assert f"CREATE PROCEDURE {name}\n" in script
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        "DELETE FROM core.Trip",
-        "SELECT 1 DELETE core.Trip",
-        "SELECT 1DELETE core.Trip",
-        "SELECT * INTO x FROM core.Trip",
-        "WITH t AS (SELECT * FROM core.Trip) DELETE t",
-        "SELECT 1 /* /* */ ' */ DROP TABLE x --'",
-        "sp_who",
-    ],
-)
-def test_sql_is_read_only_before_it_connects(site, query):
-    site.set(CONNECTION_STRING="Server=127.0.0.1,1;Database=x")
-
-    assert "read-only" in site.taxi("sql", query, status=1).stderr
-
-
-@pytest.mark.parametrize(
-    ("text", "may_pass", "number"),
-    [
-        ("40001 [40001] [SQL Server]… deadlock victim. (1205) (SQLExecDirectW)", True, 1205),
-        ("Sql Error: 1205: Class 13: State 51: … deadlock victim. on DB in  at line 1", True, 1205),
-        ("Sql Error: 40501: Class 20: State 1: The service is currently busy.", True, 40501),
-        ("… was forcibly closed by the remote host. (os error 10054)", True, None),
-        ("Sql Error: 9002: Class 17: State 2: The transaction log is full.", False, 9002),
-    ],
-)  # fmt: skip
-def test_errors_of_both_drivers_are_understood(text, may_pass, number):
-    error = Server(Settings(connection_string="Server=db;Database=x")).explained(RuntimeError(text))
-
-    assert (error.may_pass, error.number) == (may_pass, number)
-    assert error.kind != "other"
-
-
-@given(st.lists(st.integers(0, 30), max_size=8), st.integers(1, 20))
-def test_chunks_are_full_and_keep_every_row_in_order(lengths, size):
-    numbers = itertools.count()
-    pieces = [
-        pa.record_batch({"n": pa.array(itertools.islice(numbers, n), pa.int64())}) for n in lengths
-    ]
-
-    chunks = [chunk["n"].to_pylist() for chunk in full_chunks(pieces, size)]
-
-    rows = list(range(sum(lengths)))
-    assert chunks == [rows[at : at + size] for at in rows[::size]]
-
-
-def test_script_changes_nothing_before_its_guard(site):
-    script = site.taxi("db", "script").stdout
-
-    assert script.index("SET NOEXEC ON") < min(map(script.index, ("ALTER ", "CREATE SCHEMA")))
-
-
-def test_embedded_warehouse_needs_no_odbc(site, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyodbc", None)
-    site.taxi("load", site.file("a.csv", trips(3)))
-    assert "embedded, with 1 batches" in site.taxi("doctor", status=1).stdout
-
-    site.set(CONNECTION_STRING="Server=127.0.0.1,1;Database=x")
-
-    assert "ODBC Driver 18" in site.taxi("status", status=1).stderr
 
 
 def test_pyodbc_alone_gives_the_same_tables(server_site, monkeypatch):
@@ -307,85 +207,6 @@ def test_reader_is_not_blocked_by_a_swap_and_sees_the_old_month(server_site, dat
             with pipeline.warehouse.swap(contract, batch, month.current()):
                 assert reader.execute("SELECT COUNT(*) FROM core.Trip").fetchval() == 10
             assert reader.execute("SELECT COUNT(*) FROM core.Trip").fetchval() == 15
-
-
-@pytest.fixture
-def empty_database(database, site):
-    with closing(Database(database.connection_string)) as fresh:
-        fresh.create()
-        site.set(CONNECTION_STRING=fresh.connection_string)
-        yield fresh
-
-
-def run_script(site, database):
-    with closing(database.server.connect(autocommit=True)) as connection:
-        _creation, *batches, _ = re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)
-        for batch in batches:
-            connection.execute(batch)
-
-
-def test_someone_elses_tables_are_refused_untouched(site, empty_database):
-    empty_database.execute(
-        "CREATE SCHEMA core", "CREATE TABLE core.Trip (mine INT)", "INSERT core.Trip VALUES (7)"
-    )
-
-    assert "core.Trip. Nothing was changed" in site.taxi("db", "init", status=1).stderr
-    site.taxi("load", site.file("a.csv", trips(3)), status=1)
-    with pytest.raises(Exception, match="Nothing was changed"):
-        run_script(site, empty_database)
-
-    assert empty_database.execute(
-        "SELECT COUNT(*), (SELECT mine FROM core.Trip) FROM sys.tables"
-    ) == [(1, 7)]
-
-
-def test_script_and_its_grants_are_enough_to_load(site, empty_database):
-    login, password = f"{empty_database.name}_loader", "p;w}d{'\"=é 1A"
-    run_script(site, empty_database)
-    empty_database.execute(
-        f"CREATE LOGIN {login} WITH PASSWORD = N{sql.literal(password)}",
-        f"CREATE USER {login} FOR LOGIN {login}",
-    )
-    try:
-        site.set(
-            CONNECTION_STRING=empty_database.server.address.odbc(
-                UID=login, PWD=password, Trusted_Connection=None
-            )
-        )
-        assert "permission" in site.taxi("doctor", status=1).output
-        empty_database.execute(f"ALTER ROLE taxi_loader ADD MEMBER {login}")
-        site.publish("2024-01", trips(5))
-
-        said = site.taxi("load", "2024-01").output + site.taxi("doctor").output
-
-        assert site.count() == 5
-        assert password not in said
-        assert not [
-            path for path in site.data.rglob("*") if path.is_file() and b"p;w}" in path.read_bytes()
-        ]
-    finally:
-        empty_database.close()
-        empty_database.execute(f"DROP LOGIN {login}", database="master")
-
-
-@pytest.mark.parametrize(
-    ("change", "finding"),
-    [
-        ({"PWD": "wrong-secret"}, "FAILED login"),
-        ({"Database": "no_such_database"}, "FAILED database"),
-        ({"Driver": "No Such Driver"}, "FAILED driver"),
-        ({"TrustServerCertificate": None}, "FAILED TLS"),
-    ],
-)
-def test_doctor_names_what_is_wrong(server_site, database, change, finding):
-    if not {"PWD", "TrustServerCertificate"} <= database.server.address.values.keys():
-        pytest.skip("needs a server with a password and a self-signed certificate")
-    server_site.set(CONNECTION_STRING=database.server.address.odbc(**change))
-
-    said = server_site.taxi("doctor", status=1).output
-
-    assert finding in said
-    assert "wrong-secret" not in said
 
 
 @contextmanager
