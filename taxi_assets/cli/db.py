@@ -22,7 +22,7 @@ def db() -> None:
 @click.option("--take-over", is_flag=True, help="Load from this data folder from now on.")
 def init(take_over: bool) -> None:
     """Create or upgrade the database. Safe to repeat; needed after a contract edit."""
-    from taxi_assets.contract_files import load_contracts
+    from taxi_assets.contracts.files import load_contracts
     from taxi_assets.warehouse.sqlserver.server import Server
     from taxi_assets.warehouse.sqlserver.setup import initialize
 
@@ -40,7 +40,7 @@ def init(take_over: bool) -> None:
 )
 def script(database: str | None) -> None:
     """Print the whole DDL and the least grants, for a DBA. Needs no connection."""
-    from taxi_assets.contract_files import load_contracts
+    from taxi_assets.contracts.files import load_contracts
     from taxi_assets.warehouse.sqlserver import ddl
     from taxi_assets.warehouse.sqlserver.server import Server
 

@@ -105,7 +105,7 @@ def load(
 
 def _load_source(settings: "Settings", name: str, window: str | None, options: "Options") -> None:
     from taxi_assets.cli.runner import Task, command_pipeline, run_tasks
-    from taxi_assets.contract_files import load_sources
+    from taxi_assets.contracts.files import load_sources
     from taxi_assets.loading.extraction import extract_source
 
     sources = load_sources(settings.contracts_dir)

@@ -9,7 +9,7 @@ import click
 from taxi_assets.months import MONTH, month_range
 
 if TYPE_CHECKING:
-    from taxi_assets.contract import Contract
+    from taxi_assets.contracts.model import Contract
     from taxi_assets.settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -47,7 +47,7 @@ def settings_for(demo: bool) -> "Settings":
 
 
 def contract_for(settings: "Settings", fleet: str | None) -> "Contract":
-    from taxi_assets.contract_files import DEFAULT_FLEET, load_contracts
+    from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 
     contracts = load_contracts(settings.contracts_dir)
     if (fleet or DEFAULT_FLEET) not in contracts:

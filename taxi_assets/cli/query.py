@@ -44,7 +44,7 @@ def sql(query: str, form: str, demo: bool) -> None:
 def trace(trip_id: int, demo: bool) -> None:
     """Show the file, line and raw values behind a trip."""
     from taxi_assets.cli.options import contract_for
-    from taxi_assets.landing.zone import Zone
+    from taxi_assets.loading.landing_folders import Zone
     from taxi_assets.sql import TRIP_ID_STRIDE
     from taxi_assets.warehouse.connect import open_ledger
     from taxi_assets.warehouse.reading import read_records

@@ -123,7 +123,7 @@ def _say_overview(overview: dict[str, Any]) -> None:
 
 
 def _story(settings: "Settings", ledger: "Ledger", batch_id: int) -> dict[str, Any]:
-    from taxi_assets.landing.zone import Zone
+    from taxi_assets.loading.landing_folders import Zone
 
     batch, zone = ledger.batch(batch_id), Zone(settings)
     file = ledger.import_of(batch)

@@ -10,9 +10,8 @@ from taxi_assets.cli.options import looks_like_months, parse_months
 from taxi_assets.cli.output import say, say_table
 from taxi_assets.cli.runner import Task
 from taxi_assets.cli.terminal import TerminalReporter
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal
-from taxi_assets.landing.naming import named_month
 from taxi_assets.loading.arrival import Arrival, Options, Receipt
 from taxi_assets.loading.gather import (
     gather_month,
@@ -24,6 +23,7 @@ from taxi_assets.loading.gather import (
 from taxi_assets.loading.intake import receive, record_absence
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
+from taxi_assets.readers.naming import named_month
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import files_in_inbox
 from taxi_assets.sources.tlc.connect import open_tlc

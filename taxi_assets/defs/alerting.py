@@ -6,8 +6,8 @@ from datetime import datetime
 
 import dagster as dg
 
-from taxi_assets.contract import Contract
-from taxi_assets.contract_files import load_contracts
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.runs import run_alerts
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import utc_now

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
 from taxi_assets.defs.chart import daily_chart
 from taxi_assets.defs.resources import Session

@@ -4,7 +4,7 @@ import re
 
 import dagster as dg
 
-from taxi_assets.contract_files import load_contracts, load_sources
+from taxi_assets.contracts.files import load_contracts, load_sources
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.housekeeping import clean_landing, daily_cleaning, watchdog
 from taxi_assets.defs.inbox_sensor import inbox_sensor, read_inbox

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.loading.daily_volume import HOLE_SHARE
 from taxi_assets.loading.month import MonthLoad

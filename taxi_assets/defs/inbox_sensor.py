@@ -7,16 +7,16 @@ from pathlib import Path
 import dagster as dg
 from pydantic import BaseModel, Field
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.jobs import Job, month_request
 from taxi_assets.defs.resources import Session, explained
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.defs.waiting import leave_waiting, requests_for_waiting
-from taxi_assets.landing.naming import named_fleet, named_month
 from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.gather import inbox_arrivals, receive_from_inbox
 from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
+from taxi_assets.readers.naming import named_fleet, named_month
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import files_in_inbox, is_open_for_writing
 from taxi_assets.warehouse.connect import open_ledger

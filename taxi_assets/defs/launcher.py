@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.dagster_home import prepare_dagster_home
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from taxi_assets.contract import Contract, snake_case
+from taxi_assets.contracts.model import Contract, snake_case
 from taxi_assets.ledger.tables import RULE_MART
 
 GATE = "enough_valid_rows"

@@ -10,7 +10,7 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.runs import record_worker
 from taxi_assets.errors import TaxiError

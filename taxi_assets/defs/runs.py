@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import dagster as dg
 import psutil
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.errors import first_line
 from taxi_assets.locks import living_workers

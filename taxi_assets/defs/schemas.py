@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.warehouse.columns import TableColumn, table_columns
 

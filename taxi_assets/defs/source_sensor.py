@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 import dagster as dg
 from pydantic import BaseModel, Field
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
+from taxi_assets.contracts.source import Source
 from taxi_assets.defs.jobs import Job
 from taxi_assets.defs.resources import Session, explained
 from taxi_assets.defs.runs import unfinished_runs
@@ -26,7 +27,6 @@ from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.source_contract import Source
 from taxi_assets.sources.extract import Extract
 from taxi_assets.warehouse.connect import open_ledger
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import dagster as dg
 from pydantic import RootModel
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.jobs import Job, month_request
 from taxi_assets.defs.runs import months_under_way, unfinished_runs

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import dagster as dg
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.jobs import month_request
 from taxi_assets.defs.runs import months_under_way
 from taxi_assets.errors import TaxiError

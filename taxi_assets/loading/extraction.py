@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import SecretStr
 
+from taxi_assets.contracts.source import ApiSource, Source
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import remove
 from taxi_assets.ledger import tables
@@ -20,7 +21,6 @@ from taxi_assets.locks import exclusive
 from taxi_assets.months import from_and_to
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.source_contract import ApiSource, Source
 from taxi_assets.sources.database import Database
 from taxi_assets.sources.extract import Extract, Extractor
 from taxi_assets.sources.socrata import Socrata

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import remove
-from taxi_assets.landing.naming import named_fleet, named_month
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, Failure, ImportFile
 from taxi_assets.ledger.store import Ledger
@@ -19,6 +18,7 @@ from taxi_assets.loading.intake import receive, record_absence
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.reprocess import by_file, reprocess
 from taxi_assets.locks import exclusive
+from taxi_assets.readers.naming import named_fleet, named_month
 from taxi_assets.sources.inbox import files_in_inbox, has_arrived
 from taxi_assets.sources.tlc.base import Tlc
 

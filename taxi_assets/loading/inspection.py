@@ -10,22 +10,22 @@ from pathlib import Path
 import duckdb
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause
-from taxi_assets.landing.formats import format_of, open_source
-from taxi_assets.landing.header import Header, Schema, closest_contract, match_header
-from taxi_assets.landing.naming import check_name, named_month
-from taxi_assets.landing.parquet_file import corrupt
-from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.landing.source_file import Reading, SourceFile, no_rows
 from taxi_assets.ledger.records import Batch
 from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.query_progress import query_progress
 from taxi_assets.loading.warnings import check_drift
+from taxi_assets.readers.formats import format_of, open_source
+from taxi_assets.readers.header import Header, Schema, closest_contract, match_header
+from taxi_assets.readers.naming import check_name, named_month
+from taxi_assets.readers.parquet_file import corrupt
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
+from taxi_assets.readers.spelling import find_spelling
 from taxi_assets.staging.prepared import Prepared
 from taxi_assets.staging.routing import months_of, split_by_month
-from taxi_assets.staging.spelling import find_spelling
 from taxi_assets.staging.summary import Summary, summarize
 from taxi_assets.staging.trips_file import define_reading_macros, write_trips
 

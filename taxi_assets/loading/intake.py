@@ -5,17 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from taxi_assets.contract import Contract
-from taxi_assets.contract_files import DEFAULT_FLEET
+from taxi_assets.contracts.files import DEFAULT_FLEET
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.files import link_or_copy, remove, sha256_of
-from taxi_assets.landing import limits
-from taxi_assets.landing.naming import is_official, named_fleet, named_month
-from taxi_assets.landing.zone import Inspection, bronze_path, landing_path
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, BatchStatus, ImportFile, State, Step
 from taxi_assets.loading.arrival import Arrival, Options, Receipt
 from taxi_assets.loading.inspection import Inspector
+from taxi_assets.loading.landing_folders import Inspection, bronze_path, landing_path
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.placement import Placement, not_current
 from taxi_assets.loading.recovery import interrupt
@@ -24,6 +22,8 @@ from taxi_assets.loading.seen import Seen, seen_before
 from taxi_assets.loading.warnings import warnings_for
 from taxi_assets.locks import exclusive
 from taxi_assets.months import utc_now
+from taxi_assets.readers import limits
+from taxi_assets.readers.naming import is_official, named_fleet, named_month
 from taxi_assets.sources.inbox import is_unchanged
 from taxi_assets.staging.prepared import Prepared
 

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError, first_line
 from taxi_assets.files import remove
-from taxi_assets.landing.zone import Inspection
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, BatchStatus, Failure, Finding, Step
 from taxi_assets.ledger.store import user
 from taxi_assets.loading.arrival import Options
+from taxi_assets.loading.landing_folders import Inspection
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.placement import Placement
 from taxi_assets.loading.recovery import interrupt, recover

@@ -8,11 +8,11 @@ from weakref import WeakSet
 import duckdb
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
-from taxi_assets.contract_files import load_contracts
-from taxi_assets.landing.zone import Zone
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch
+from taxi_assets.loading.landing_folders import Zone
 from taxi_assets.loading.turns import Turns
 from taxi_assets.locks import Worker
 from taxi_assets.reporter import Reporter

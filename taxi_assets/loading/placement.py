@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.records import Batch
 from taxi_assets.loading.arrival import Options

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 
 from taxi_assets.errors import Cause
 from taxi_assets.files import PARTIAL_SUFFIX, remove
-from taxi_assets.landing.zone import landing_path, quarantine_path
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import OPEN, Batch, Failure, State
+from taxi_assets.loading.landing_folders import landing_path, quarantine_path
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.locks import living_workers
 from taxi_assets.reporter import Reporter

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from taxi_assets.errors import Cause
-from taxi_assets.landing.zone import Inspection, quarantine_path
 from taxi_assets.ledger.records import LEGAL_MOVES, Batch, Failure, State
 from taxi_assets.loading.arrival import Receipt
+from taxi_assets.loading.landing_folders import Inspection, quarantine_path
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.months import utc_now
 

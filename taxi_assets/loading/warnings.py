@@ -2,13 +2,13 @@
 
 from statistics import median
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.landing.header import Header
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, Finding
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import shift
+from taxi_assets.readers.header import Header
 
 UNKNOWN_COLUMN = "unknown_column"
 UNUSUAL_VOLUME = "unusual_volume"

@@ -2,7 +2,7 @@
 
 import csv
 
-from taxi_assets.contract import MAX_TEXT_LENGTH, plain_name
+from taxi_assets.contracts.model import MAX_TEXT_LENGTH, plain_name
 from taxi_assets.errors import TaxiError
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.sources.tlc.base import ZONE_LOOKUP, Tlc

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.store import Ledger

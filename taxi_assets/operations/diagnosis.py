@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from taxi_assets.contract_files import DEFAULT_FLEET, load_contracts
+from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 from taxi_assets.diagnosis import Diagnosis, examine
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.sqlite import read_sqlite_ledger

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.files import sha256_of
 from taxi_assets.ledger.records import Batch

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Step
 from taxi_assets.ledger.store import Ledger

@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 from taxi_assets import sql
+from taxi_assets.contracts.source import DatabaseSource, secret
 from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.source_contract import DatabaseSource, secret
 from taxi_assets.sources.database_rows import Chunks, as_text_array, spelled, text_writer
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
 

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.csv
 import requests
 
+from taxi_assets.contracts.source import ApiSource, secret
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.months import bounds, current_month
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.source_contract import ApiSource, secret
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
 from taxi_assets.sources.http import HttpFailure, Patience, Silence, check_status
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.staging.trips_scan import parquet, trips_in
 
 

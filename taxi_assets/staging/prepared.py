@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.files import flush
-from taxi_assets.landing.raw_rows import RawRows, SourceColumn
+from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.staging.marts import daily_totals, write_reversed
 from taxi_assets.staging.repeats import write_repeats
 from taxi_assets.staging.summary import Summary

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.staging.trips_scan import trips_in, valid_trips
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.staging.summary import Summary
 from taxi_assets.staging.trips_scan import trips_in
 

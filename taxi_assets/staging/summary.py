@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from taxi_assets import sql
-from taxi_assets.contract import UNREADABLE, Contract
+from taxi_assets.contracts.model import UNREADABLE, Contract
 from taxi_assets.ledger.records import Finding
 from taxi_assets.staging.trips_scan import trips_in
 

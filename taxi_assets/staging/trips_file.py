@@ -8,10 +8,10 @@ values, as JSON) and `unknown_words` (the coded columns that held one).
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
-from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.staging.casts import cast
-from taxi_assets.staging.spelling import Spelling
+from taxi_assets.contracts.model import Contract
+from taxi_assets.readers.casts import cast
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.spelling import Spelling
 
 
 def define_reading_macros(db: sql.Duck) -> None:

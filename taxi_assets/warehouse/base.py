@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
-from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import OPEN, Batch, Failure
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.reporter import Reporter
 from taxi_assets.staging.prepared import Prepared
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from taxi_assets.settings import Settings
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
-    from taxi_assets.contract import Contract
+    from taxi_assets.contracts.model import Contract
     from taxi_assets.ledger.store import Ledger
     from taxi_assets.locks import Worker
     from taxi_assets.reporter import Reporter

@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.files import link_or_copy, replacing, write_json
 from taxi_assets.ledger.records import Batch

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.version import ledger_path, refuse_newer
 from taxi_assets.settings import Settings

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from taxi_assets import sql
-from taxi_assets.contract_files import load_contracts
+from taxi_assets.contracts.files import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import run_query

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.files import PARTIAL_SUFFIX, replacing
 from taxi_assets.settings import Settings
 from taxi_assets.staging.trips_scan import scan, scan_trips

@@ -25,8 +25,8 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 
 MOMENTS = [
     *(str(step) for step in Step if step != Step.UNLOAD),
-    "landing.zone:Zone.land",
-    "landing.zone:Zone.keep_in_bronze",
+    "loading.landing_folders:Zone.land",
+    "loading.landing_folders:Zone.keep_in_bronze",
     "ledger.store:Ledger.complete_batch",
     "loading.month:MonthLoad.stage",
     "loading.month:MonthLoad.publish",

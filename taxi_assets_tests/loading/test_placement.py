@@ -2,9 +2,9 @@
 
 import pytest
 
-from taxi_assets.landing.naming import named_month
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
+from taxi_assets.readers.naming import named_month
 from taxi_assets.staging import routing
 from taxi_assets.warehouse.embedded import EmbeddedWarehouse
 from taxi_assets_tests.site import finish

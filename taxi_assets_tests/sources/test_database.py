@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
-from taxi_assets.contract_files import load_contracts
+from taxi_assets.contracts.files import load_contracts
 from taxi_assets.files import shipped
 from taxi_assets.sources import database as source_module
 from taxi_assets_tests.faults.harness import run
@@ -106,7 +106,7 @@ def test_rows_that_share_the_boundary_are_neither_lost_nor_doubled(site, origin,
         ) == sorted(added)
 
 
-@pytest.mark.parametrize("moment", ["landing.zone:Zone.keep_in_bronze", "InsertLanding"])
+@pytest.mark.parametrize("moment", ["loading.landing_folders:Zone.keep_in_bronze", "InsertLanding"])
 def test_crash_loses_and_doubles_nothing(site, origin, moment):
     origin.declare(trip())
     origin.add(trips(10))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from taxi_assets import sql
-from taxi_assets.contract_files import load_contracts
+from taxi_assets.contracts.files import load_contracts
 from taxi_assets.loading.arrival import Arrival
 from taxi_assets.loading.intake import receive
 from taxi_assets.loading.month import holding_month

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from taxi_assets import sql
-from taxi_assets.contract_files import load_contracts
+from taxi_assets.contracts.files import load_contracts
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver.sender import full_chunks
 from taxi_assets.warehouse.sqlserver.server import Server

@@ -7,11 +7,11 @@ from urllib.parse import urljoin, urlsplit, urlunsplit
 
 import requests
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import has_parquet_footer, replacing
-from taxi_assets.landing import limits
 from taxi_assets.locks import exclusive
+from taxi_assets.readers import limits
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.http import Challenged, HttpFailure, Patience, check_status, public_url

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.landing import limits
-from taxi_assets.landing.naming import OFFICIAL_SUFFIXES
+from taxi_assets.readers import limits
+from taxi_assets.readers.naming import OFFICIAL_SUFFIXES
 from taxi_assets.sources.http import public_url
 from taxi_assets.sources.tlc.base import Absent, Published, Tlc
 

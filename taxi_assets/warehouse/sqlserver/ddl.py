@@ -10,7 +10,7 @@ from sqlalchemy.dialects import mssql
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from taxi_assets import sql
-from taxi_assets.contract import MAX_TEXT_LENGTH, Contract, snake_case
+from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract, snake_case
 from taxi_assets.ledger import statements, tables
 from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION

@@ -6,7 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.diagnosis import Diagnosis, examine
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import statements, tables

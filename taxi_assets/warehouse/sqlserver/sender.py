@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from taxi_assets import sql
-from taxi_assets.contract import MAX_TEXT_LENGTH
+from taxi_assets.contracts.model import MAX_TEXT_LENGTH
 from taxi_assets.locks import Worker
 from taxi_assets.settings import Settings
 from taxi_assets.staging.trips_scan import parquet, trips_in

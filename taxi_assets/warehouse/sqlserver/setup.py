@@ -7,7 +7,7 @@ from contextlib import closing
 import sqlalchemy as sa
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.store import Ledger

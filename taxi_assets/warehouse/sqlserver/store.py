@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taxi_assets import sql
-from taxi_assets.contract import MALFORMED, UNREADABLE, Contract
+from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch

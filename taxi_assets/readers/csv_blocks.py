@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from taxi_assets.contract import plain_name
+from taxi_assets.contracts.model import plain_name
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.landing import limits
-from taxi_assets.landing.source_file import Reading
-from taxi_assets.landing.text_file import Rows
+from taxi_assets.readers import limits
+from taxi_assets.readers.source_file import Reading
+from taxi_assets.readers.text_file import Rows
 
 BLOCK_BYTES = 8 << 20
 _LINES_IN_A_VALUE = 20

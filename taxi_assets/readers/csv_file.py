@@ -8,15 +8,15 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.landing import limits
-from taxi_assets.landing.csv_blocks import BlockParser, blocks
-from taxi_assets.landing.header import Schema, known_count
-from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.landing.source_file import Reading, SourceFile, no_rows
-from taxi_assets.landing.text_file import Rows, write_text_file
-from taxi_assets.landing.text_stream import TextStream
+from taxi_assets.readers import limits
+from taxi_assets.readers.csv_blocks import BlockParser, blocks
+from taxi_assets.readers.header import Schema, known_count
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
+from taxi_assets.readers.text_file import Rows, write_text_file
+from taxi_assets.readers.text_stream import TextStream
 
 _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(rb"\r\n|\r|\n")

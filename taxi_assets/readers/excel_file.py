@@ -10,13 +10,13 @@ from typing import TextIO
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal, first_line
-from taxi_assets.landing import limits
-from taxi_assets.landing.csv_file import CsvFile
-from taxi_assets.landing.header import Schema
-from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+from taxi_assets.readers import limits
+from taxi_assets.readers.csv_file import CsvFile
+from taxi_assets.readers.header import Schema
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
 
 
 class ExcelFile(SourceFile):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from taxi_assets.contract import Contract, plain_name
+from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 
 # What pandas, R and spreadsheets call the row numbers they add.

@@ -5,9 +5,9 @@ from itertools import product
 from typing import Literal
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract, Kind
+from taxi_assets.contracts.model import Contract, Kind
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.landing.raw_rows import RawRows
+from taxi_assets.readers.raw_rows import RawRows
 
 DateOrder = Literal["month_first", "day_first"]
 

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from taxi_assets.contract import Contract, Format
+from taxi_assets.contracts.model import Contract, Format
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import PARQUET_MARK
-from taxi_assets.landing.csv_file import CsvFile
-from taxi_assets.landing.excel_file import ExcelFile
-from taxi_assets.landing.json_file import JsonFile
-from taxi_assets.landing.parquet_file import ParquetFile
-from taxi_assets.landing.source_file import FETCH_AGAIN, SourceFile
+from taxi_assets.readers.csv_file import CsvFile
+from taxi_assets.readers.excel_file import ExcelFile
+from taxi_assets.readers.json_file import JsonFile
+from taxi_assets.readers.parquet_file import ParquetFile
+from taxi_assets.readers.source_file import FETCH_AGAIN, SourceFile
 
 _FORMATS: dict[str, Format] = {
     ".parquet": "parquet",

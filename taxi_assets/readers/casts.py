@@ -7,9 +7,9 @@ only for the rows that need them, so clean files never pay for the forgiving one
 from dataclasses import dataclass
 
 from taxi_assets import sql
-from taxi_assets.contract import Column
-from taxi_assets.landing.raw_rows import SourceKind
-from taxi_assets.staging.spelling import Spelling
+from taxi_assets.contracts.model import Column
+from taxi_assets.readers.raw_rows import SourceKind
+from taxi_assets.readers.spelling import Spelling
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from taxi_assets.landing import limits
-from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.landing.source_file import Reading, no_rows
+from taxi_assets.readers import limits
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import Reading, no_rows
 
 _NUMBERS = ["batch_id", "raw_id", "source_line_number"]
 

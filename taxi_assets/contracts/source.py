@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from dotenv import dotenv_values
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from taxi_assets.contract import MistakeAt, Name
+from taxi_assets.contracts.model import MistakeAt, Name
 
 _Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 

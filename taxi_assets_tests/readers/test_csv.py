@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from taxi_assets.landing import csv_blocks, limits
+from taxi_assets.readers import csv_blocks, limits
 from taxi_assets_tests.trips import as_csv, row_hash, trip, trips
 
 ROWS = trips(60)

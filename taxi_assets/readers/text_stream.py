@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from taxi_assets.errors import Cause, Refusal, first_line
-from taxi_assets.landing import limits
-from taxi_assets.landing.source_file import FETCH_AGAIN
+from taxi_assets.readers import limits
+from taxi_assets.readers.source_file import FETCH_AGAIN
 
 _GZIP_MARK = b"\x1f\x8b"
 

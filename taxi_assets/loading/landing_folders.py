@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal
 from taxi_assets.files import link_or_copy, remove, write_json
-from taxi_assets.landing.header import Schema
 from taxi_assets.ledger.records import ImportFile, State
 from taxi_assets.months import utc_now
+from taxi_assets.readers.header import Schema
 from taxi_assets.settings import Settings
 
 _LANDING, _QUARANTINE = "landing", "quarantine/technical"

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.files import has_parquet_footer
-from taxi_assets.landing import limits
-from taxi_assets.landing.header import Schema
-from taxi_assets.landing.raw_rows import RawRows, SourceColumn
-from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+from taxi_assets.readers import limits
+from taxi_assets.readers.header import Schema
+from taxi_assets.readers.raw_rows import RawRows, SourceColumn
+from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
 
 
 class ParquetFile(SourceFile):

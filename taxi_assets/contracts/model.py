@@ -1,4 +1,4 @@
-"""What a contract may say, and what follows from it. Reading the YAML is in contract_files.py."""
+"""What a contract may say, and what follows from it. Reading the YAML is in files.py."""
 
 import hashlib
 import re

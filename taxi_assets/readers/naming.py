@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from taxi_assets.contract import Contract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 
 OFFICIAL_SUFFIXES = (".parquet", ".csv.gz", ".csv")

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal, first_line
-from taxi_assets.landing import limits
-from taxi_assets.landing.csv_blocks import BLOCK_BYTES, split_lines
-from taxi_assets.landing.header import Schema
-from taxi_assets.landing.raw_rows import RawRows
-from taxi_assets.landing.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
-from taxi_assets.landing.text_stream import TextStream
+from taxi_assets.readers import limits
+from taxi_assets.readers.csv_blocks import BLOCK_BYTES, split_lines
+from taxi_assets.readers.header import Schema
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+from taxi_assets.readers.text_stream import TextStream
 
 
 class JsonFile(SourceFile):

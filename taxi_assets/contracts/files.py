@@ -10,10 +10,10 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from taxi_assets import sql
-from taxi_assets.contract import Contract, MistakeAt
+from taxi_assets.contracts.model import Contract, MistakeAt
+from taxi_assets.contracts.source import SOURCE_TYPES, Source
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.files import shipped
-from taxi_assets.source_contract import SOURCE_TYPES, Source
 
 DEFAULT_FLEET = "yellow"
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader

@@ -1,0 +1,1 @@
+"""Contracts: what each fleet's files hold, and where other rows come from."""

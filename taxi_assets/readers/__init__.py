@@ -1,0 +1,1 @@
+"""Reading files: their formats, their headers, and how they spell their values."""
