@@ -10,9 +10,9 @@ import duckdb
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.version import ledger_path, refuse_newer
 from taxi_assets.settings import Settings
+from taxi_assets.warehouse.read_only import refuse_writes
 from taxi_assets.warehouse.views import create_view, view_queries
 
 _LISTS_TABLES = r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_master|pg_\w+)"
@@ -21,9 +21,7 @@ _LISTS_TABLES = r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite
 def query_embedded(
     db: sql.Duck, settings: Settings, contracts: Iterable[Contract], query: str
 ) -> duckdb.DuckDBPyRelation:
-    statements = db.extract_statements(re.sub(r"(?i)^\s*explain(\s+analyze)?\b", "", query))
-    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise TaxiError("`taxi sql` is read-only, and runs one SELECT at a time.")
+    refuse_writes(db, query)
     _check_version(ledger_path(settings.data_dir))
     everything = bool(re.search(_LISTS_TABLES, query, re.IGNORECASE))
     words = set(re.findall(r"\w+", query.lower()))

@@ -15,15 +15,32 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.warehouse.sqlserver.server import Server, odbc
 
 # T-SQL needs no semicolon between statements, so each word that can begin one that writes is out.
+# Nor does it need a space after a number: `SELECT 1DELETE t` is two statements.
 _WRITING = re.compile(
-    r"(?i)(?:(?<![\w@#$])|(?<![\w@#$])[\d.$]\w*)(insert|update|updatetext|writetext|delete|"
-    r"merge|into|exec|execute|create|alter|drop"
-    r"|truncate|grant|revoke|deny|commit|rollback|backup|restore|dbcc|kill|shutdown|"
-    r"reconfigure|set|setuser"
-    r"|checkpoint|disable|enable|openrowset|openquery|opendatasource)(?![\w@#$])"
+    r"""(?<![\w@#$]) (?:[\d$][\w$.]*?)? (
+        insert | update | updatetext | writetext | delete | merge | into | bulk | truncate
+        | create | alter | drop | add | grant | revoke | deny | disable | enable
+        | exec | execute | openrowset | openquery | opendatasource
+        | begin | commit | rollback | save | set | setuser | revert | use(?!\s+(?:hint|plan)\b)
+        | declare | open | close | while | goto | waitfor | raiserror
+        | (?:end|get|move|on)\s+conversation | receive
+        | backup | restore | dump | load | dbcc | kill | shutdown | reconfigure | checkpoint
+        # A rollback does not give a sequence its number back.
+        | next\s+value\s+for
+        # These hints take locks that would hold up a load.
+        | updlock | xlock | tablock | tablockx | holdlock | serializable | repeatableread
+        | readcommittedlock
+    ) (?![\w@#$])""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+# A second statement; an ODBC escape other than a literal or a function, since {call} is EXEC; and
+# what the server might divide otherwise than we do, such as a nested comment.
+_UNCHECKABLE = re.compile(r"(?i);|\{(?!\s*(?:d|t|ts|guid|fn|oj|escape)\b)|/\*|--|\\")
 _NOT_CODE = re.compile(
-    r"""'[^']*'|"[^"]*"|\[(?:[^\]]|\]\])*\]|--[^\r\n]*|/\*(?:(?!/\*).)*?\*/""", re.DOTALL
+    r"""'[^']*'|"[^"]*"|\[(?:[^\]]|\]\])*\]"""
+    r"|--(?!\(\*)[^\r\n]*(?=\r?\n|\Z)"  # `--(*` opens the long form of an ODBC escape
+    r"|/\*(?:(?!/\*).)*?\*/",
+    re.DOTALL,
 )
 _ARROW = {
     bool: pa.bool_(),
@@ -39,10 +56,20 @@ _ROWS_AT_A_TIME = 10_000
 
 
 def query_server(db: sql.Duck, server: Server, query: str) -> duckdb.DuckDBPyRelation:
-    code = _NOT_CODE.sub(" ", query)
-    if not re.match(r"(?i)[\s;(]*(select|with)\b", code) or _WRITING.search(code) or "/*" in code:
-        raise TaxiError("`taxi sql` is read-only, and runs one SELECT at a time.")
+    _refuse_writes(query)
     return db.from_arrow(arrow_rows(server, query))
+
+
+def _refuse_writes(query: str) -> None:
+    rule = "`taxi sql` is read-only, and runs one SELECT at a time."
+    code = _NOT_CODE.sub(" ", query).strip("; \t\r\n")
+    if not re.match(r"(?i)[\s(]*(select|with)\b", code) or "\0" in query:
+        raise TaxiError(rule)
+    if found := _WRITING.search(code):
+        words = " ".join(found[1].upper().split())
+        raise TaxiError(f"{rule} Take out {words}; if it is a name, put it in [brackets].")
+    if found := _UNCHECKABLE.search(code):
+        raise TaxiError(f"{rule} What follows its `{found[0]}` cannot be checked; take that out.")
 
 
 def arrow_rows(server: Server, query: str) -> pa.RecordBatchReader:
