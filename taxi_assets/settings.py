@@ -2,18 +2,21 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from taxi_assets.addresses import ESCAPE_THE_PASSWORD, is_sound_http_url, looks_like_address
 from taxi_assets.errors import TaxiError
 
 PREFIX = "TAXIPIPELINE_"
 _PINNED = "TAXI_PINNED_ENVIRONMENT"
 SYNTHETIC_FOLDER = "synthetic-tlc"
 TLC_URL = "https://d37ci6vzurychx.cloudfront.net/trip-data/"
+_FOLDERS = ("data_dir", "input_directory", "archive_directory", "contracts_dir")
 
 
 class Settings(BaseSettings):
@@ -49,7 +52,36 @@ class Settings(BaseSettings):
     alert_urls: SecretStr | None = None
     memory_limit_mb: int = Field(1200, ge=256)
 
-    @field_validator("data_dir", "input_directory", "archive_directory", "contracts_dir")
+    @field_validator(*_FOLDERS, mode="before")
+    @classmethod
+    def _not_an_address(cls, folder: object) -> object:
+        if folder is not None and looks_like_address(str(folder)):
+            raise ValueError(
+                "must be a folder, not an address; mount remote storage and give its path, or "
+                "begin with ./ if a folder does have such a name"
+            )
+        return folder
+
+    @field_validator("api_base_url")
+    @classmethod
+    def _http_or_folder(cls, text: str) -> str:
+        text = text.strip()
+        is_local_file_url = re.fullmatch(r"(?i)file:(//(localhost)?/|(?!//))[^?#]*", text)
+        if looks_like_address(text) and not (is_sound_http_url(text) or is_local_file_url):
+            raise ValueError(
+                "must be a folder, or an address like https://host/path or "
+                f"https://user:password@host/path; {ESCAPE_THE_PASSWORD}"
+            )
+        return text
+
+    @field_validator("alert_urls")
+    @classmethod
+    def _begins_with_a_scheme(cls, urls: SecretStr | None) -> SecretStr | None:
+        if urls and not re.match(r"\s*(\w+://|$)", urls.get_secret_value()):
+            raise ValueError("must be Apprise addresses, each beginning like mailto:// or slack://")
+        return urls
+
+    @field_validator(*_FOLDERS)
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
@@ -70,6 +102,11 @@ class Settings(BaseSettings):
     @property
     def bronze(self) -> Path:
         return self.archive_directory or self.data_dir / "bronze"
+
+    @property
+    def alert_addresses(self) -> list[str]:
+        text = self.alert_urls.get_secret_value().strip() if self.alert_urls else ""
+        return re.split(r"[\s,]+(?=\w+://)", text) if text else []
 
     @property
     def is_demo(self) -> bool:
@@ -118,6 +155,7 @@ def _validated() -> Settings:
         return Settings()
     except ValidationError as error:
         problems = "; ".join(
-            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg']}" for found in error.errors()
+            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg'].removeprefix('Value error, ')}"
+            for found in error.errors()
         )
         raise TaxiError(f"{problems}. Correct it in the environment or in .env.") from None

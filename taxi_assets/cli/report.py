@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from taxi_assets.addresses import looks_like_address
 from taxi_assets.cli.options import contract_for, demo_option, settings_for
 from taxi_assets.cli.output import say
 
@@ -21,6 +22,10 @@ def report(output: Path | None, fleet: str | None, demo: bool) -> None:
     """Write a quality report: one HTML page that opens offline."""
     from taxi_assets.report.page import write_report
 
+    if output and looks_like_address(str(output)):
+        raise click.UsageError(
+            "--output takes a file, not an address. Copy the page there afterwards."
+        )
     settings = settings_for(demo)
     contract_for(settings, fleet)
     target = (output or settings.data_dir / "report.html").absolute()

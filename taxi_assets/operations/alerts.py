@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -87,11 +86,7 @@ def send(settings: Settings, alerts: Iterable[Alert], reporter: Reporter) -> int
 
     The record of what was sent is kept in files, so that it works while the warehouse is down.
     """
-    urls = (
-        re.split(r"[\s,]+(?=\w+://)", settings.alert_urls.get_secret_value().strip())
-        if settings.alert_urls
-        else []
-    )
+    urls = settings.alert_addresses
     alerts, folder, count = list(alerts), settings.data_dir / "alerts", 0
     with exclusive(settings.data_dir, "alerts"):
         folder.mkdir(exist_ok=True)

@@ -4,6 +4,7 @@ An incremental extract reads again from the last watermark, since more rows may 
 it. Those that Bronze already has are then taken out, copy for copy.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 from taxi_assets import sql
+from taxi_assets.addresses import ESCAPE_THE_PASSWORD, has_unescaped_at_sign, is_host
 from taxi_assets.contracts.source import DatabaseSource, secret
 from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.reporter import Reporter
@@ -26,6 +28,7 @@ from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
 
 OpenServer = Callable[[str], sa.Engine]
 _ROWS_AT_A_TIME = 10_000
+_SECRET_NAME = re.compile(r"(?i)pass|pwd|token|secret|key|credential")
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "int": int,
     "float": float,
@@ -102,6 +105,12 @@ class Database(Extractor):
             )
         try:
             is_sql_server = url.startswith("mssql") or "://" not in url
+            if not is_sql_server and _has_misplaced_secret(url):
+                raise Refusal(
+                    Cause.UNREACHABLE,
+                    f"{variable} is not a URL like dialect://user:password@host/database.",
+                    f"Correct it; {ESCAPE_THE_PASSWORD}.",
+                )
             engine = (
                 self._open_server(url)
                 if is_sql_server
@@ -119,14 +128,10 @@ class Database(Extractor):
             ) from None
         except (sa.exc.SQLAlchemyError, TaxiError, ValueError) as error:
             said = (
-                first_line(getattr(error, "orig", None) or error)
+                first_line(_without_secrets(getattr(error, "orig", None) or error, engine.url))
                 if engine
                 else "it is not a URL that SQLAlchemy or ODBC knows"
             )
-            # An @ in a password that was not escaped turns the rest of it into the host.
-            hidden = url.partition("://")[2].rpartition("@")[0].partition(":")[2]
-            for part in filter(None, (engine and engine.url.password, *hidden.split("@"))):
-                said = said.replace(str(part), "***")
             raise Refusal(
                 Cause.UNREACHABLE,
                 f"The database in {variable} failed: {said}.",
@@ -248,6 +253,30 @@ class Database(Extractor):
             left = sql.write_parquet(db, query, folder / "unseen.parquet")
         (folder / "unseen.parquet").replace(new.path)
         return left > 0
+
+
+def _has_misplaced_secret(text: str) -> bool:
+    """Whether a slip has put a secret in the user, host or database, which errors repeat."""
+    url = sa.make_url(text)
+    if url.get_backend_name() in ("sqlite", "duckdb") and not (url.host or url.username):
+        return False  # a file's path
+    return (
+        has_unescaped_at_sign(text)
+        or bool(url.host and not is_host(url.host))
+        or bool(re.search(r"[@=]", url.database or ""))
+        or bool(re.search(r"[=;]", url.username or ""))
+    )
+
+
+def _without_secrets(error: object, url: sa.URL) -> str:
+    secrets = [url.password or ""]
+    for name, values in url.normalized_query.items():
+        # A value with `=` in it has swallowed the next one, as in `?sslmode=require;password=…`.
+        secrets += [value for value in values if _SECRET_NAME.search(name) or "=" in value]
+    said = str(error)
+    for hidden in sorted(filter(None, secrets), key=len, reverse=True):
+        said = said.replace(hidden, "***")
+    return said
 
 
 def _position(earlier: Sequence[Extract]) -> Extract | None:

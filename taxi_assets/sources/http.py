@@ -15,6 +15,8 @@ from taxi_assets.settings import Settings
 
 T = TypeVar("T")
 _LONGEST_WAIT_SECONDS = 300
+# What is left when the `?` before a query is mistyped or forgotten.
+_QUERY_IN_A_PATH = re.compile(r"(?i)[&;][^/]*=.*|[^/]*(token|key|secret|password|sig)\w*=.*")
 
 
 class HttpFailure(Exception):
@@ -39,7 +41,8 @@ class Silence(HttpFailure):
 
 def public_url(url: str) -> str:
     parts = urlsplit(url)
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+    path = _QUERY_IN_A_PATH.sub("", parts.path)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], path, "", ""))
 
 
 def check_status(response: requests.Response, also_retry: Collection[int] = ()) -> None:

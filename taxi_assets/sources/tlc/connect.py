@@ -12,8 +12,8 @@ from taxi_assets.sources.tlc.folder import FolderTlc
 
 
 def open_tlc(settings: Settings, reporter: Reporter) -> Tlc:
-    address = urlsplit(settings.api_base_url)
-    if address.scheme in ("http", "https"):
+    text = settings.api_base_url
+    if text.lower().startswith(("http://", "https://")):
         return HttpTlc(settings, reporter)
-    folder = url2pathname(address.path) if address.scheme == "file" else settings.api_base_url
+    folder = url2pathname(urlsplit(text).path) if text.lower().startswith("file:") else text
     return FolderTlc(Path(folder).expanduser().resolve())

@@ -1,5 +1,6 @@
 """A folder that mirrors the TLC's files."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,14 +9,16 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import OFFICIAL_SUFFIXES
-from taxi_assets.sources.http import public_url
 from taxi_assets.sources.tlc.base import Absent, Published, Tlc
 
 
 class FolderTlc(Tlc):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.location = str(folder)
+        # What is not a folder may be an address so badly mistyped that it passed for a path.
+        may_hold_a_secret = re.search(r"[@:?=#]", str(folder).removeprefix(folder.drive))
+        is_hidden = may_hold_a_secret and not folder.is_dir()
+        self.location = "(not shown, as it may hold a secret)" if is_hidden else str(folder)
 
     def month_name(self, contract: Contract, month: str) -> str:
         names = [contract.official_name(month, suffix) for suffix in OFFICIAL_SUFFIXES]
@@ -45,7 +48,7 @@ class FolderTlc(Tlc):
         if not self._folder.is_dir():
             raise Refusal(
                 Cause.UNREACHABLE,
-                f"TAXIPIPELINE_API_BASE_URL is {public_url(self.location)}, which is "
+                f"TAXIPIPELINE_API_BASE_URL is {self.location}, which is "
                 "neither a folder nor an HTTP address.",
                 "Correct it, or unset it to use the TLC's.",
             )

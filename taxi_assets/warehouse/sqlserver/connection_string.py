@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from taxi_assets.addresses import has_unescaped_at_sign
 from taxi_assets.errors import TaxiError
 
 _KEYWORDS = {
@@ -33,6 +34,7 @@ _IGNORED |= {"persistsecurityinfo", "minpoolsize", "maxpoolsize", "commandtimeou
 _SWITCHES = ("Trusted_Connection", "Encrypt", "TrustServerCertificate", "MultiSubnetFailover")
 _YES_OR_NO = {"true": "yes", "sspi": "yes", "mandatory": "yes", "false": "no", "optional": "no"}
 
+_HOLDS_A_PASSWORD = r"(?i)(pwd|password)\s*[=:]"
 _BRACED = r"\{(?:[^}]|\}\})*\}"
 _QUOTED = r""""(?:[^"]|"")*"|'(?:[^']|'')*'"""
 
@@ -53,6 +55,11 @@ class ConnectionString:
                 raise _unreadable(f"its setting number {number} is not one that is known")
         if "DSN" not in values and not (values.get("Server") and values.get("Database")):
             raise _unreadable("it must name a server and a database")
+        # Errors name the server, the database and the user, so a password must not be among them.
+        if any(re.search(_HOLDS_A_PASSWORD, v) for key, v in values.items() if key != "PWD"):
+            raise _unreadable("a separator is missing before its password")
+        if re.search(r"[@=&]|://", values.get("Server", "") + values.get("DSN", "")):
+            raise _unreadable("its server must be only a host, with an instance or a port")
         if "Authentication" in values:
             method = values["Authentication"].replace(" ", "")
             values["Authentication"] = re.sub("(?i)ManagedIdentity", "Msi", method)  # ODBC's name
@@ -117,7 +124,7 @@ def _url_pairs(text: str) -> list[tuple[str, str]]:
     query = {name: str(value) for name, value in url.query.items()}
     if "odbc_connect" in query:
         return _pairs(query["odbc_connect"])
-    if "@" in f"{url.host}{url.database}":
+    if "@" in f"{url.host}{url.database}" or has_unescaped_at_sign(text):
         raise _unreadable("an @ in a URL's password must be written %40")
     server = url.host and url.host + (f",{url.port}" if url.port else "")
     parts = {"Server" if url.database or url.port else "DSN": server, "Database": url.database}
