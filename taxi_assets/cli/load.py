@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from taxi_assets.cli.commands import expand_targets
 from taxi_assets.cli.options import (
     contract_for,
     demo_option,
@@ -88,7 +89,7 @@ def load(
     if targets == ("zones",) and not dry_run:
         _load_zones(settings)
         return
-    wanted = plan(settings, contract, targets)
+    wanted = plan(settings, contract, expand_targets(targets))
     if replace and len(wanted) != 1:
         raise click.UsageError("--replace needs exactly one file or month.")
     with command_pipeline(settings) as pipeline:

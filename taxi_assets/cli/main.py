@@ -10,6 +10,7 @@ import sys
 import click
 
 from taxi_assets.cli import batches, db, doctor, load, quarantine, query, report, status, ui, verify
+from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, first_line
 
@@ -17,7 +18,7 @@ from taxi_assets.errors import TaxiError, first_line
 _STORES = ("_duckdb", "duckdb", "sqlalchemy", "sqlite3")
 
 
-class _Commands(click.Group):
+class _Commands(StrictGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
