@@ -3,15 +3,18 @@
 import hashlib
 import json
 import os
+import secrets
 import shutil
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
 PARQUET_MARK = b"PAR1"
+# No path that we make is more characters longer than the data folder's, or than Bronze's.
+# `taxi doctor` checks that Windows has room for that many.
+LONGEST_PATH_BELOW = 140
 _PACKAGE = Path(__file__).parent
 
 
@@ -25,7 +28,7 @@ def shipped(name: str) -> Path:
 def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a path to write, which takes the target's place if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = target.with_name(f".{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     try:
         yield partial
         if durable:

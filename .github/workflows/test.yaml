@@ -49,5 +49,6 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install --constraint requirements.lock --editable ".[test]"
-      - run: python -m pytest --numprocesses auto
+      # pytest's usual folders are so deep that the files in them would pass MAX_PATH.
+      - run: python -m pytest --numprocesses auto --basetemp C:\t
       - run: taxi demo

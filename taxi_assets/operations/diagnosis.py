@@ -1,20 +1,25 @@
 """Checking contracts, folders, the warehouse and the TLC."""
 
+import logging
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 from taxi_assets.diagnosis import Diagnosis, examine
 from taxi_assets.errors import TaxiError
+from taxi_assets.files import LONGEST_PATH_BELOW
 from taxi_assets.ledger.sqlite import read_sqlite_ledger
 from taxi_assets.reporter import Reporter
-from taxi_assets.settings import Settings
+from taxi_assets.settings import PREFIX, Settings
 from taxi_assets.sources.tlc.connect import open_tlc
 
 _ROOM_FOR_A_MONTH = 10**9
+_MAX_PATH = 259  # Windows' 260 counts a final NUL
 
 
 def diagnose(settings: Settings) -> Iterator[Diagnosis]:
@@ -23,6 +28,10 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
     folders = {"data folder": settings.data_dir, "inbox": settings.inbox, "Bronze": settings.bronze}
     writable = [examine(subject, partial(_folder, path)) for subject, path in folders.items()]
     yield from writable
+    if limit := path_limit():
+        yield examine("path length", partial(_room_for_paths, settings, limit))
+    if settings.alert_addresses:
+        yield examine("alerts", partial(_alert_addresses, settings.alert_addresses))
     if not (read.passed and writable[0].passed):
         return
     contracts = load_contracts(settings.contracts_dir)
@@ -41,6 +50,50 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
     yield examine(
         "TLC", lambda: f"{tlc.location} has months up to {tlc.latest(contracts[DEFAULT_FLEET])}"
     )
+
+
+def path_limit() -> int | None:
+    """The most characters that a path may have, where that is few enough to matter."""
+    return _MAX_PATH if sys.platform == "win32" and not _long_paths_are_enabled() else None
+
+
+def _long_paths_are_enabled() -> bool:
+    if sys.platform == "win32":
+        import winreg
+
+        place = r"SYSTEM\CurrentControlSet\Control\FileSystem"
+        with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, place) as key:
+            return bool(winreg.QueryValueEx(key, "LongPathsEnabled")[0] == 1)
+    return False
+
+
+def _room_for_paths(settings: Settings, limit: int) -> str:
+    longest = limit - LONGEST_PATH_BELOW
+    # The default Bronze is below the data folder, and so is counted in already.
+    folders = {"DATA_DIR": settings.data_dir, "ARCHIVE_DIRECTORY": settings.archive_directory}
+    for name, folder in folders.items():
+        # Windows counts in UTF-16.
+        length = len(str(folder or "").encode("utf-16-le", "surrogatepass")) // 2
+        if length > longest:
+            raise TaxiError(
+                f"{folder} has {length} characters, and with over {longest} the files in it would "
+                f"pass Windows' limit. Move it to a shorter path and set {PREFIX}{name}, or "
+                "enable long paths (LongPathsEnabled in the registry)."
+            )
+    return f"the folders have at most {longest} characters, as Windows needs"
+
+
+def _alert_addresses(addresses: list[str]) -> str:
+    import apprise  # slow to import
+
+    logging.getLogger("apprise").disabled = True  # its messages can hold an address's secrets
+    for number, address in enumerate(addresses, 1):
+        if not apprise.Apprise().add(address):
+            raise TaxiError(
+                f"Address {number} of {PREFIX}ALERT_URLS is not one that Apprise knows. "
+                "Correct it; see docs/runbook.md."
+            )
+    return f"Apprise knows every address ({len(addresses)}); nothing was sent"
 
 
 def _folder(path: Path) -> str:

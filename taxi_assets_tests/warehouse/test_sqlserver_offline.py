@@ -1,9 +1,10 @@
 """What can be checked of the SQL Server code without a server."""
 
 import itertools
+import shutil
 import subprocess
 import sys
-from pathlib import Path
+import sysconfig
 
 import pyarrow as pa
 import pytest
@@ -19,7 +20,8 @@ from taxi_assets_tests.trips import trips
 
 
 def test_all_t_sql_parses_with_microsofts_grammar(site):
-    parser = Path(sys.executable).with_name("maxdop.exe" if sys.platform == "win32" else "maxdop")
+    parser = shutil.which("maxdop", path=sysconfig.get_path("scripts"))
+    assert parser, "maxdop is missing: install the `test` extra"
     yellow = load_contracts()["yellow"]
     others = [
         sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1),
