@@ -21,6 +21,7 @@ from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers import limits
 from taxi_assets.readers.source_file import Reading
 from taxi_assets.readers.text_file import Rows
+from taxi_assets.readers.text_stream import TextReader
 
 BLOCK_BYTES = 8 << 20
 _LINES_IN_A_VALUE = 20
@@ -28,7 +29,7 @@ _LF, _CR = b"\n\r"
 Mask = npt.NDArray[np.bool_]
 
 
-def blocks(stream: pa.NativeFile) -> Iterator[bytes]:
+def blocks(stream: TextReader) -> Iterator[bytes]:
     """Whole lines at a time; only the last block may lack its line end."""
     rest = b""
     while fresh := stream.read(BLOCK_BYTES):

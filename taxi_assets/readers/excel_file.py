@@ -1,14 +1,15 @@
 """Excel workbooks. A sheet is written as CSV, a line for each row, and then read as any CSV is."""
 
-import csv
-import re
+import json
+import subprocess
+import sys
+import tempfile
 import zipfile
-import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
 
-from python_calamine import CalamineError, CalamineWorkbook
+import psutil
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal, first_line
@@ -18,6 +19,10 @@ from taxi_assets.readers.header import Schema
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
 
+_WORKER = Path(__file__).with_name("excel_worker.py")
+_SECONDS_BETWEEN_LOOKS = 0.02
+_MEMORY = "bytes of memory to read it, for a workbook of its size"
+
 
 class ExcelFile(SourceFile):
     suffix = ".xlsx"
@@ -25,18 +30,11 @@ class ExcelFile(SourceFile):
     def __init__(self, path: Path, contracts: Collection[Contract]) -> None:
         sheets: dict[str, CsvFile] = {}
         refusal = no_rows()
-        try:
-            _enforce_limits(path)
-            with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
-                for number, name in enumerate(workbook.sheet_names):
-                    text = _write_sheet(workbook, name, path.with_name(f"sheet{number}.csv"))
-                    try:
-                        sheets[name] = CsvFile(text, contracts, None)
-                    except Refusal as not_trips:
-                        refusal = refusal if not_trips.cause == Cause.EMPTY else not_trips
-        except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-            problem = f"It is not a readable .xlsx workbook: {first_line(error)}."
-            raise Refusal(Cause.CORRUPT, problem, FETCH_AGAIN) from None
+        for number, name in enumerate(_write_sheets(path)):
+            try:
+                sheets[name] = CsvFile(path.with_name(f"sheet{number}.csv"), contracts, None)
+            except Refusal as not_trips:
+                refusal = refusal if not_trips.cause == Cause.EMPTY else not_trips
         if len(sheets) > 1:
             raise Refusal(
                 Cause.AMBIGUOUS,
@@ -52,38 +50,80 @@ class ExcelFile(SourceFile):
         return self._sheet.read(reading)
 
 
-class _OneLineEach:
-    """Keeps line numbers equal to row numbers, by flattening a cell's line breaks."""
+def _write_sheets(path: Path) -> list[str]:
+    """Write each sheet beside the workbook, and return their names.
 
-    def __init__(self, target: TextIO) -> None:
-        self._target = target
+    Calamine holds a sheet's whole rectangle in memory, and a copy of a shared string for each of
+    its cells. Only calamine can say how much that will be, so it runs in a process that is watched.
+    """
+    size = path.stat().st_size
+    try:
+        with zipfile.ZipFile(path) as archive:
+            limits.enforce_unpacked(sum(part.file_size for part in archive.infolist()), size)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        raise _corrupt(error) from None
+    worker_limits = {
+        "sheets": (limits.SHEETS, "sheets"),
+        "cells": (limits.SHEET_CELLS, "cells in a sheet"),
+        "bytes": (limits.most_unpacked(size), "bytes unpacked, for a file of its size"),
+    }
+    numbers = [str(limit) for limit, _ in worker_limits.values()]
+    match json.loads(_run_worker([str(path), str(path.parent), *numbers], size)):
+        case {"sheets": list(names)}:
+            return names
+        case {"limit": "memory"}:
+            raise limits.too_large(limits.workbook_memory(size), _MEMORY)
+        case {"limit": name}:
+            raise limits.too_large(*worker_limits[name])
+        case {"os_error": [number, text]}:
+            raise OSError(number, text)
+        case outcome:
+            raise _corrupt(outcome["corrupt"])
 
-    def write(self, row: str) -> None:
-        self._target.write(row[:-2].replace("\r", " ").replace("\n", " ") + "\n")
+
+def _run_worker(arguments: list[str], size: int) -> bytes:
+    # -P keeps this folder's modules from hiding the standard library's.
+    command = [sys.executable, "-P", str(_WORKER), *arguments]
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            command, bufsize=0, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+        ) as child,
+    ):
+        assert child.stdout
+        # In a virtual environment on Windows, `child` is only a launcher of the worker.
+        outcome = _watch(child, int(child.stdout.readline() or child.pid), size)
+        errors.seek(0)
+        said = errors.read().decode(errors="replace").strip()
+    if child.returncode == 0:
+        return outcome
+    if "memory allocation of" in said:  # how Rust reports being refused memory
+        raise limits.too_large(limits.workbook_memory(size), _MEMORY)
+    why = said.splitlines()[-1] if said else f"exit status {child.returncode}"
+    raise ChildProcessError(f"The process that reads workbooks ended early ({why})")
 
 
-def _write_sheet(workbook: CalamineWorkbook, name: str, target: Path) -> Path:
-    sheet = workbook.get_sheet_by_name(name)
-    with target.open("w", encoding="utf-8", newline="") as out:
-        if sheet.start:
-            csv.writer(_OneLineEach(out)).writerows(sheet.iter_rows())
-    return target
+def _watch(child: subprocess.Popen[bytes], worker_id: int, size: int) -> bytes:
+    """Wait for the rest of the worker's output, and end it if it takes more than it may."""
+    worker = None
+    try:
+        while True:
+            with suppress(psutil.NoSuchProcess):
+                worker = worker or psutil.Process(worker_id)
+                limits.enforce(worker.memory_info().rss, limits.workbook_memory(size), _MEMORY)
+                limits.enforce(
+                    int(sum(worker.cpu_times()[:2])),
+                    limits.workbook_cpu_seconds(size),
+                    "CPU seconds to read it, for a workbook of its size",
+                )
+            with suppress(subprocess.TimeoutExpired):
+                return child.communicate(timeout=_SECONDS_BETWEEN_LOOKS)[0]
+    finally:
+        if worker and child.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
 
 
-def _enforce_limits(path: Path) -> None:
-    """The reader holds a sheet's whole rectangle in memory, however few of its cells are used."""
-    with zipfile.ZipFile(path) as archive:
-        limits.enforce_unpacked(
-            sum(part.file_size for part in archive.infolist()), path.stat().st_size
-        )
-        for name in (name for name in archive.namelist() if "worksheets/" in name):
-            columns, rows, tail = 26, 1, b""
-            with archive.open(name) as stream:
-                while block := stream.read(8 << 20):
-                    text, tail = tail + block, block[-20:]
-                    for letters in set(re.findall(rb' r="([A-Z]{2,3})\d', text)):
-                        columns = max(
-                            columns, sum((c - 64) * 26**n for n, c in enumerate(letters[::-1]))
-                        )
-                    rows = max([rows, *map(int, re.findall(rb'row r="(\d{1,9})"', text))])
-            limits.enforce(columns * rows, limits.SHEET_CELLS, "cells in a sheet")
+def _corrupt(error: object) -> Refusal:
+    problem = f"It is not a readable .xlsx workbook: {first_line(error)}."
+    return Refusal(Cause.CORRUPT, problem, FETCH_AGAIN)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -13,6 +14,11 @@ from taxi_assets.readers import limits
 from taxi_assets.readers.header import Schema
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+
+_BYTES_FOR_A_VALUE = 8
+_ORDINARY_TEXT_BYTES = 250  # in a row
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 class ParquetFile(SourceFile):
@@ -32,11 +38,11 @@ class ParquetFile(SourceFile):
             raise corrupt(error) from None
         if not metadata.num_rows:
             raise no_rows()
-        limits.enforce(len(self._fields), limits.COLUMNS, "columns")
+        limits.enforce(metadata.num_columns, limits.COLUMNS, "columns")
         limits.enforce(metadata.num_rows, limits.ROWS, "rows")
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         limits.enforce_unpacked(sum(g.total_byte_size for g in groups), path.stat().st_size)
-        self._path = path
+        self._path, self._metadata = path, metadata
         self.schema = Schema(
             tuple(field.name for field in self._fields),
             tuple(str(field.type) for field in self._fields),
@@ -50,12 +56,90 @@ class ParquetFile(SourceFile):
                 "Rename or drop that column and load it again.",
             )
         positions = reading.header.positions
+        self._enforce_decoded_size(reading.db, [self._fields[at] for at in positions.values()])
         columns = {name: _source_column(self._fields[at]) for name, at in positions.items()}
         rows = RawRows(self._path, columns, is_text_file=False)
         if not reading.max_rows:
             return rows
         first_rows = f"{rows.text_query} WHERE raw_id <= {reading.max_rows}"
         return rows.write_part(reading.db, first_rows, reading.batch_id, reading.target)
+
+    def _enforce_decoded_size(self, db: sql.Duck, fields: list[pa.Field]) -> None:
+        """The footer's sizes are of encoded values, where one may stand for millions of copies."""
+        packed = self._path.stat().st_size
+        decoded = self._metadata.num_rows * len(fields) * _BYTES_FOR_A_VALUE
+        limits.enforce_unpacked(decoded, packed)
+        nested = [field for field in fields if pa.types.is_nested(_stored_type(field))]
+        limits.enforce(
+            sum(map(self._most_nested_bytes, nested)),
+            limits.BYTES_IN_LONG_ROWS,
+            "bytes that lists and structs may hold in a trip's columns",
+        )
+        try:
+            limits.enforce_unpacked(decoded + self._text_bytes(db, fields), packed)
+        except duckdb.InterruptException:
+            raise
+        except duckdb.OutOfMemoryException as error:
+            raise Refusal(
+                Cause.TOO_LARGE,
+                f"Its text does not fit in memory: {first_line(error)}.",
+                "Check that this is a file of trips; if it is, raise that limit and run "
+                "`taxi quarantine release {batch}`.",
+            ) from None
+        except duckdb.Error as error:
+            raise corrupt(str(error).replace(str(self._path), "the file")) from None
+
+    def _most_nested_bytes(self, field: pa.Field) -> int:
+        """An upper bound from the footer, since even one row may be too large to read."""
+        metadata, total = self._metadata, 0
+        with_its_names = _BYTES_FOR_A_VALUE + len(str(field.type))
+        for leaf in range(metadata.num_columns):
+            if f"{metadata.schema.column(leaf).path}.".startswith(f"{field.name}."):
+                for group in range(metadata.num_row_groups):
+                    chunk = metadata.row_group(group).column(leaf)
+                    is_text = chunk.physical_type.endswith("BYTE_ARRAY")
+                    longest = chunk.total_uncompressed_size if is_text else 0
+                    total += chunk.num_values * (with_its_names + longest)
+        return total
+
+    def _text_bytes(self, db: sql.Duck, fields: list[pa.Field]) -> int:
+        """The size of the text, or 0 if no row has much. Long rows are refused on the way.
+
+        Taking a length copies no value, and each scan stops as soon as it has its answer.
+        """
+        lengths = [f"coalesce({length}, 0)" for length in map(_length, fields) if length]
+        rows = (
+            f"(SELECT {' + '.join(lengths)} AS bytes "
+            f"FROM read_parquet({sql.file_literal(self._path)}, hive_partitioning = false))"
+        )
+
+        def longer_than(length: int, most: int) -> list[int]:
+            found = db.execute(f"FROM {rows} WHERE bytes > {length} LIMIT {most}").fetchall()
+            return [size for (size,) in found]
+
+        if not (lengths and (first := longer_than(_ORDINARY_TEXT_BYTES, 1))):
+            return 0
+        limits.enforce(first[0], limits.LINE_BYTES, "bytes in a row")
+        enough = limits.BYTES_IN_LONG_ROWS // limits.LONG_ROW_BYTES + 1
+        long_rows = longer_than(limits.LONG_ROW_BYTES, enough)
+        limits.enforce(max(long_rows, default=0), limits.LINE_BYTES, "bytes in a row")
+        limits.enforce_long_rows(sum(long_rows))
+        return int(sql.one_row(db, f"SELECT sum(bytes) FROM {rows}")[0])
+
+
+def _stored_type(field: pa.Field) -> pa.DataType:
+    kind = getattr(field.type, "storage_type", field.type)
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _length(field: pa.Field) -> str | None:
+    """SQL for the bytes in a value, if its type does not bound them."""
+    name, kind = sql.identifier(field.name), _stored_type(field)
+    if kind in _STRINGS:
+        return f"strlen(CAST({name} AS VARCHAR))"
+    if kind in _BINARIES or pa.types.is_fixed_size_binary(kind):
+        return f"octet_length(CAST({name} AS BLOB))"
+    return None
 
 
 def corrupt(error: object) -> Refusal:

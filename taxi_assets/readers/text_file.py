@@ -13,6 +13,7 @@ from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import Reading, no_rows
 
 _NUMBERS = ["batch_id", "raw_id", "source_line_number"]
+_LINES_FOR_A_ROW = 4  # some exports leave blank lines between rows
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def write_text_file(stretches: Iterator[Rows], reading: Reading, lines_above: in
     names = list(reading.header.positions)
     texts = ["malformed_line", *names]
     schema = pa.schema([(n, pa.int64()) for n in _NUMBERS] + [(n, pa.string()) for n in texts])
-    written = 0
+    written = lines_without_a_row = bytes_in_long_rows = 0
     with pq.ParquetWriter(
         reading.target,
         schema,
@@ -42,6 +43,11 @@ def write_text_file(stretches: Iterator[Rows], reading: Reading, lines_above: in
         write_statistics=_NUMBERS,
     ) as writer:
         for rows in stretches:
+            lines_without_a_row += max(0, rows.line_count - _LINES_FOR_A_ROW * len(rows.lines))
+            limits.enforce(lines_without_a_row, limits.EMPTY_LINES, "blank lines")
+            if rows.table.nbytes > limits.LONG_ROW_BYTES * len(rows.lines):
+                bytes_in_long_rows += rows.table.nbytes
+                limits.enforce_long_rows(bytes_in_long_rows)
             count = min(len(rows.lines), (reading.max_rows or limits.ROWS + 1) - written)
             numbers = [
                 np.full(count, reading.batch_id),

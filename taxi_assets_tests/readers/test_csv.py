@@ -146,7 +146,7 @@ def test_file_past_a_limit_is_refused(site, content, limit):
 def test_packed_bomb_is_refused(site, monkeypatch):
     monkeypatch.setattr(limits, "_ALWAYS_UNPACKED_BYTES", 10**6)
 
-    assert "bytes unpacked" in site.load("a.csv.gz", CLEAN + "\n" * 10**7).problem
+    assert "bytes unpacked" in site.load("a.csv.gz", CLEAN + BODY * 5000).problem
 
 
 def test_file_past_the_size_limit_is_not_even_copied(site, monkeypatch):
