@@ -17,6 +17,8 @@ columns:
   dispatching_base_num:
     type: TEXT
     description: TLC licence number of the base that dispatched the trip
+    aliases: [dispatchBaseNum]
+    filled_from: dispatching_base_number
   dispatching_base_number:
     type: TEXT
     description: The same, in the CSVs of 2018, which have both columns and fill this one
@@ -26,6 +28,7 @@ columns:
   affiliated_base_number:
     type: TEXT
     description: The base that the vehicle belongs to
+    aliases: [Affiliated_base_num]
 
 required_columns: [dispatching_base_num, pickup_datetime]
 required_any_of: []

@@ -61,6 +61,7 @@ columns:
   shared_match_flag:
     <<: *flag
     description: Y when the ride was shared
+    aliases: [SR_Flag]
   access_a_ride_flag:
     <<: *flag
     description: Y when the trip was made for the MTA
@@ -80,6 +81,8 @@ primary_key:
   [hvfhs_license_num, dispatching_base_num, request_datetime, pickup_datetime, dropoff_datetime,
    pickup_location_id, dropoff_location_id, trip_miles, base_passenger_fare, tips, driver_pay]
 primary_key_when_present: []
+# The TLC's withdrawn CSVs have none of these. They load without a key, so all their rows are kept.
+no_key_without: [request_datetime, trip_miles, base_passenger_fare]
 reversals: null
 
 roles:

@@ -23,3 +23,4 @@ columns:
   trip_type:
     type: SMALLINT
     description: 1 street hail, 2 dispatch
+    words: {STREET HAIL: 1, DISPATCH: 2}

@@ -21,7 +21,10 @@ columns:
     type: INT
     description: The company that recorded the trip
     aliases: [vendor_name]
-    words: {CMT: 1, VTS: 2, DDS: 3}
+    words:
+      {CMT: 1, VTS: 2, DDS: 3, CREATIVE MOBILE TECHNOLOGIES: 1, CREATIVE MOBILE TECHNOLOGIES LLC: 1,
+       VERIFONE: 2, VERIFONE INC: 2, CURB MOBILITY: 2, CURB MOBILITY LLC: 2, MYLE TECHNOLOGIES: 6,
+       MYLE TECHNOLOGIES INC: 6, HELIX: 7}
   pickup_datetime:
     type: DATETIME2(3)
     description: When the trip began, New York wall-clock time
@@ -40,11 +43,16 @@ columns:
     type: SMALLINT
     description: 1 standard, 2 JFK, 3 Newark, 4 Nassau or Westchester, 5 negotiated, 6 group, 99 unknown
     aliases: [RatecodeID]
+    words:
+      {STANDARD RATE: 1, STANDARD: 1, JFK: 2, NEWARK: 3, NASSAU OR WESTCHESTER: 4,
+       NEGOTIATED FARE: 5, NEGOTIATED: 5, GROUP RIDE: 6, NULL/UNKNOWN: 99, UNKNOWN: 99}
   store_and_fwd_flag:
     type: CHAR(1)
     description: Y when the record was held in the vehicle before it was sent
     aliases: [store_and_forward]
-    words: {"Y": "Y", "N": "N", "1": "Y", "0": "N", "YES": "Y", "NO": "N", "TRUE": "Y", "FALSE": "N"}
+    words:
+      {"Y": "Y", "N": "N", "1": "Y", "0": "N", "YES": "Y", "NO": "N", "TRUE": "Y", "FALSE": "N",
+       STORE AND FORWARD TRIP: "Y", NOT A STORE AND FORWARD TRIP: "N"}
   pickup_location_id:
     type: INT
     description: TLC taxi zone of the pickup
@@ -58,7 +66,8 @@ columns:
     description: 0 flex fare, 1 card, 2 cash, 3 no charge, 4 dispute, 5 unknown, 6 voided
     words:
       {CREDIT: 1, CRE: 1, CRD: 1, CASH: 2, CAS: 2, CSH: 2, NO CHARGE: 3, "NO": 3, NOC: 3,
-       DISPUTE: 4, DIS: 4, UNK: 5}
+       DISPUTE: 4, DIS: 4, UNK: 5, CREDIT CARD: 1, CARD: 1, UNKNOWN: 5, VOIDED TRIP: 6, VOIDED: 6,
+       FLEX FARE TRIP: 0, FLEX FARE: 0}
   fare_amount:
     type: DECIMAL(10,2)
     description: The meter's fare for time and distance, in dollars
@@ -119,6 +128,31 @@ required_columns: [pickup_datetime, dropoff_datetime, trip_distance, fare_amount
 required_any_of:
   - [pickup_location_id, dropoff_location_id]
   - [pickup_longitude, pickup_latitude, dropoff_longitude, dropoff_latitude]
+
+# What tells fleets apart when their columns do not. Every contract that borrows this one has it.
+fleet_signs:
+  # A column that names each row's fleet, with its values. A fleet's own name is always one.
+  columns:
+    cab_type_id: {"1": yellow, "2": green}
+    cab_type:
+      <<: &fleet_words
+        {yellow taxi: yellow, yellow cab: yellow, medallion: yellow, green taxi: green,
+         green cab: green, boro taxi: green, SHL: green, HVFHV: fhvhv, HVFHS: fhvhv}
+      "1": yellow
+      "2": green
+    taxi_type: *fleet_words
+    service_type: *fleet_words
+    fleet: *fleet_words
+    fleet_name: *fleet_words
+    taxi_color: *fleet_words
+    cab_color: *fleet_words
+    color: *fleet_words
+  # In a file with such a column, one fleet's names serve for all of them.
+  mixed_aliases:
+    pickup_datetime: [tpep_pickup_datetime, lpep_pickup_datetime]
+    dropoff_datetime: [tpep_dropoff_datetime, lpep_dropoff_datetime]
+  # The yellow CSVs of 2010 to 2014 would otherwise fit green as well.
+  telltale_names: {surcharge: yellow}
 
 # Rows that agree on all of these are one trip. The order is the order inside row_hash.
 primary_key:

@@ -4,7 +4,12 @@ SELECT
     fields[{{ loop.index }}] AS {{ name | id }},
 {% endfor %}
 FROM (
-    SELECT *, CASE WHEN starts_with(ltrim(record), '{') AND json_valid(record)
+    SELECT *, CASE
+{% if width %}
+        WHEN json_array_length(record) = {{ width }}
+{% else %}
+        WHEN starts_with(ltrim(record), '{') AND json_valid(record)
+{% endif %}
         THEN json_extract_string(record, [{{ pointers.values() | map("literal") | join(", ") }}]) END AS fields
     FROM read_parquet({{ records | file }}, hive_partitioning = false)
 {% if max_rows %}

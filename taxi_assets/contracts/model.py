@@ -1,7 +1,9 @@
 """What a contract may say, and what follows from it. Reading the YAML is in files.py."""
 
 import hashlib
+import json
 import re
+from collections.abc import Collection
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -12,13 +14,14 @@ from taxi_assets.months import MONTH, current_month, month_range
 UNREADABLE = "T001"
 MALFORMED = "T002"
 MAX_TEXT_LENGTH = 255
+FLEET_NAME = "fleet_name"  # among raw rows, the column in which a file names each row's fleet
 
 # Columns that the pipeline adds beside a contract's own.
 RESERVED_NAMES = frozenset(
     {"batch_id", "raw_id", "trip_id", "source_raw_id", "source_month", "source_line_number"}
     | {"malformed_line", "rejected_text", "rejection_rule", "rejection_reason"}
     | {"unknown_words", "duration_seconds", "trip_duration_minutes", "row_hash", "loaded_at"}
-    | {"is_duplicate", "is_reversed"}
+    | {"is_duplicate", "is_reversed", FLEET_NAME}
 )
 _TYPE = r"^(SMALLINT|INT|BIGINT|DATETIME2\(3\)|CHAR\(1\)|TEXT|DECIMAL\(([1-9]|1[0-8]),[1-6]\))$"
 
@@ -46,6 +49,7 @@ class Column(_Part):
     description: str = ""
     aliases: tuple[str, ...] = ()
     words: dict[StrictStr, StrictInt | StrictStr] = {}
+    filled_from: Name | None = None
 
     @property
     def kind(self) -> Kind:
@@ -101,6 +105,14 @@ class Reversals(_Part):
     opposite: tuple[Name, ...] = Field(min_length=1)
 
 
+class FleetSigns(_Part):
+    """What tells fleets of like columns apart. Each sign names its fleet, so it can be borrowed."""
+
+    columns: dict[str, dict[StrictStr, str]] = {}  # a column's name, its values, and their fleets
+    mixed_aliases: dict[Name, tuple[str, ...]] = {}  # hold in files that have such a column
+    telltale_names: dict[str, str] = {}  # column names that only one fleet's own files use
+
+
 class Gate(_Part):
     max_rejected_share: Share = 0.25
     min_rows: int = Field(1000, ge=1)
@@ -138,6 +150,8 @@ class Contract(_Part):
     required_any_of: tuple[tuple[Name, ...], ...] = ()
     primary_key: tuple[Name, ...] = ()
     primary_key_when_present: tuple[Name, ...] = ()
+    no_key_without: tuple[Name, ...] = ()
+    fleet_signs: FleetSigns = FleetSigns()
     roles: Roles
     reversals: Reversals | None = None
     rules: dict[RuleCode, Rule]
@@ -159,6 +173,14 @@ class Contract(_Part):
     @property
     def key_columns(self) -> tuple[str, ...]:
         return self.primary_key + self.primary_key_when_present
+
+    def has_key(self, columns: Collection[str]) -> bool:
+        """Whether a file with these of the contract's columns has the key.
+
+        Nor has a single row a key if all of `no_key_without` are NULL in it.
+        """
+        needed = self.no_key_without
+        return bool(self.primary_key) and (not needed or any(name in columns for name in needed))
 
     @property
     def months(self) -> list[str]:
@@ -191,6 +213,10 @@ class Contract(_Part):
                 "reversals": True,
             }
         )
+        # These count only when set, so that a contract from before they existed keeps its hash.
+        filled = {name: c.filled_from for name, c in self.columns.items() if c.filled_from}
+        if filled or self.no_key_without:
+            shaping += json.dumps([filled, self.no_key_without])
         return hashlib.sha256(shaping.encode()).hexdigest()
 
     @cached_property
@@ -199,6 +225,15 @@ class Contract(_Part):
             plain_name(spelling): name
             for name, column in self.columns.items()
             for spelling in (name, *column.aliases)
+        }
+
+    @cached_property
+    def fleet_words(self) -> dict[str, dict[str, str]]:
+        """`fleet_signs.columns` by plain names, without those that are the contract's own."""
+        return {
+            plain_name(name): {plain_name(word): fleet for word, fleet in words.items()}
+            for name, words in self.fleet_signs.columns.items()
+            if plain_name(name) not in self.columns_by_spelling
         }
 
     def columns_in(self, code: str) -> list[str]:
@@ -226,9 +261,14 @@ class Contract(_Part):
     def _columns_exist(self) -> Self:
         mentions = self.model_dump(
             include={"required_columns", "required_any_of", "roles", "reversals"}
-            | {"primary_key", "primary_key_when_present"}
+            | {"primary_key", "primary_key_when_present", "no_key_without"}
         )
         self._check_mentions(mentions)
+        for name, column in self.columns.items():
+            other = self.columns.get(column.filled_from or name)
+            if other is None or other.type != column.type:
+                message = f"must name a {column.type} column"
+                raise MistakeAt(message, "columns", name, "filled_from")
         for role in ("pickup", "dropoff"):
             if self.columns[getattr(self.roles, role)].kind != "time":
                 raise MistakeAt("must be a DATETIME2(3) column", "roles", role)

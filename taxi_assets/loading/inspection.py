@@ -17,8 +17,9 @@ from taxi_assets.loading.arrival import Options
 from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.query_progress import query_progress
 from taxi_assets.loading.warnings import check_drift
+from taxi_assets.readers.fleets import choose_contract
 from taxi_assets.readers.formats import format_of, open_source
-from taxi_assets.readers.header import Header, Schema, closest_contract, match_header
+from taxi_assets.readers.header import Header, Schema, match_header
 from taxi_assets.readers.naming import check_name, named_month
 from taxi_assets.readers.parquet_file import corrupt
 from taxi_assets.readers.raw_rows import RawRows
@@ -53,8 +54,8 @@ class Inspector:
         kind = format_of(self.name, {kind for c in candidates for kind in c.expected_formats})
         self.source = open_source(self.copy, kind, candidates, self.pipeline.settings.csv_delimiter)
         self.schema = self.source.schema
-        self.contract = closest_contract(self.schema.names, candidates)
-        format_of(self.name, self.contract.expected_formats)
+        self.contract = choose_contract(self.schema.names, self.name, candidates)
+        format_of(f"trips{self.source.suffix}", self.contract.expected_formats)
         self.passed += ["type", "encoding", "delimiter"]
         if self._named_month:
             check_name(self.name, self.contract)

@@ -4,12 +4,16 @@ Each cast tries the quick reading first. DuckDB evaluates the later branches of 
 only for the rows that need them, so clean files never pay for the forgiving ones.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from taxi_assets import sql
-from taxi_assets.contracts.model import Column
-from taxi_assets.readers.raw_rows import SourceKind
+from taxi_assets.contracts.model import Column, Contract
+from taxi_assets.readers.raw_rows import RawRows, SourceKind
 from taxi_assets.readers.spelling import Spelling
+
+# "Credit card", "credit_card" and "Credit-Card." are one word.
+_BETWEEN_WORDS = r"[\s_,.-]+"
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,22 @@ class Cast:
     unreadable: str | None = None  # true where a value is there but does not fit: T001
     unknown_word: str | None = None  # true where a coded column holds a word with no code
     first_try: str | None = None  # worked out once, for `value` to see as `"first NAME"`
+
+
+def casts_for(rows: RawRows, contract: Contract, spelling: Spelling) -> dict[str, Cast]:
+    """A cast for each of the contract's columns that the rows have."""
+    casts = {
+        name: cast(
+            name, column, rows.columns[name].kind, spelling, in_key=name in contract.key_columns
+        )
+        for name, column in contract.columns.items()
+        if name in rows.columns
+    }
+    return casts | {
+        name: replace(own, value=f"coalesce({own.value}, {casts[other].value})")
+        for name, own in casts.items()
+        if (other := contract.columns[name].filled_from) in casts
+    }
 
 
 def cast(
@@ -100,9 +120,12 @@ def _time_from_text(text: str, first_try: str, spelling: Spelling) -> Cast:
     return Cast(_milliseconds(value), first_try=spelling.quick_time.format(text=text))
 
 
-def _listed_word(text: str, column: Column) -> str:
+def _listed_word(text: str, column: Column, *, tidied: bool = False) -> str:
+    def spelt(word: str) -> str:
+        return re.sub(_BETWEEN_WORDS, " ", word).rstrip() if tidied else word
+
     branches = " ".join(
-        f"WHEN {sql.literal(word.upper())} THEN {sql.literal(code)}"
+        f"WHEN {sql.literal(spelt(word.upper()))} THEN {sql.literal(code)}"
         for word, code in column.words.items()
     )
     return f"CAST(CASE {text} {branches} END AS {column.duckdb_type})"
@@ -110,7 +133,9 @@ def _listed_word(text: str, column: Column) -> str:
 
 def _word(text: str, column: Column) -> str:
     tidied = f"regexp_replace(upper(tidy({text})), '[.,]0+$', '')"
-    forgiving = f"list_transform([{tidied}], lambda word: {_listed_word('word', column)})[1]"
+    tidied = f"rtrim(regexp_replace({tidied}, '{_BETWEEN_WORDS}', ' ', 'g'))"
+    listed = _listed_word("word", column, tidied=True)
+    forgiving = f"list_transform([{tidied}], lambda word: {listed})[1]"
     return (
         f"coalesce({_listed_word(text, column)}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
     )

@@ -6,13 +6,14 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
-from taxi_assets.contracts.model import Contract
+from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers import limits
 from taxi_assets.readers.csv_blocks import BlockParser, blocks
-from taxi_assets.readers.header import Schema, known_count
+from taxi_assets.readers.header import Schema, best_fitting, lacking_columns
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.readers.text_file import Rows, write_text_file
@@ -21,6 +22,7 @@ from taxi_assets.readers.text_stream import TextStream
 _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _TITLE_LINES = 100
+_CLOCK = re.compile(r"\d:\d\d")
 
 
 class CsvFile(SourceFile):
@@ -28,6 +30,7 @@ class CsvFile(SourceFile):
         self._text = TextStream(path)
         self.suffix = ".csv.gz" if self._text.packed else ".csv"
         self._find_header(self._text.head, contracts, (delimiter or "") + _DELIMITERS)
+        self._text.head = b""  # a folder keeps thousands of parts open
 
     def read(self, reading: Reading) -> RawRows:
         parser = BlockParser(self._delimiter, self.schema.names, reading)
@@ -56,14 +59,19 @@ class CsvFile(SourceFile):
         return write_text_file(parsed(), reading, lines_above=self._header_lines)
 
     def _find_header(self, head: bytes, contracts: Collection[Contract], delimiters: str) -> None:
+        spellings = {spelling for one in contracts for spelling in one.columns_by_spelling}
+
         def known(names: list[str]) -> int:
-            return max(known_count(names, contract) for contract in contracts)
+            # Most of these lines are rows, whose numbers are not worth a closer look.
+            return sum(plain_name(name) in spellings for name in names if not name[:1].isdigit())
 
         raw_lines = _LINE_END.split(head, _TITLE_LINES)[:_TITLE_LINES]
         limits.enforce(max(map(len, raw_lines)), limits.LINE_BYTES, "bytes in a line")
         lines = [line.decode(errors="replace").lstrip("\ufeff") for line in raw_lines]
         if not any(re.search(r"\w", line) for line in lines):
             raise no_rows()
+        if any(line.startswith('"') and '" "' in line for line in lines):
+            delimiters += " "  # as R's write.table separates its quoted names
         readings = [
             (number, delimiter, next(csv.reader([line], delimiter=delimiter), []))
             for number, line in enumerate(lines, 1)
@@ -71,10 +79,11 @@ class CsvFile(SourceFile):
             if delimiter in line
         ]
         # A title or a note may happen to hold a column name, so the line with most of them wins.
-        headers = (found for found in readings if known(found[2]) >= 2)
-        header = max(headers, key=lambda found: known(found[2]), default=None)
-        if header is None:
-            raise _no_header(any(known(re.split(r"\W+", line)) >= 3 for line in lines))
+        header = max(readings, key=lambda found: known(found[2]), default=None)
+        if header is None or known(header[2]) < 2:
+            if any(known(re.split(r"\W+", line)) >= 3 for line in lines):
+                raise _other_delimiter()
+            raise _no_known_header([fields for _, _, fields in readings], contracts)
         self._header_lines, self._delimiter, names = header
         if len(lines) > self._header_lines:
             self._header_bytes = list(_LINE_END.finditer(head))[self._header_lines - 1].end()
@@ -82,18 +91,53 @@ class CsvFile(SourceFile):
             raise no_rows()
         while not names[-1].strip():
             names.pop()
+        below = [
+            fields
+            for number, delimiter, fields in readings
+            if number > self._header_lines and delimiter == self._delimiter
+        ]
+        if _has_row_names(names, below, contracts):
+            names.insert(0, "")
         limits.enforce(len(names), limits.COLUMNS, "columns")
         self.schema = Schema(tuple(name.strip() for name in names), ("text",) * len(names))
 
 
-def _no_header(names_are_there: bool) -> Refusal:
-    if names_are_there:
-        return Refusal(
-            Cause.DELIMITER,
-            "Its header is not separated by commas, semicolons, tabs or bars.",
-            "Set TAXIPIPELINE_CSV_DELIMITER to its separator and run "
-            "`taxi quarantine release {batch}`.",
-        )
+def _has_row_names(
+    names: list[str], rows: list[list[str]], contracts: Collection[Contract]
+) -> bool:
+    """R begins each row with its name, and gives that column no place in the header.
+
+    Rows with a surplus field at the end are as long, but have their times in place.
+    """
+    times = {
+        spelling
+        for contract in contracts
+        for spelling, name in contract.columns_by_spelling.items()
+        if contract.columns[name].kind == "time"
+    }
+    places = [at for at, name in enumerate(names) if plain_name(name) in times]
+
+    def clocks(fields: list[str]) -> int:
+        return sum(bool(_CLOCK.search(fields[at])) for at in places)
+
+    shifted = sum(len(row) == len(names) + 1 and clocks(row[1:]) > clocks(row) for row in rows)
+    return shifted * 2 > len(rows)
+
+
+def _other_delimiter() -> Refusal:
+    return Refusal(
+        Cause.DELIMITER,
+        "Its header is not separated by commas, semicolons, tabs or bars.",
+        "Set TAXIPIPELINE_CSV_DELIMITER to its separator and run "
+        "`taxi quarantine release {batch}`.",
+    )
+
+
+def _no_known_header(lines: list[list[str]], contracts: Collection[Contract]) -> Refusal:
+    for names, row in pairwise(lines):
+        are_words = not any(re.match(r"\W*\d", name) for name in names)
+        if are_words and 3 <= len(names) <= len(row):
+            return lacking_columns(names, best_fitting(names, contracts)[0])
     return Refusal(
         Cause.SCHEMA,
         f"None of its first {_TITLE_LINES} lines is a header with trip columns.",

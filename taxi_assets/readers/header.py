@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from taxi_assets.contracts.model import Contract, plain_name
+from taxi_assets.contracts.model import FLEET_NAME, Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 
 # What pandas, R and spreadsheets call the row numbers they add.
 _INDEX_COLUMN = re.compile(r"|index|unnamed\d+|indexlevel\d+|level0|x|x1|1|row|rownumber")
+_LIKE_A_PICKUP_TIME = re.compile(r"(pickup|^pu)(date|time|stamp|dt|ts|at)*$")
+_LIKE_A_TOTAL = re.compile(r"total|amount|price|cost|paid|revenue|basefare")
+_NAMES_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -31,29 +34,40 @@ class Schema:
 
 @dataclass(frozen=True)
 class Header:
-    positions: dict[str, int]  # of each contract column that the file has
+    positions: dict[str, int]  # of each contract column that the file has, and of FLEET_NAME
     unknown: list[str]
 
 
-def known_count(names: Sequence[str], contract: Contract) -> int:
-    return sum(plain_name(name) in contract.columns_by_spelling for name in names)
-
-
-def closest_contract(names: Sequence[str], contracts: Iterable[Contract]) -> Contract:
-    """The contract that knows most of the names, among those whose required columns are there."""
+def best_fitting(names: Sequence[str], contracts: Iterable[Contract]) -> list[Contract]:
+    """The contracts that know most of the names; of those, the ones that lack no column."""
+    plain = [plain_name(name) for name in names]
 
     def fit(contract: Contract) -> tuple[int, bool]:
-        present = {contract.columns_by_spelling.get(plain_name(name), "") for name in names}
-        return known_count(names, contract), not _missing(present, contract)
+        known = {contract.columns_by_spelling.get(name, "") for name in plain} - {""}
+        return len(known), not _missing(known, contract)
 
-    return max(contracts, key=fit)
+    def likeness(contract: Contract) -> tuple[int, bool]:
+        spellings = " ".join(contract.columns_by_spelling)
+        return sum(len(name) > 2 and name in spellings for name in plain), False
+
+    contracts = list(contracts)
+    # With no pickup the file is refused anyway. Short names then show whose columns to ask for.
+    has_pickup = any(c.roles.pickup in map(c.columns_by_spelling.get, plain) for c in contracts)
+    scores = [(fit if has_pickup else likeness)(contract) for contract in contracts]
+    return [c for c, score in zip(contracts, scores, strict=True) if score == max(scores)]
+
+
+def fleet_column(names: Sequence[str], contract: Contract) -> int | None:
+    """The position of the column that names each row's fleet."""
+    plain = [plain_name(name) for name in names]
+    return next((plain.index(name) for name in contract.fleet_words if name in plain), None)
 
 
 def match_header(names: Sequence[str], contract: Contract) -> Header:
     positions: dict[str, int] = {}
-    unknown = []
+    spellings = _spellings(names, contract)
     for position, name in enumerate(names):
-        column = contract.columns_by_spelling.get(plain_name(name))
+        column = spellings.get(plain_name(name))
         if column in positions:
             raise Refusal(
                 Cause.SCHEMA,
@@ -62,20 +76,85 @@ def match_header(names: Sequence[str], contract: Contract) -> Header:
             )
         if column:
             positions[column] = position
-        elif not _INDEX_COLUMN.fullmatch(plain_name(name)):
-            unknown.append(name.strip())
-    if missing := _missing(set(positions), contract):
-        raise Refusal(
+    if missing_columns(names, contract):
+        raise lacking_columns(names, contract)
+    if (at := fleet_column(names, contract)) is not None:
+        positions[FLEET_NAME] = at
+    return Header(positions, _unknown(names, contract))
+
+
+def missing_columns(names: Sequence[str], contract: Contract) -> list[str]:
+    spellings = _spellings(names, contract)
+    return _missing({spellings.get(plain_name(name), "") for name in names}, contract)
+
+
+def lacking_columns(names: Sequence[str], contract: Contract) -> Refusal:
+    """The refusal of a header without the required columns. Aliases mend only some of those."""
+    missing, unknown = missing_columns(names, contract), _unknown(names, contract)
+    listed = [name.strip()[:60] for name in names if name.strip()]
+    found = ", ".join(listed[:_NAMES_SHOWN]) + " and more" * (len(listed) > _NAMES_SHOWN)
+    lacks = f"It lacks required columns: {'; '.join(missing)}. It has: {found}."
+
+    def may_be_there(pattern: re.Pattern[str]) -> bool:
+        return any(pattern.search(plain_name(name)) for name in unknown)
+
+    no_pickup = contract.roles.pickup in missing and not may_be_there(_LIKE_A_PICKUP_TIME)
+    if no_pickup and len(unknown) * 2 > len(listed):
+        return Refusal(
             Cause.SCHEMA,
-            f"It lacks required columns: {'; '.join(missing)}.",
-            f"Export it with them. If it has them under other names, add those as aliases in "
-            f"{contract.fleet}.yaml and run `taxi quarantine release {{batch}}`.",
+            f"These do not look like TLC trips. Its columns are: {found}.",
+            "Check that it is the right file. Another dataset needs a contract of its own: see "
+            "docs/contracts.md.",
         )
-    return Header(positions, unknown)
+    if set(contract.roles.revenue) & set(missing) and not may_be_there(_LIKE_A_TOTAL):
+        return Refusal(
+            Cause.SCHEMA,
+            f"This layout has no totals, so the rules cannot be applied. {lacks}",
+            "Load the TLC's months instead, with `taxi load YYYY-MM`.",
+        )
+    return Refusal(
+        Cause.SCHEMA,
+        lacks,
+        f"Export it with them. If it has them under other names, add those as aliases in "
+        f"{contract.fleet}.yaml and run `taxi quarantine release {{batch}}`.",
+    )
+
+
+def _spellings(names: Sequence[str], contract: Contract) -> dict[str, str]:
+    """The contract's spellings, and those that stand in where this file lacks a column."""
+    spellings = contract.columns_by_spelling
+    present = {spellings.get(plain_name(name)) for name in names}
+    absent = contract.columns.keys() - present
+    stand_ins = {
+        spelling: name
+        for name, column in contract.columns.items()
+        if column.filled_from and name in absent
+        for spelling, source in spellings.items()
+        if source == column.filled_from
+    }
+    mixed = _mixed_aliases(names, contract)
+    return {alias: name for alias, name in mixed.items() if name in absent} | spellings | stand_ins
+
+
+def _mixed_aliases(names: Sequence[str], contract: Contract) -> dict[str, str]:
+    if fleet_column(names, contract) is None:
+        return {}
+    aliases = contract.fleet_signs.mixed_aliases
+    return {plain_name(alias): name for name in aliases for alias in aliases[name]}
+
+
+def _unknown(names: Sequence[str], contract: Contract) -> list[str]:
+    known = {*contract.columns_by_spelling, *contract.fleet_words, *_mixed_aliases(names, contract)}
+    return [
+        name.strip()
+        for name in names
+        if plain_name(name) not in known and not _INDEX_COLUMN.fullmatch(plain_name(name))
+    ]
 
 
 def _missing(present: set[str], contract: Contract) -> list[str]:
-    missing = [name for name in contract.required_columns if name not in present]
+    excused = () if contract.has_key(present) else contract.no_key_without
+    missing = [name for name in contract.required_columns if name not in {*present, *excused}]
     groups = contract.required_any_of
     if groups and not any(present.issuperset(group) for group in groups):
         missing.append(", or else ".join(" and ".join(group) for group in groups))

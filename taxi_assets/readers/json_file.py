@@ -1,6 +1,9 @@
-"""JSON files: an array of objects, or an object on each line."""
+"""JSON files: an array of objects, an object on each line, or column names above rows of values."""
 
 import codecs
+import json
+import os
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -20,22 +23,29 @@ from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
 from taxi_assets.readers.text_stream import TextStream
 
+_TABLE_START = re.compile(rb'\s*\{\s*"(meta|columns)"')
+_KEY = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')
+
 
 class JsonFile(SourceFile):
     """Objects often leave out their nulls, so the columns are the keys of all of them."""
 
     def __init__(self, path: Path) -> None:
         self._text = TextStream(path)
-        is_array = self._text.head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+        head = self._text.head.removeprefix(codecs.BOM_UTF8)
+        table = _table_head(next(self._blocks())) if _TABLE_START.match(head) else None
+        self._fields, rows_start = table or ([], 0)  # the names of a row's values, if it is a list
+        is_array = bool(table) or head.lstrip().startswith(b"[")
         self.suffix = (".json" if is_array else ".jsonl") + ".gz" * self._text.packed
         self._records = path.with_name("records.parquet")
         self._ends_mid_line = False
         with sql.connect(path.with_name("json-spill"), 800) as db:
-            self._write_array(db) if is_array else self._write_lines(db)
-            keys = db.execute(
-                sql.render("duckdb/json_keys", records=self._records, limit=limits.COLUMNS + 1)
-            )
-            names = tuple(name for (name,) in keys.fetchall())
+            self._write_array(db, rows_start) if is_array else self._write_lines(db)
+            keys = sql.render("duckdb/json_keys", records=self._records, limit=limits.COLUMNS + 1)
+            if table:  # Socrata's own columns, such as :id, are not the data's
+                names = tuple(name for name in self._fields if not name.startswith(":"))
+            else:
+                names = tuple(name for (name,) in db.execute(keys).fetchall())
             (rows,) = sql.one_row(db, f"SELECT count(*) FROM {sql.file_literal(self._records)}")
         if not rows:
             raise no_rows()
@@ -58,12 +68,18 @@ class JsonFile(SourceFile):
                 "rows that it has.",
             )
         keys = {name: self.schema.names[at] for name, at in reading.header.positions.items()}
+        if self._fields:
+            keys = {name: str(self._fields.index(key)) for name, key in keys.items()}
         pointers = {
             name: "/" + key.replace("~", "~0").replace("/", "~1") for name, key in keys.items()
         }
         rows = RawRows.of_text_file(reading.target, list(keys))
         query = sql.render(
-            "duckdb/json_rows", records=self._records, pointers=pointers, max_rows=reading.max_rows
+            "duckdb/json_rows",
+            records=self._records,
+            pointers=pointers,
+            width=len(self._fields),
+            max_rows=reading.max_rows,
         )
         return rows.write_part(reading.db, query, reading.batch_id, reading.target)
 
@@ -75,10 +91,14 @@ class JsonFile(SourceFile):
                 unpacked += len(block)
                 limits.enforce_unpacked(unpacked, size)
 
-    def _write_array(self, db: sql.Duck) -> None:
-        plain = self._records.with_suffix(".json")
-        with plain.open("wb") as target:
-            target.writelines(self._blocks())
+    def _write_array(self, db: sql.Duck, start: int) -> None:
+        """An array that begins at `start` is the last value of an object around it."""
+        plain, blocks = self._records.with_suffix(".json"), self._blocks()
+        with plain.open("w+b") as target:
+            target.writelines(chain([next(blocks)[start:]], blocks))
+            if start:
+                tail_start = target.seek(-min(target.tell(), 1000), os.SEEK_END)
+                target.truncate(tail_start + len(target.read().rstrip().removesuffix(b"}")))
         objects = (
             f"read_json_objects({sql.file_literal(plain)}, format = 'array', "
             "hive_partitioning = false)"
@@ -121,3 +141,20 @@ class JsonFile(SourceFile):
                 if not block and len(filled):
                     last = sql.literal(lines[-1].as_py().replace("\0", ""))
                     self._ends_mid_line = not sql.one_row(db, f"SELECT json_valid({last})")[0]
+
+
+def _table_head(block: bytes) -> tuple[list[str], int] | None:
+    """The column names and where `data` begins, in Socrata's rows.json or pandas' "split" form."""
+    text, above, end = block.decode(errors="surrogateescape"), {}, 0
+    try:
+        while (key := _KEY.match(text, end)) and key[1] != "data":
+            above[key[1]], end = json.JSONDecoder().raw_decode(text, key.end())
+        if key is None:
+            return None
+        if "meta" in above:
+            names = [c.get("fieldName") or c["name"] for c in above["meta"]["view"]["columns"]]
+        else:
+            names = above["columns"]
+        return list(map(str, names)), len(text[: key.end()].encode(errors="surrogateescape"))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None  # it is JSON of another shape

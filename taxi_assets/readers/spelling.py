@@ -5,7 +5,7 @@ from itertools import product
 from typing import Literal
 
 from taxi_assets import sql
-from taxi_assets.contracts.model import Contract, Kind
+from taxi_assets.contracts.model import FLEET_NAME, Contract, Kind
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.raw_rows import RawRows
 
@@ -33,7 +33,7 @@ def find_spelling(db: sql.Duck, rows: RawRows, contract: Contract, month: str | 
         return [
             sql.identifier(name)
             for name, source in rows.columns.items()
-            if source.kind == "text" and contract.columns[name].kind == kind
+            if source.kind == "text" and name != FLEET_NAME and contract.columns[name].kind == kind
         ]
 
     numbers, times = text_columns("decimal"), text_columns("time")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.readers.casts import cast
+from taxi_assets.readers.casts import casts_for
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.spelling import Spelling
 
@@ -21,13 +21,7 @@ def define_reading_macros(db: sql.Duck) -> None:
 def write_trips(
     db: sql.Duck, rows: RawRows, contract: Contract, spelling: Spelling, batch_id: int, target: Path
 ) -> None:
-    readings = {
-        name: cast(
-            name, column, rows.columns[name].kind, spelling, in_key=name in contract.key_columns
-        )
-        for name, column in contract.columns.items()
-        if name in rows.columns
-    }
+    readings = casts_for(rows, contract, spelling)
     query = sql.render(
         "duckdb/judge_rows", rows=rows, contract=contract, readings=readings, batch_id=batch_id
     )

@@ -1,0 +1,131 @@
+"""Whose trips a file holds: by its header, then its name, and row by row where a column says."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import FLEET_NAME, Contract, plain_name
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.readers.header import best_fitting, fleet_column, missing_columns
+from taxi_assets.readers.naming import named_fleet
+from taxi_assets.readers.raw_rows import RawRows
+
+_VALUE = f"CAST({FLEET_NAME} AS VARCHAR)"
+
+
+@dataclass(frozen=True)
+class Fleets:
+    """The fleets of one file's rows. Each row meets the condition of exactly one of them."""
+
+    contracts: list[Contract]  # most rows first
+    values: dict[str, list[str]]  # how the file writes each fleet
+
+    def condition(self, contract: Contract) -> str:
+        """SQL that picks this fleet's rows from `RawRows.query` or `RawRows.text_query`."""
+        fleets = [one.fleet for one in self.contracts]
+        if contract.fleet not in fleets:
+            return "false"
+        if len(fleets) == 1:
+            return "true"
+        listed = ", ".join(map(sql.literal, self.values[contract.fleet]))
+        # A malformed line has no values. The largest fleet takes it, to reject it once.
+        return f"coalesce({_VALUE} IN ({listed}), {str(contract.fleet == fleets[0]).lower()})"
+
+
+def choose_contract(
+    names: Sequence[str], file_name: str, contracts: Collection[Contract]
+) -> Contract:
+    """The contract to read the file with. If a column names the fleet, `fleets_in` has the say."""
+    fitting = _fitting(names, file_name, contracts)
+    first = fitting[0]
+    if (
+        len(fitting) > 1
+        and not missing_columns(names, first)
+        and fleet_column(names, first) is None
+    ):
+        raise _ambiguous(fitting)
+    return first
+
+
+def fleets_in(
+    db: sql.Duck,
+    rows: RawRows,
+    names: Sequence[str],
+    file_name: str,
+    contracts: Collection[Contract],
+    chosen: Contract | None = None,
+) -> Fleets:
+    """`contracts` are all that there are; `chosen`, from `--fleet`, stands in for the header's."""
+    fitting = [chosen] if chosen else _fitting(names, file_name, contracts)
+    by_fleet = {contract.fleet: contract for contract in contracts}
+    counts: Counter[str] = Counter()
+    values: dict[str, list[str]] = {}
+    strange: list[str | None] = []
+    at = fleet_column(names, fitting[0])
+    if at is not None and FLEET_NAME in rows.columns:
+        words = {fleet: fleet for fleet in by_fleet} | fitting[0].fleet_words[plain_name(names[at])]
+        query = (
+            f"SELECT {_VALUE}, count(*) FROM ({rows.query}) WHERE malformed_line IS NULL "
+            "GROUP BY 1 ORDER BY 1"
+        )
+        for value, count in db.execute(query).fetchall():
+            if (fleet := words.get(_word(value or ""))) in by_fleet:
+                counts[fleet] += count
+                values.setdefault(fleet, []).append(value)
+            else:
+                strange.append(value)
+        possible = {*counts, *(contract.fleet for contract in fitting)}
+        if strange and counts and len(possible) > 1:
+            raise _unknown_fleet(names[at], strange[0], sorted(counts))
+    if not counts and len(fitting) > 1:
+        raise _ambiguous(fitting)
+    return Fleets([by_fleet[fleet] for fleet, _ in counts.most_common()] or fitting, values)
+
+
+def _fitting(
+    names: Sequence[str], file_name: str, contracts: Collection[Contract]
+) -> list[Contract]:
+    tied = {contract.fleet: contract for contract in best_fitting(names, contracts)}
+    if named := named_fleet(file_name, tied):
+        return [tied[named]]
+    plain = {plain_name(name) for name in names}
+    told = [
+        contract
+        for contract in tied.values()
+        if any(
+            fleet == contract.fleet and plain_name(name) in plain
+            for name, fleet in contract.fleet_signs.telltale_names.items()
+        )
+    ]
+    return told or list(tied.values())
+
+
+def _word(value: str) -> str:
+    """A code may have been saved as 1.0. Any other number stays as it is: -1 is not 1."""
+    number = re.fullmatch(r"(-?\d+(?:[.,]\d+?)??)(?:[.,]0+)?", value.strip())
+    return number[1] if number else plain_name(value)
+
+
+def _ambiguous(fitting: Sequence[Contract]) -> Refusal:
+    fleets = [contract.fleet for contract in fitting]
+    return Refusal(
+        Cause.AMBIGUOUS,
+        f"Its columns fit {' and '.join(fleets)} trips equally, and its name does not say which.",
+        f"Run `taxi quarantine release {{batch}} --fleet NAME`, with {' or '.join(fleets)}.",
+    )
+
+
+def _unknown_fleet(column: str, value: str | None, fleets: Sequence[str]) -> Refusal:
+    written = f"the value {value[:60]!r}, which names no fleet" if value else "an empty value"
+    next_step = "Correct or remove those rows, and load it again."
+    if value:
+        next_step += " Or list the value under fleet_signs in yellow.yaml, and release it."
+    if len(fleets) == 1:
+        next_step += (
+            f" If all are {fleets[0]} trips, run "
+            f"`taxi quarantine release {{batch}} --fleet {fleets[0]}`."
+        )
+    problem = f"Its column {column!r} has {written}, beside {' and '.join(fleets)} trips."
+    return Refusal(Cause.AMBIGUOUS, problem, next_step)
