@@ -25,7 +25,7 @@ from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.recovery import open_pipeline
 from taxi_assets.readers.naming import named_month
 from taxi_assets.settings import Settings
-from taxi_assets.sources.inbox import files_in_inbox
+from taxi_assets.sources.inbox import arrivals_in
 from taxi_assets.sources.tlc.connect import open_tlc
 
 Target = Path | str  # a file or a month
@@ -46,8 +46,7 @@ def plan(settings: Settings, contract: Contract, arguments: Sequence[str]) -> li
                 )
             targets += months
         elif path.is_dir():
-            files = files_in_inbox(settings.model_copy(update={"input_directory": path}))
-            targets += sorted(file.absolute() for file in files) or [path.absolute()]
+            targets += sorted(one.path for one in arrivals_in(path, settings)) or [path.absolute()]
         else:
             targets.append(path.absolute())
     return list(dict.fromkeys(targets))
@@ -80,6 +79,11 @@ def tasks_for(
 
         return Task(arrival.name, named_month(arrival.name), take)
 
+    def named(path: Path) -> Arrival:
+        inside = arrivals_in(path, pipeline.settings) if path.is_dir() else []
+        folder = next((one for one in inside if one.path == path), None)
+        return Arrival(path, (folder or path).name, options, fleet, folder=folder)
+
     if not targets:
         pipeline.settings.inbox.mkdir(parents=True, exist_ok=True)
         left = pipeline.ledger.waiting(is_partial=False) + pipeline.ledger.interrupted()
@@ -89,7 +93,7 @@ def tasks_for(
         return resume + [from_file(arrival) for arrival in inbox_arrivals(pipeline, options, fleet)]
     tlc = open_tlc(pipeline.settings, pipeline.reporter)
     return [
-        from_file(Arrival(target, target.name, options, fleet))
+        from_file(named(target))
         if isinstance(target, Path)
         else Task(target, target, partial(gather_month, pipeline, tlc, contract, target, options))
         for target in targets
@@ -99,7 +103,9 @@ def tasks_for(
 def describe_plan(pipeline: Pipeline, contract: Contract, targets: Sequence[Target]) -> None:
     tlc = open_tlc(pipeline.settings, pipeline.reporter)
     rows: list[tuple[str, str, int | None]] = []
-    for target in targets or list(files_in_inbox(pipeline.settings)):
+    for target in targets or [
+        one.path for one in arrivals_in(pipeline.settings.inbox, pipeline.settings)
+    ]:
         if isinstance(target, Path):
             rows.append((target.name, "read" if target.is_file() else "missing", None))
         elif found := tlc.look(contract, target, one_of_many=True):

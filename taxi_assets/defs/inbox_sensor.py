@@ -18,7 +18,7 @@ from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
 from taxi_assets.readers.naming import named_fleet, named_month
 from taxi_assets.settings import Settings
-from taxi_assets.sources.inbox import files_in_inbox, is_open_for_writing
+from taxi_assets.sources.inbox import arrivals_in, has_arrived, relative_name
 from taxi_assets.warehouse.connect import open_ledger
 
 
@@ -59,19 +59,21 @@ def inbox_sensor(
     def inbox_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
         runs = unfinished_runs(context.instance)
-        present = {
-            p.name: f"{s.st_size} {s.st_mtime_ns}" for p, s in files_in_inbox(settings).items()
+        found = {
+            relative_name(one.path, settings.inbox): one
+            for one in arrivals_in(settings.inbox, settings)
         }
+        present = {name: one.version for name, one in found.items()}
         arriving = [
             name
             for name, version in present.items()
-            if cursor.seen.get(name) != version or is_open_for_writing(settings.inbox / name)
+            if cursor.seen.get(name) != version or not has_arrived(found[name], 0)
         ]
         cursor.seen = present
         cursor.files.keep_only(present)
         due: dict[tuple[str, str] | None, list[str]] = {}
         for name in (name for name in present if name not in arriving):
-            place = _place(name, contracts)
+            place = _place(found[name].name, contracts)
             busy = (
                 place[1] in months_under_way(runs, contracts[place[0]])
                 if place

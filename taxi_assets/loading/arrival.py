@@ -1,6 +1,5 @@
 """What goes into intake, and what comes out."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.sources.inbox import Found
 
 
 class Options(BaseModel):
@@ -44,7 +44,8 @@ class Arrival:
     options: Options = field(default_factory=Options)
     fleet: str | None = None  # else the name or the header tells
     is_ours: bool = False  # a download or a kept copy: linked, where a user's file is copied
-    in_inbox: os.stat_result | None = None
+    in_inbox: Found | None = None
+    folder: Found | None = None
     # Values for landing.ImportFile that say where it came from, in place of the defaults.
     origin: dict[str, Any] = field(default_factory=dict)
     # For a file from Bronze: its hash, its months as first routed, and those that are wanted now.

@@ -19,7 +19,7 @@ from taxi_assets.loading.pipeline import Pipeline
 from taxi_assets.loading.reprocess import by_file, reprocess
 from taxi_assets.locks import exclusive
 from taxi_assets.readers.naming import named_fleet, named_month
-from taxi_assets.sources.inbox import files_in_inbox, has_arrived
+from taxi_assets.sources.inbox import arrivals_in, has_arrived, relative_name
 from taxi_assets.sources.tlc.base import Tlc
 
 
@@ -96,15 +96,18 @@ def inbox_arrivals(
     fleet: str | None = None,
     only: Sequence[str] | None = None,
 ) -> list[Arrival]:
+    inbox = pipeline.settings.inbox
     return [
-        Arrival(path, path.name, options, fleet, in_inbox=found)
-        for path, found in files_in_inbox(pipeline.settings).items()
-        if only is None or path.name in only
+        Arrival(
+            one.path, one.name, options, fleet, in_inbox=one, folder=one if one.is_folder else None
+        )
+        for one in arrivals_in(inbox, pipeline.settings)
+        if only is None or relative_name(one.path, inbox) in only
     ]
 
 
 def receive_from_inbox(pipeline: Pipeline, arrival: Arrival) -> Receipt:
-    if arrival.in_inbox and has_arrived(arrival.path, arrival.in_inbox):
+    if arrival.in_inbox and has_arrived(arrival.in_inbox):
         return receive(pipeline, arrival)
     if arrival.path.exists():
         pipeline.reporter.warn(f"{arrival.name} is still being written; it stays in the inbox.")

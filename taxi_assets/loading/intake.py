@@ -24,7 +24,7 @@ from taxi_assets.locks import exclusive
 from taxi_assets.months import utc_now
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import is_official, named_fleet, named_month
-from taxi_assets.sources.inbox import is_unchanged
+from taxi_assets.sources.inbox import pack_parts, remove_from_inbox
 from taxi_assets.staging.prepared import Prepared
 
 
@@ -53,8 +53,8 @@ class _Intake:
         self._batches: list[Batch] = []
         self._first_is_taken = False
         fleet = named_fleet(self._name, pipeline.contracts) if not arrival.parents else None
-        self._fleet = arrival.fleet or fleet
-        self._contract: Contract = pipeline.contracts[self._fleet or DEFAULT_FLEET]
+        self._fleet = arrival.fleet
+        self._contract: Contract = pipeline.contracts[self._fleet or fleet or DEFAULT_FLEET]
 
     def run(self) -> Receipt:
         arrival = self._arrival
@@ -75,8 +75,8 @@ class _Intake:
             receipt = self._known(seen) if seen.months and not wanted else self._new(seen, wanted)
         kept = not receipt.refusal or receipt.refusal.cause != Cause.BAD_REQUEST
         done_with = kept and not arrival.options.max_rows
-        if done_with and arrival.in_inbox and is_unchanged(arrival.path, arrival.in_inbox):
-            arrival.path.unlink(missing_ok=True)
+        if done_with and arrival.in_inbox:
+            remove_from_inbox(arrival.in_inbox, self._pipeline.settings.inbox)
         return receipt
 
     def refuse_unread(self, refusal: Refusal, copy: Path | None) -> Receipt:
@@ -86,6 +86,9 @@ class _Intake:
     def _take_copy(self) -> None:
         """Everything else works on a private copy, so the original may change or go meanwhile."""
         path = self._arrival.path
+        if self._arrival.folder:
+            pack_parts(self._arrival.folder, self._copy)
+            return
         if not path.is_file():
             problem = "It is not a file." if path.exists() else f"There is no file at {path}."
             raise Refusal(Cause.MISSING, problem, "Check the path and try again.")

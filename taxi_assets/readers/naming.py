@@ -7,6 +7,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 
 OFFICIAL_SUFFIXES = (".parquet", ".csv.gz", ".csv")
+PARTS_SUFFIX = ".parts"  # of the archive that stands for a folder of part files
 
 
 def named_month(name: str) -> str | None:

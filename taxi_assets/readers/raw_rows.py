@@ -2,7 +2,7 @@
 
 A Parquet file is scanned as it is. Any other file, and any part of a file, is first written to a
 *text file*: Parquet with `batch_id`, `raw_id`, `source_line_number`, `malformed_line` and the
-contract's columns as text.
+contract's columns as text. That of a folder of Parquet parts keeps the parts' types.
 """
 
 from dataclasses import dataclass

@@ -1,59 +1,167 @@
-"""The inbox: a folder where people and programs drop files to load."""
+"""Finding what there is to load in a folder, and clearing it from the inbox afterwards.
+
+An *arrival* is one file, or one folder of the part files that Spark, Hive, DuckDB or Dask wrote.
+"""
 
 import fnmatch
+import hashlib
+import json
 import os
+import re
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.files import write_json
+from taxi_assets.readers import limits
+from taxi_assets.readers.naming import PARTS_SUFFIX
+from taxi_assets.readers.parts_archive import write_archive
 from taxi_assets.settings import Settings
 
-_TEMPORARY = (
-    ".tmp",
-    ".temp",
-    ".part",
-    ".partial",
-    ".filepart",
-    ".crdownload",
-    ".download",
-    ".swp",
-    "~",
+_TEMPORARY = re.compile(r".*(\.(te?mp|(file)?part|partial|(cr)?download|swp|_copying_)|~)")
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+_PART = re.compile(
+    r"""(
+        (run-.+-)?part-([mr]-|block-\d+-r-)?\d+([-_].*)?  # Spark, Hadoop, Glue, Arrow
+        | 0\d{5}_\d+(_copy_\d+)?                          # Hive
+        | data_\d{1,3}                                    # DuckDB; data_2024 is a person's name
+        | part\.\d+                                       # Dask
+        | [0-9a-f]{32}-\d+                                # pandas
+        | 0{4}\d{4}                                       # Polars
+    )(\..*)?""",
+    re.VERBOSE,
 )
-_CLUTTER = ("thumbs.db", "desktop.ini")
+_MARKER = re.compile(
+    r"_SUCCESS|_(committed|started)_.*|_(common_|spark_)?metadata|.*\.crc|.*_\$folder\$"
+    r"|\.DS_Store|\._.*"
+)
+_JOB_FOLDER = re.compile(r"_temporary|\.(spark|hive)-staging.*")
+_PARTITION = re.compile(r"\w+=.*")
+# Lists the parts that are being removed, so that a removal cut short leaves no smaller arrival.
+_TAKEN = ".taken"
+
+Stats = dict[Path, os.stat_result]
 
 
-def files_in_inbox(settings: Settings) -> dict[Path, os.stat_result]:
-    """Oldest first, without hidden and temporary files."""
-    found = {}
-    for path in settings.inbox.glob("*"):
-        name = path.name.lower()
-        wanted = fnmatch.fnmatch(name, settings.file_pattern.lower())
-        hidden = name.startswith((".", "~$")) or name.endswith(_TEMPORARY) or name in _CLUTTER
-        try:
-            if wanted and not hidden and path.is_file():
-                found[path] = path.stat()
-        except FileNotFoundError:
-            continue  # another load has just taken it
-    return dict(sorted(found.items(), key=lambda item: (item[1].st_mtime, item[0])))
+@dataclass(frozen=True)
+class Found:
+    """An arrival as it was when its folder was listed."""
+
+    path: Path
+    files: Stats  # the file itself, or the folder's parts
+    markers: Stats = field(default_factory=dict)  # passed over, and removed with the parts
+    unfinished: str | None = None  # what shows that a folder is still being written
+    refusal: Refusal | None = None  # why a folder cannot be loaded at all
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path not in self.files
+
+    @property
+    def name(self) -> str:
+        """The file name that it loads under."""
+        return relative_name(self.path, self.path.parent) + PARTS_SUFFIX * self.is_folder
+
+    @property
+    def version(self) -> str:
+        """Changes when any of its files does."""
+        stamps = _stamps(self.files | self.markers, self.path)
+        text = json.dumps([stamps, self.unfinished], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def has_arrived(path: Path, seen: os.stat_result, quiet_seconds: float = 0.5) -> bool:
-    """Whether the file is as it was `seen`, after a quiet moment, and nothing is writing it."""
-    time.sleep(min(quiet_seconds, max(0, seen.st_mtime + quiet_seconds - time.time())))
-    return is_unchanged(path, seen) and not is_open_for_writing(path)
+def arrivals_in(folder: Path, settings: Settings) -> list[Found]:
+    """All in the folder and its subfolders, oldest first, without hidden and temporary files."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+
+    def is_wanted(one: Found) -> bool:
+        names = (path.name.lower() for path in (one.path, *one.files))
+        return bool(one.refusal or fnmatch.filter(names, settings.file_pattern.lower()))
+
+    def age(one: Found) -> tuple[float, Path]:
+        return max((stat.st_mtime for stat in one.files.values()), default=0), one.path
+
+    table = folder
+    while table.name == "data" or _PARTITION.fullmatch(table.name):
+        table = table.parent
+        if refusal := _refusal_of_table(table):
+            return [Found(folder, {}, refusal=refusal)]
+    # The inbox outlasts what is dropped in it, so it is never itself one arrival.
+    is_inbox = folder.resolve() == settings.inbox.resolve()
+    return sorted(filter(is_wanted, _walk(folder, settings, set(), is_inbox)), key=age)
 
 
-def is_unchanged(path: Path, seen: os.stat_result) -> bool:
-    try:
-        now = path.stat()
-    except FileNotFoundError:
+def relative_name(path: Path, folder: Path) -> str:
+    """Valid UTF-8, and different for each path: any other byte is `\\xNN`, and `\\` is doubled."""
+    name = os.fsencode(Path(os.path.relpath(path, folder)).as_posix())
+    return name.replace(b"\\", b"\\\\").decode(errors="backslashreplace")
+
+
+def has_arrived(found: Found, quiet_seconds: float = 0.5) -> bool:
+    """Whether it is as it was found, after a quiet moment, and nothing is writing it."""
+    if found.unfinished:
         return False
-    return (now.st_size, now.st_mtime_ns, now.st_ino) == (
-        seen.st_size,
-        seen.st_mtime_ns,
-        seen.st_ino,
+    # A copy may keep its original's modification time, but not its change time.
+    changed = max((max(s.st_mtime, s.st_ctime) for s in found.files.values()), default=0)
+    time.sleep(min(quiet_seconds, max(0, changed + quiet_seconds - time.time())))
+    return is_unchanged(found) and not any(map(is_open_for_writing, found.files))
+
+
+def is_unchanged(found: Found) -> bool:
+    try:
+        if found.is_folder:
+            return bool(found.refusal) or _part_folder(found.path).version == found.version
+        return Found(found.path, {found.path: found.path.stat()}).version == found.version
+    except OSError:
+        return False
+
+
+def pack_parts(found: Found, target: Path) -> None:
+    """Write a folder's parts as the one file that stands for it from then on."""
+    if found.refusal:
+        raise found.refusal
+    limits.enforce(sum(stat.st_size for stat in found.files.values()), limits.FILE_BYTES, "bytes")
+    # A folder such as color=green holds a column's value in its own name.
+    base = found.path.parent if _PARTITION.fullmatch(found.path.name) else found.path
+    if has_arrived(found):
+        with suppress(FileNotFoundError):  # the check below tells
+            write_archive({relative_name(part, base): part for part in found.files}, target)
+        if is_unchanged(found):
+            return
+    raise Refusal(
+        Cause.MISSING,
+        f"It is still being written: {found.unfinished or 'its parts are changing'}.",
+        "Load it when its writer has finished. If the writer failed, run it again.",
     )
+
+
+def remove_from_inbox(found: Found, inbox: Path) -> bool:
+    """Remove what was taken, and the folders that this empties. False if it changed or is held."""
+    if found.refusal or not is_unchanged(found):
+        return False
+    paths = [*found.files, *found.markers]
+    try:
+        if found.is_folder:
+            write_json(found.path / _TAKEN, _stamps(found.files | found.markers, found.path))
+            paths.append(found.path / _TAKEN)
+        for path in paths:
+            with suppress(FileNotFoundError):
+                path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+    except OSError:
+        return False
+    top = inbox.resolve()
+    emptied = _partitions(found.path) if found.is_folder else [found.path.parent]
+    for folder in [one.resolve() for one in emptied]:
+        for inside in takewhile(lambda one: top in one.parents, (folder, *folder.parents)):
+            with suppress(OSError):  # it is not empty
+                inside.rmdir()
+    return True
 
 
 def is_open_for_writing(path: Path) -> bool:
@@ -70,3 +178,143 @@ def is_open_for_writing(path: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def _walk(
+    folder: Path, settings: Settings, claimed: set[Path], is_inbox: bool = False
+) -> Iterator[Found]:
+    """`claimed` has the files that belong to a folder of parts further up."""
+    try:
+        if refusal := _refusal_of_table(folder):
+            yield Found(folder, {}, refusal=refusal)
+            return
+        entries = _entries(folder)
+        if not (is_inbox or folder in claimed):
+            whole = _part_folder(folder)
+            claimed = claimed | {*whole.files, *whole.markers, *_partitions(folder)}
+            if whole.files:
+                yield whole
+    except OSError as error:
+        problem = f"It cannot be read: {error.strerror}."
+        refusal = Refusal(Cause.MISSING, problem, "Check its permissions and try again.")
+        yield Found(folder, {}, refusal=refusal)
+        return
+    for path, stat in entries.items():
+        if _is_passed_over(path.name):
+            continue
+        if path.is_file():
+            if path not in claimed:
+                yield Found(path, {path: stat})
+        elif not path.is_dir() or _is_the_pipelines(path, settings):
+            continue
+        elif path.is_symlink():
+            # Following it could go in circles, or remove files that lie outside the inbox.
+            problem = "It is a link to a folder, and those are not followed."
+            refusal = Refusal(Cause.TYPE, problem, "Name it to `taxi load`, or move it here.")
+            yield Found(path, {}, refusal=refusal)
+        else:
+            yield from _walk(path, settings, claimed)
+
+
+def _part_folder(folder: Path) -> Found:
+    """The parts in the folder and its `name=value` subfolders; there may be none."""
+    entries = {path: stat for one in _partitions(folder) for path, stat in _entries(one).items()}
+    taken = _json_object(folder / _TAKEN)
+    parts: Stats = {}
+    markers: Stats = {}
+    unfinished = refusal = None
+    for path, stat in entries.items():
+        name = path.name
+        if _JOB_FOLDER.fullmatch(name):
+            inside = _tree(path) | {path: stat}
+            markers |= inside
+            # Spark leaves an earlier job's _SUCCESS in place while it appends.
+            success = entries.get(path.with_name("_SUCCESS"))
+            if not success or max(s.st_mtime for s in inside.values()) > success.st_mtime + 2:
+                unfinished = f"it holds a job's {name} folder"
+        elif _MARKER.fullmatch(name):
+            markers |= _tree(path) | {path: stat}
+            committed = path.with_name(name.replace("_started_", "_committed_"))
+            if committed not in entries:
+                unfinished = f"it has {name} but no {committed.name}"
+            elif name.startswith("_committed_") and _holds_replaced_parts(path):
+                problem = f"It still holds parts that were overwritten, as {name} says."
+                refusal = Refusal(Cause.TYPE, problem, "Run VACUUM on it, and load it again.")
+        elif _PART.fullmatch(name.lstrip(".")) and path.is_file():
+            if _is_passed_over(name):
+                unfinished = f"{relative_name(path, folder)} is a temporary file"
+            elif taken and taken.get(relative_name(path, folder)) == _stamp(stat):
+                markers[path] = stat
+            else:
+                parts[path] = stat
+    return Found(folder, parts, markers, unfinished, refusal)
+
+
+def _partitions(folder: Path) -> Iterator[Path]:
+    yield folder
+    for path in sorted(folder.glob("*=*")):
+        if _PARTITION.fullmatch(path.name) and path.is_dir() and not path.is_symlink():
+            yield from () if _refusal_of_table(path) else _partitions(path)
+
+
+def _entries(folder: Path) -> Stats:
+    found = {}
+    with suppress(FileNotFoundError):  # another load has just taken it
+        for path in sorted(folder.iterdir()):
+            with suppress(FileNotFoundError):
+                found[path] = path.stat() if path.exists() else path.lstat()
+    return found
+
+
+def _tree(folder: Path) -> Stats:
+    """All that is in it, in an order in which it can be removed."""
+    found: Stats = {}
+    if folder.is_dir() and not folder.is_symlink():
+        for path, stat in _entries(folder).items():
+            found |= _tree(path) | {path: stat}
+    return found
+
+
+def _is_passed_over(name: str) -> bool:
+    hidden = name.startswith((".", "~$")) or _TEMPORARY.fullmatch(name.lower())
+    marker = _MARKER.fullmatch(name) or _JOB_FOLDER.fullmatch(name)
+    return bool(hidden or marker or name.lower() in _CLUTTER)
+
+
+def _is_the_pipelines(folder: Path, settings: Settings) -> bool:
+    """Bronze and the warehouse are not arrivals, even where they lie within the inbox."""
+    folder = folder.resolve()
+    ours = settings.data_dir.resolve() in (folder, folder.parent)
+    return folder == settings.bronze.resolve() or (ours and folder != settings.inbox.resolve())
+
+
+def _refusal_of_table(folder: Path) -> Refusal | None:
+    signs = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json", "a Hudi": ".hoodie"}
+    for kind, pattern in signs.items():
+        if any(folder.glob(pattern)):
+            return Refusal(
+                Cause.TYPE,
+                f"It is {kind} table, whose files also hold rows that were deleted or replaced.",
+                "Export the table's rows as Parquet or CSV, and load the export.",
+            )
+    return None
+
+
+def _holds_replaced_parts(commit: Path) -> bool:
+    """Databricks leaves them in place, and lists them in the commit's marker."""
+    removed = _json_object(commit).get("removed")
+    return isinstance(removed, list) and any((commit.parent / str(n)).is_file() for n in removed)
+
+
+def _json_object(path: Path) -> dict[str, object]:
+    with suppress(FileNotFoundError, IsADirectoryError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
+
+def _stamp(stat: os.stat_result) -> str:
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ino}"
+
+
+def _stamps(files: Stats, folder: Path) -> dict[str, str]:
+    return {relative_name(path, folder): _stamp(stat) for path, stat in files.items()}
