@@ -1,0 +1,168 @@
+"""Which fleet a file's trips belong to."""
+
+import json
+
+import pytest
+
+from taxi_assets import sql
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.errors import Refusal
+from taxi_assets.readers.fleets import choose_contract, fleets_in
+from taxi_assets.readers.header import match_header
+from taxi_assets.readers.parts_archive import write_archive
+from taxi_assets_tests.readers.reading import read_file
+from taxi_assets_tests.trips import as_csv, trip, trips
+
+CONTRACTS = load_contracts()
+ALL = list(CONTRACTS.values())
+TIMES = "pickup_datetime dropoff_datetime"
+ZONES = "PULocationID DOLocationID"
+NINE = f"vendor_id {TIMES} passenger_count trip_distance {ZONES} fare_amount total_amount"
+OLD_HVFHV = f"hvfhs_license_num dispatching_base_num {TIMES} {ZONES} SR_Flag"
+HVFHV = f"{OLD_HVFHV} request_datetime trip_miles base_passenger_fare"
+
+
+def prefixed(prefix):
+    return NINE.replace(TIMES, f"{prefix}_pickup_datetime {prefix}_dropoff_datetime")
+
+
+@pytest.mark.parametrize(
+    ("names", "file_name", "fleet"),
+    [
+        (HVFHV, "2023_High_Volume_FHV_Trip_Data_20260218.csv", "fhvhv"),
+        (OLD_HVFHV, "head.csv", "fhvhv"),
+        (OLD_HVFHV.removeprefix("hvfhs_license_num "), "fhvhv.csv", "fhv"),
+        ("Dispatching_base_num Pickup_date locationID", "a.csv", "fhv"),
+        (prefixed("tpep"), "green.csv", "yellow"),
+        (prefixed("tpep") + " ehail_fee trip_type", "a.csv", "yellow"),
+        (prefixed("lpep"), "yellow.csv", "green"),
+        (NINE + " trip_type", "a.csv", "green"),
+        (NINE + " surcharge", "a.csv", "yellow"),
+        (NINE, "green_2024.csv", "green"),
+        (NINE, "fhv_and_yellow.csv", "yellow"),
+    ],
+)
+def test_header_decides_and_the_name_breaks_a_tie(names, file_name, fleet):
+    assert choose_contract(names.split(), file_name, ALL).fleet == fleet
+
+
+def test_tlc_layouts_need_no_name(real_files):
+    paths = [*real_files.glob("csv_heads/*.csv"), *real_files.glob("cut_short/*.csv")]
+    headers = {path.name: path.read_text().splitlines()[0].split(",") for path in paths}
+
+    found = {name: choose_contract(names, "a.csv", ALL).fleet for name, names in headers.items()}
+
+    assert found
+    assert found == {name: name.partition("_")[0] for name in headers}
+
+
+def test_header_that_fits_two_fleets_waits_for_the_fleet(site):
+    path = site.file("export.csv", as_csv(trips(3)).replace("tpep_", ""))
+
+    assert "taxi quarantine release 1 --fleet NAME" in site.taxi("load", path, status=1).output
+    site.taxi("load", path, "--fleet", "green")
+
+    assert (site.count(), site.count("core.GreenTrip")) == (0, 3)
+
+
+@pytest.mark.parametrize("fleet", ["yellow", "green"])
+@pytest.mark.parametrize(
+    "names", [prefixed("tpep"), prefixed("lpep"), prefixed("tpep") + " lpep_pickup_datetime"]
+)
+def test_mixed_header_matches_each_fleet(names, fleet):
+    header = match_header(["Color", *names.split(), "cab_type_id"], CONTRACTS[fleet])
+
+    assert header.unknown == []
+    assert header.positions["fleet_name"] == len(names.split()) + 1
+
+
+def labelled(column, *values):
+    return [trip(number, **{column: value}) for number, value in enumerate(values)]
+
+
+def split(path, chosen=None):
+    """Each fleet's raw ids."""
+    with sql.connect() as db:
+        names, rows = read_file(db, path, CONTRACTS["green" if chosen == "green" else "yellow"])
+        fleets = fleets_in(db, rows, names, path.name, ALL, CONTRACTS.get(chosen))
+        ids = {
+            one.fleet: db.sql(f"FROM ({rows.query}) WHERE {fleets.condition(one)}")["raw_id"]
+            for one in ALL
+        }
+        found = {fleet: sorted(n for (n,) in query.fetchall()) for fleet, query in ids.items()}
+    assert {one.fleet for one in fleets.contracts} == {fleet for fleet in found if found[fleet]}
+    return {fleet: numbers for fleet, numbers in found.items() if numbers}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "json"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        labelled("color", "yellow", " Green", "YELLOW"),
+        labelled("cab_type_id", 1, 2, 1),
+        labelled("cab_type_id", 1.0, 2.0, 1.0),
+        labelled("Service Type", "Yellow Taxi", "green_taxi", "yellow"),
+    ],
+)
+def test_column_that_names_the_fleet_splits_the_rows(site, rows, suffix):
+    content = json.dumps(rows, default=str) if suffix == "json" else rows
+
+    assert split(site.file(f"a.{suffix}", content)) == {"yellow": [1, 3], "green": [2]}
+
+
+def test_folders_that_name_the_fleet_split_the_parts(site):
+    parts = {
+        "color=green/part-0.csv": site.file("g.csv", as_csv(trips(1)).replace("tpep", "lpep")),
+        "color=yellow/part-0.csv": site.file("y.csv", trips(2)),
+    }
+    write_archive(parts, site.root / "out.parts")
+
+    assert split(site.root / "out.parts") == {"green": [1], "yellow": [2, 3]}
+
+
+def test_column_overrules_the_header(site):
+    assert split(site.file("a.csv", labelled("cab_type", "green", "green"))) == {"green": [1, 2]}
+
+
+def test_malformed_line_goes_to_the_largest_fleet(site):
+    text = as_csv(labelled("color", "green", "yellow", "green")) + "1,2,3\n"
+
+    assert split(site.file("a.csv", text)) == {"green": [1, 3, 4], "yellow": [2]}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [labelled("color", "yellow", None), labelled("service_type", 1, 2), trips(2)],
+    ids=["empty", "codes of something else", "no column"],
+)
+def test_rows_with_no_fleet_stay_with_the_headers_if_it_is_the_only_one(site, rows):
+    assert split(site.file("a.csv", rows)) == {"yellow": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (labelled("color", "yellow", "green", "uber"), "'uber'"),
+        (labelled("cab_type_id", 1, 2, -1), "'-1'"),
+        (labelled("color", "green", None), "an empty value.*--fleet green"),
+        (as_csv(labelled("color", "red")).replace("tpep_", ""), "--fleet NAME"),
+    ],
+    ids=range(4),
+)
+def test_rows_that_could_be_anothers_are_refused(site, rows, words):
+    with pytest.raises(Refusal, match=words) as refused:
+        split(site.file("a.csv", rows))
+
+    assert refused.value.cause == "ambiguous"
+
+
+def test_chosen_fleet_takes_the_rows_with_none(site):
+    path = site.file("a.csv", labelled("color", "green", None))
+
+    assert split(path, chosen="green") == {"green": [1, 2]}
+
+
+def test_fleet_column_is_not_an_unknown_one(site):
+    site.taxi("load", site.file("a.csv", trips(3, cab_type="yellow")))
+
+    assert (site.count(), site.count("ops.DataQualityIssue")) == (3, 0)
