@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import write_json
 from taxi_assets.readers import limits
+from taxi_assets.readers.csv_file import CsvFile
 from taxi_assets.readers.header import Header, Schema, best_fitting, missing_columns
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parquet_file import corrupt
@@ -40,8 +42,8 @@ class _Part:
 class _PartRows:
     name: str
     rows: RawRows
-    rows_before: int
     folder_values: dict[str, str | None]
+    rows_before: int = 0
 
 
 class PartsFile(SourceFile):
@@ -70,17 +72,26 @@ class PartsFile(SourceFile):
         counts: dict[str, int] = {}
         total = 0
         label = f"Reading {reading.label}"
-        with reading.reporter.progress(label, len(self._parts), "parts") as advance:
-            for part in self._parts:
-                with _about_part(part.name):
-                    found = _read_part(part, reading, total)
-                    counts[part.name] = pq.read_metadata(found.rows.path).num_rows
-                    layouts.setdefault(_layout(part, found), []).append(found)
-                total += counts.get(part.name, 0)
-                limits.enforce(total, limits.ROWS, "rows")
-                advance(1)
-                if total == reading.max_rows:
-                    break
+        # The reader of CSV parses a small part on one core. The others share one DuckDB.
+        workers = 2 if all(isinstance(part.source, CsvFile) for part in self._parts) else 1
+        with (
+            reading.reporter.progress(label, len(self._parts), "parts") as advance,
+            ThreadPoolExecutor(workers) as pool,
+        ):
+            try:
+                results = [pool.submit(_read_part, part, reading) for part in self._parts]
+                for part, result in zip(self._parts, results, strict=True):
+                    with _about_part(part.name):
+                        found = replace(result.result(), rows_before=total)
+                        layouts.setdefault(_layout(part, found), []).append(found)
+                        counts[part.name] = pq.read_metadata(found.rows.path).num_rows
+                        total += counts[part.name]
+                    limits.enforce(total, limits.ROWS, "rows")
+                    advance(1)
+                    if reading.max_rows and total >= reading.max_rows:
+                        break
+            finally:
+                pool.shutdown(cancel_futures=True)
         if not total:
             raise no_rows()
         rows = _write_as_one(list(layouts.values()), reading)
@@ -151,7 +162,9 @@ def _about_part(name: str) -> Iterator[None]:
             raise Refusal(refusal.cause, problem, refusal.next_step) from None
 
 
-def _read_part(part: _Part, reading: Reading, rows_before: int) -> _PartRows:
+def _read_part(part: _Part, reading: Reading) -> _PartRows:
+    quiet = Reporter()  # the folder has one progress bar, not one for each part
+    quiet.stopping = reading.reporter.stopping
     wanted = reading.header.positions
     positions = {name: part.positions[at] for name, at in wanted.items() if at in part.positions}
     own = replace(
@@ -159,8 +172,7 @@ def _read_part(part: _Part, reading: Reading, rows_before: int) -> _PartRows:
         header=Header(positions, []),
         pickup=reading.pickup if reading.pickup in positions else next(iter(positions)),
         target=part.path.with_name("raw_rows.parquet"),
-        max_rows=reading.max_rows and reading.max_rows - rows_before,
-        reporter=Reporter(),  # the folder has one progress bar, not one for each part
+        reporter=quiet,
     )
     rows = part.source.read(own)
     # A Parquet column with no value has no type, so it cannot disagree with another part's.
@@ -169,7 +181,7 @@ def _read_part(part: _Part, reading: Reading, rows_before: int) -> _PartRows:
     values = {
         name: part.folder_values[at] for name, at in wanted.items() if at in part.folder_values
     }
-    return _PartRows(part.name, replace(rows, columns=typed), rows_before, values)
+    return _PartRows(part.name, replace(rows, columns=typed), values)
 
 
 def _layout(part: _Part, found: _PartRows) -> object:
@@ -194,6 +206,8 @@ def _write_as_one(layouts: list[list[_PartRows]], reading: Reading) -> RawRows:
     query = sql.render(
         "duckdb/raw_rows_of_parts", layouts=layouts, columns=columns, batch_id=reading.batch_id
     )
+    if reading.max_rows:
+        query = f"FROM ({query}) WHERE raw_id <= {reading.max_rows}"
     try:
         sql.write_parquet(reading.db, query, reading.target)
     except duckdb.Error:
