@@ -1,1 +1,38 @@
-"""A Dagster pipeline for New York taxi trip records."""
+"""A Dagster pipeline for New York taxi trip records. See docs/python.md.
+
+These names are imported on first use, so that `taxi --help` need not wait for Dagster.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from taxi_assets.defs.build import build_defs, monthly_partitions
+    from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
+    from taxi_assets.errors import TaxiError
+    from taxi_assets.runs.api import load
+    from taxi_assets.warehouse.reading import connect
+
+__all__ = [
+    "TaxiError",
+    "TaxiTlc",
+    "TaxiWarehouse",
+    "build_defs",
+    "connect",
+    "load",
+    "monthly_partitions",
+]
+
+_MODULES = {
+    **dict.fromkeys(("build_defs", "monthly_partitions"), "defs.build"),
+    **dict.fromkeys(("TaxiTlc", "TaxiWarehouse"), "defs.resources"),
+    "TaxiError": "errors",
+    "load": "runs.api",
+    "connect": "warehouse.reading",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -7,6 +7,10 @@ class TaxiError(Exception):
     """A problem the user can act on; shown without a traceback."""
 
 
+class WrongCall(TaxiError):
+    """The arguments make no sense; nothing was done."""
+
+
 class Cause(StrEnum):
     """Why a file was not taken, in the order of inspection."""
 
@@ -29,6 +33,7 @@ class Cause(StrEnum):
     # Not the file's fault:
     UNREACHABLE = "unreachable"
     NOT_PUBLISHED = "not_published"
+    TLC_IS_BLOCKING = "tlc_is_blocking"
     BAD_REQUEST = "bad_request"
     INTERRUPTED = "interrupted"
 

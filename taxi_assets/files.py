@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
 PARTIAL_SUFFIX = ".partial"
 PARQUET_MARK = b"PAR1"
@@ -34,8 +35,8 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             flush(partial)
         _rename(partial, target)
-        if durable and os.name == "posix":
-            flush(target.parent)
+        if durable:
+            flush_folder(target.parent)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -85,6 +86,11 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def flush_folder(path: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder
+        flush(path)
+
+
 def _rename(source: Path, target: Path) -> None:
     # Windows refuses while a reader has the target open, which is usually for a moment.
     for pause in (0.02, 0.1, 0.3, 1.0):
@@ -94,3 +100,16 @@ def _rename(source: Path, target: Path) -> None:
         except PermissionError:
             time.sleep(pause)
     source.replace(target)
+
+
+def path_as_text(path: Path) -> str:
+    """For a run's config, which must be valid text even where a file's name is not."""
+    text = str(path)
+    return text if text.encode(errors="replace").decode() == text else f"file:{quote(bytes(path))}"
+
+
+def path_from_text(text: str) -> Path:
+    is_quoted = text.startswith("file:")
+    return Path(
+        os.fsdecode(unquote_to_bytes(text[len("file:") :])) if is_quoted else text
+    ).absolute()

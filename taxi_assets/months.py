@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 
+from taxi_assets.errors import WrongCall
+
 MONTH = re.compile(r"\d{4}-(?:0[1-9]|1[0-2])")
 
 
@@ -22,6 +24,17 @@ def shift(month: str, by: int) -> str:
 
 def month_range(first: str, last: str) -> list[str]:
     return [shift(first, step) for step in range(_ordinal(last) - _ordinal(first) + 1)]
+
+
+def parse_months(text: str) -> list[str]:
+    """One month, or FROM..TO."""
+    first, dots, last = text.partition("..")
+    last = last if dots else first
+    if not (MONTH.fullmatch(first) and MONTH.fullmatch(last)):
+        raise WrongCall(f"{text!r} is not a month like 2024-01 or a range like 2024-01..2024-06.")
+    if last < first:
+        raise WrongCall(f"The range {text} runs backwards. Did you mean {last}..{first}?")
+    return month_range(first, last)
 
 
 def bounds(month: str) -> tuple[date, date]:

@@ -1,10 +1,12 @@
 """How long work tells its caller what it is doing, be that a terminal or a Dagster run."""
 
+import copy
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -21,11 +23,31 @@ class Reporter:
 
     def __init__(self, log: logging.Logger | None = None) -> None:
         self.log = log or logging.getLogger("taxi_assets")
-        self.stopping = threading.Event()
+        self._stopping = threading.Event()
+        self._interrupts: list[Callable[[], None]] = []
+
+    def stop(self) -> None:
+        """Make the work that another thread is doing end soon."""
+        self._stopping.set()
+        for interrupt in list(self._interrupts):
+            interrupt()
+
+    @contextmanager
+    def on_stop(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        """For work that never pauses, such as a query. What it raises then becomes `Stopped`."""
+        self.pause()
+        self._interrupts.append(interrupt)
+        try:
+            yield
+        except Exception:
+            self.pause()
+            raise
+        finally:
+            self._interrupts.remove(interrupt)
 
     def pause(self, seconds: float = 0) -> None:
         """Wait, unless the work is to stop."""
-        if self.stopping.wait(seconds):
+        if self._stopping.wait(seconds):
             raise Stopped
 
     def info(self, message: str) -> None:
@@ -48,3 +70,23 @@ class Reporter:
                 self.info(f"{what}: {done / total:.0%}" if total else f"{what}: {done:,} {unit}")
 
         yield advance
+
+
+_launched_by: ContextVar[Reporter | None] = ContextVar("launched_by", default=None)
+
+
+@contextmanager
+def reporting_to(reporter: Reporter) -> Iterator[None]:
+    """A run that this thread executes in the block reports here too, and stops when this does."""
+    token = _launched_by.set(reporter)
+    try:
+        yield
+    finally:
+        _launched_by.reset(token)
+
+
+def reporter_for(log: logging.Logger) -> Reporter:
+    """For a step, with its run's log."""
+    reporter = copy.copy(_launched_by.get() or Reporter())
+    reporter.log = log
+    return reporter

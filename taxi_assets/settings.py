@@ -5,7 +5,9 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from dotenv import dotenv_values
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -124,9 +126,9 @@ class Settings(BaseSettings):
         return self.data_dir / "dagster"
 
 
-def load_settings(*, demo: bool = False) -> Settings:
+def load_settings(*, demo: bool = False, **overrides: Any) -> Settings:
     """A data folder that holds the demo is cut off from real trips, whatever else is set."""
-    settings = _validated()
+    settings = _validated(overrides)
     if not (demo or settings.is_demo):
         return settings
     folder = settings.data_dir if settings.is_demo else settings.data_dir / "demo"
@@ -145,17 +147,23 @@ def pinned(environment: Mapping[str, str]) -> dict[str, str]:
     return {_PINNED: json.dumps({k: v for k, v in environment.items() if k.startswith(PREFIX)})}
 
 
-def _validated() -> Settings:
-    if _PINNED in os.environ:
-        wanted = json.loads(os.environ[_PINNED])
-        for name in [name for name in os.environ if name.startswith(PREFIX) and name not in wanted]:
-            os.environ.pop(name, None)
-        os.environ.update(wanted)
+def _validated(overrides: Mapping[str, Any]) -> Settings:
     try:
-        return Settings()
+        return Settings(**_as_before_dagster() | dict(overrides))
     except ValidationError as error:
         problems = "; ".join(
-            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg'].removeprefix('Value error, ')}"
-            for found in error.errors()
+            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg']}" for found in error.errors()
         )
         raise TaxiError(f"{problems}. Correct it in the environment or in .env.") from None
+
+
+def _as_before_dagster() -> dict[str, Any]:
+    """The settings that Dagster's copy of `.env` would otherwise overrule."""
+    is_under_dagster_dev = "DAGSTER_IS_DEV_CLI" in os.environ
+    if not (_PINNED in os.environ or is_under_dagster_dev):
+        return {}
+    shared, local = (dotenv_values(name, encoding="utf-8-sig") for name in (".env", ".env.local"))
+    in_the_shell = json.loads(os.environ.get(_PINNED, "{}"))
+    found = {name: value for name, value in local.items() if value and shared.get(name)}
+    found |= {name: value for name, value in in_the_shell.items() if value}
+    return {n.removeprefix(PREFIX).lower(): v for n, v in found.items() if n.startswith(PREFIX)}

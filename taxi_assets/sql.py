@@ -1,6 +1,7 @@
 """Rendering the templates in sql/, and the one way to open DuckDB."""
 
 import glob
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,16 @@ def connect(
 
 def one_row(db: Duck, query: str) -> tuple[Any, ...]:
     return db.execute(query).fetchall()[0]
+
+
+def count(db: Duck, relation: str) -> int:
+    return int(one_row(db, f"SELECT count(*) FROM {relation}")[0])
+
+
+def scan(paths: Iterable[Path], columns: dict[str, str]) -> str:
+    """A relation over Parquet files, with these columns and types. A missing column is NULL."""
+    files = list(map(file_literal, paths))
+    return render("duckdb/scan", files=files, columns=columns, may_match_nothing=False)
 
 
 def write_parquet(db: Duck, query: str, target: Path) -> int:

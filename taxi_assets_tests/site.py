@@ -3,23 +3,26 @@
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+import uuid
+from contextlib import closing, contextmanager
 
 import dagster as dg
 import yaml
 from click.testing import CliRunner
 
 from taxi_assets.cli.main import taxi
+from taxi_assets.contracts.files import load_contracts
 from taxi_assets.defs.build import build_defs
+from taxi_assets.defs.step import Step
 from taxi_assets.files import shipped
-from taxi_assets.loading.arrival import Arrival, Options
-from taxi_assets.loading.intake import receive
-from taxi_assets.loading.month import holding_month
-from taxi_assets.loading.reconcile import discrepancies
-from taxi_assets.loading.recovery import open_pipeline
 from taxi_assets.settings import load_settings
-from taxi_assets.warehouse.connect import open_ledger
+from taxi_assets.stages.core.month import load_core
+from taxi_assets.stages.intake.arrival import Arrival, Options
+from taxi_assets.stages.marts import refresh_marts
+from taxi_assets.warehouse.connect import open_ledger, open_warehouse
 from taxi_assets.warehouse.reading import read_records, read_rows
+from taxi_assets.warehouse.reconcile import discrepancies
+from taxi_assets.worker import working
 from taxi_assets_tests.trips import write
 
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
@@ -61,15 +64,22 @@ class Site:
 
     # Loading
 
-    def pipeline(self):
-        return open_pipeline(self.settings)
+    @contextmanager
+    def step(self):
+        """What a Dagster step works with."""
+        contracts = load_contracts(self.settings.contracts_dir)
+        with (
+            working(self.settings, run_id=str(uuid.uuid4())) as worker,
+            closing(open_warehouse(worker, contracts)) as warehouse,
+        ):
+            yield Step(worker, warehouse, contracts)
 
     def load(self, name, content=None, **options):
-        """The work of a load without Dagster, which is quicker. Returns the receipt."""
+        """The work of a load without Dagster, which is quicker. Returns intake's receipt."""
         path = name if content is None else self.file(name, content)
-        with self.pipeline() as pipeline:
-            receipt = receive(pipeline, Arrival(path, path.name, Options(**options)))
-            finish(pipeline, receipt.waiting)
+        with self.step() as step:
+            receipt = step.intake.receive(Arrival(path, path.name, Options(**options)))
+            finish(step, receipt.batches)
         return receipt
 
     def taxi(self, *arguments, status=0):
@@ -82,7 +92,7 @@ class Site:
         return subprocess.Popen([*TAXI, *map(str, arguments)], env=os.environ, **options)
 
     def materialize(self, month, fleet="yellow", instance=None, only=None, **config):
-        job = build_defs(self.settings).resolve_job_def(f"load_{fleet}")
+        job = build_defs().resolve_job_def(f"load_{fleet}")
         run_config = {"ops": {f"{fleet}_landing": {"config": config}}} if config else {}
         return job.execute_in_process(
             run_config | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
@@ -128,18 +138,16 @@ class Site:
             return ledger.imports(**equal)
 
     def assert_reconciled(self):
-        with self.pipeline() as pipeline:
-            for batch in pipeline.ledger.batches(is_current=True):
-                assert discrepancies(pipeline, batch) == []
+        with self.step() as step:
+            for batch in step.warehouse.ledger.batches(is_current=True):
+                assert discrepancies(step.warehouse, step.contracts[batch.fleet], batch) == []
 
 
-def finish(pipeline, batches):
-    for batch in batches:
-        with holding_month(pipeline, pipeline.contracts[batch.fleet], batch.month) as month:
-            month.land([batch.batch_id])
-            month.stage()
-            if month.waiting():
-                month.publish()
+def finish(step, batches):
+    """Take the months of these batches to core and the marts."""
+    for fleet, month in sorted({(batch.fleet, batch.month) for batch in batches}):
+        load_core(step.worker, step.warehouse, step.contracts[fleet], month)
+        refresh_marts(step.worker, step.warehouse, step.contracts[fleet], month)
 
 
 def checks(result):

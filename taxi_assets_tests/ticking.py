@@ -2,14 +2,14 @@
 
 import dagster as dg
 
-from taxi_assets.dagster_home import prepare_dagster_home
+from taxi_assets.dagster_home import dagster_home
 from taxi_assets.defs.build import build_defs
 
 
 class Ticker:
     def __init__(self, site, name):
-        self.instance = dg.DagsterInstance.from_config(str(prepare_dagster_home(site.settings)))
-        self.repository = build_defs(site.settings).get_repository_def()
+        self.instance = dg.DagsterInstance.from_config(str(dagster_home(site.settings)))
+        self.repository = build_defs().get_repository_def()
         self._sensor = self.repository.get_sensor_def(name)
         self._cursor = self.why_not = None
 

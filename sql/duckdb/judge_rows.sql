@@ -1,27 +1,9 @@
 {# Types every row and applies the rules. Rejected rows stay, with their text and their reasons. #}
 {% set unreadable = readings.items() | selectattr("1.unreadable") | list %}
 {% set coded = readings.items() | selectattr("1.unknown_word") | list %}
-WITH raw AS (
-    SELECT
-        raw_id, source_line_number, malformed_line,
-    {% for name in readings %}
-        {{ name | id }} AS {{ ("raw " ~ name) | id }},
-    {% endfor %}
-    FROM ({{ rows.query }})
-), tried AS (
-    SELECT
-        *,
-    {% for name, reading in readings.items() if reading.first_try %}
-        {{ reading.first_try }} AS {{ ("first " ~ name) | id }},
-    {% endfor %}
-    FROM raw
-), typed AS (
-    SELECT
-        *,
-    {% for name, column in contract.columns.items() %}
-        {{ readings[name].value if name in readings else "NULL::" ~ column.duckdb_type }} AS {{ name | id }},
-    {% endfor %}
-    FROM tried
+WITH typed AS (
+    {% include "duckdb/typed_rows.sql" %}
+
 ), timed AS (
     SELECT
         *,
@@ -54,7 +36,6 @@ WITH raw AS (
     FROM timed
 )
 SELECT
-    {{ batch_id }}::BIGINT AS batch_id,
     raw_id,
 {% for name in readings %}
     {{ name | id }},
@@ -80,5 +61,7 @@ SELECT
         , if({{ reading.unknown_word }}, '{{ name }}', NULL)
     {% endfor %}
     ) END AS unknown_words,
+{% else %}
+    NULL::VARCHAR AS unknown_words,
 {% endif %}
 FROM judged

@@ -2,15 +2,9 @@
 {% macro rough(side) %}
 hash(
     epoch_us({{ side }}.{{ roles.pickup | id }}) // 60000000,
-    epoch_us({{ side }}.{{ roles.dropoff | id }}) // 60000000
-{% for name in columns %}
-    , {{ side }}.{{ name | id }}
-{% endfor %}
+    epoch_us({{ side }}.{{ roles.dropoff | id }}) // 60000000,
+    {{ side }}.{{ (roles.distance or roles.vendor) | id }}
 )
 {% endmacro %}
-SELECT count(*), count(*) FILTER ({{ rough("subject") }} IN (SELECT {{ rough("other") }} FROM ({{ other }}) AS other))
-FROM ({{ subject }}) AS subject
-{% if except_key %}
-WHERE hash({{ except_key | map("id") | join(", ") }})
-    NOT IN (SELECT hash({{ except_key | map("id") | join(", ") }}) FROM ({{ other }}))
-{% endif %}
+SELECT count(*), count(*) FILTER ({{ rough("subject") }} IN (SELECT {{ rough("other") }} FROM {{ other }} AS other))
+FROM {{ subject }} AS subject

@@ -1,8 +1,8 @@
-{# Among rows whose hashes agree, those whose key an earlier line already has. #}
-SELECT raw_id
-FROM candidates
-ANTI JOIN (
-    SELECT min(raw_id) AS raw_id
-    FROM {{ trips }} SEMI JOIN candidates USING (raw_id)
-    GROUP BY {{ key | map("id") | join(", ") }}
-) AS firsts USING (raw_id)
+{# The valid rows whose key an earlier line already has, each with the first such line. #}
+SELECT trip_id, duplicate_of
+FROM (
+    SELECT trip_id, min(trip_id) OVER (PARTITION BY {{ key | map("id") | join(", ") }}) AS duplicate_of
+    FROM {{ rows }}
+    WHERE rejection_reason IS NULL
+)
+WHERE trip_id > duplicate_of

@@ -1,9 +1,8 @@
-{# Parquet files under a fixed schema: a column that a file lacks is NULL.
-   A pattern may match nothing, but a file that is named must exist. #}
+{# Parquet files under a fixed schema: a column that a file lacks is NULL. #}
 {% if not files %}
 (SELECT {% for name, type in columns.items() %}NULL::{{ type }} AS {{ name | id }}, {% endfor %}WHERE false)
 {% else %}
-read_parquet({{ files }}, hive_partitioning = false, allow_empty = {{ "*" in files }}, schema = MAP {
+read_parquet([{{ files | join(", ") }}], hive_partitioning = false, allow_empty = {{ may_match_nothing }}, schema = MAP {
 {% for name, type in columns.items() %}
     '{{ name }}': {name: '{{ name }}', type: '{{ type }}', default_value: NULL},
 {% endfor %}

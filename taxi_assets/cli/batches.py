@@ -1,6 +1,6 @@
 """`taxi reprocess`, `taxi unload` and `taxi clean`."""
 
-import sys
+from contextlib import closing
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
@@ -8,19 +8,18 @@ import click
 
 from taxi_assets.cli.options import (
     BATCH,
+    contract_for,
     demo_option,
     dry_run_option,
     overruling_options,
-    parse_months,
     settings_for,
 )
 from taxi_assets.cli.output import note, say, say_table
-from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.records import Batch, BatchStatus, State
-from taxi_assets.months import from_and_to
+from taxi_assets.ledger.states import BatchStatus, FileState
+from taxi_assets.months import from_and_to, parse_months
 
 if TYPE_CHECKING:
-    from taxi_assets.loading.pipeline import Pipeline
+    from taxi_assets.settings import Settings
 
 
 def _days(
@@ -50,7 +49,7 @@ def _days(
 )
 @click.option(
     "--status",
-    type=click.Choice([*map(str, BatchStatus), *map(str, State)], case_sensitive=False),
+    type=click.Choice([*map(str, BatchStatus), *map(str, FileState)], case_sensitive=False),
     metavar="STATUS",
     help="By batch or landing status, such as FAILED or QUARANTINED.",
 )
@@ -65,6 +64,9 @@ def _days(
     metavar="TEXT",
     help="Why, for the record.",
 )
+@click.option(
+    "--use-shipped-contract", is_flag=True, help="Give up a contract of your own that has gone."
+)
 @overruling_options
 @dry_run_option
 @demo_option
@@ -75,6 +77,8 @@ def reprocess(
     force: bool,
     add: bool,
     replace: int | None,
+    times: str | None,
+    use_shipped_contract: bool,
     dry_run: bool,
     demo: bool,
     **selectors: Any,
@@ -84,8 +88,10 @@ def reprocess(
     Selectors narrow one another. They take current batches, and with --status or --file also
     failed ones. A batch that was replaced or unloaded comes back only if you name its id.
     """
-    from taxi_assets.cli.runner import command_pipeline
-    from taxi_assets.loading.reprocess import Selection, select
+    from taxi_assets.contracts.files import load_contracts
+    from taxi_assets.ledger.contracts import record
+    from taxi_assets.operations.selection import Selection, select
+    from taxi_assets.warehouse.connect import open_ledger
 
     selection = Selection(
         months=tuple(m for text in months for m in parse_months(text)), **selectors
@@ -94,48 +100,36 @@ def reprocess(
         raise click.UsageError(
             "Name batches by id or choose them with options such as --stale, one or the other."
         )
-    with command_pipeline(settings_for(demo)) as pipeline:
-        named = [pipeline.ledger.batch(batch_id) for batch_id in dict.fromkeys(batch_ids)]
-        batches = named or select(pipeline, selection)
-        if not batches:
-            say("No batch matches; nothing to do.")
-        elif dry_run:
-            rows = [
-                (str(b.batch_id), b.fleet, b.source_month, b.source_file_name, b.batch_status)
-                for b in batches
-            ]
-            say_table(["batch", "fleet", "month", "file", "status"], rows)
-            say(f"\n{len(batches)} would be reprocessed. Nothing was changed.")
-        else:
-            run_again(pipeline, batches, reason, {"force": force, "add": add, "replace": replace})
+    settings = settings_for(demo)
+    contracts = load_contracts(settings.contracts_dir)
+    with closing(open_ledger(settings)) as ledger:
+        named = [ledger.batch(batch_id) for batch_id in dict.fromkeys(batch_ids)]
+        batches = named or select(ledger, contracts, selection)
+        if use_shipped_contract and not dry_run:
+            # An override that changed only a tolerance has left no batch to choose.
+            for fleet in {batch.fleet for batch in batches or ledger.batches()} & contracts.keys():
+                record(ledger, contracts[fleet])
+    if not batches:
+        say("No batch matches; nothing to do.")
+    elif dry_run:
+        rows = [
+            (str(b.batch_id), b.fleet, b.source_month, b.source_file_name, b.batch_status)
+            for b in batches
+        ]
+        say_table(["batch", "fleet", "month", "file", "status"], rows)
+        say(f"\n{len(batches)} would be reprocessed. Nothing was changed.")
+    else:
+        overrule = {"force": force, "add": add, "replace": replace, "times": times}
+        run_again(settings, [batch.batch_id for batch in batches], reason=reason, **overrule)
 
 
-def run_again(
-    pipeline: "Pipeline",
-    batches: list[Batch],
-    reason: str,
-    overrule: dict[str, Any],
-    *,
-    release: bool = False,
-) -> None:
-    from taxi_assets.cli.runner import Task, run_tasks
-    from taxi_assets.loading import reprocess
-    from taxi_assets.loading.arrival import Options
+def run_again(settings: "Settings", batch_ids: list[int], **config: Any) -> None:
+    from taxi_assets.cli.launching import launch
+    from taxi_assets.runs.requests import intake_run
 
-    if overrule["replace"] and (overrule["add"] or len(batches) > 1):
+    if config["replace"] and (config["add"] or len(batch_ids) > 1):
         raise click.UsageError("--replace needs exactly one batch, and cannot go with --add.")
-
-    def task(parents: list[Batch]) -> Task:
-        return Task(
-            parents[0].source_file_name,
-            parents[0].source_month if len(parents) == 1 and parents[0].rows else None,
-            lambda: [
-                reprocess.reprocess(pipeline, parents, reason, Options(**overrule), release=release)
-            ],
-        )
-
-    if not run_tasks(pipeline, [task(parents) for parents in reprocess.by_file(batches)]):
-        sys.exit(1)
+    launch(settings, [intake_run(batches=batch_ids, **config)])
 
 
 @click.command()
@@ -147,26 +141,20 @@ def unload(batch_id: int, demo: bool) -> None:
     Where another batch has one of its trips, that copy comes back. Its file stays in Bronze, so
     `taxi reprocess BATCH` undoes this.
     """
-    from contextlib import closing
+    from taxi_assets.cli.launching import launch
+    from taxi_assets.runs.requests import month_run
+    from taxi_assets.stages.core.unload import refuse_unless_it_has_rows
+    from taxi_assets.warehouse.connect import open_ledger
 
-    from taxi_assets.cli.runner import command_pipeline
-    from taxi_assets.defs.launcher import Launcher
-    from taxi_assets.loading.month import holding_month
-
-    with command_pipeline(settings_for(demo)) as pipeline:
-        batch = pipeline.ledger.batch(batch_id)
-        if batch.unloaded_at or batch.replaced_by_batch_id or not batch.rows:
-            raise TaxiError(
-                f"Batch {batch_id} has no rows in the warehouse. See `taxi status {batch_id}`."
-            )
-        contract = pipeline.contracts[batch.fleet]
-        with holding_month(pipeline, contract, batch.month) as month:
-            month.unload(batch)
-        with closing(Launcher(pipeline)) as launcher:
-            launcher.show_unloaded(contract, batch.month)
+    settings = settings_for(demo)
+    with closing(open_ledger(settings)) as ledger:
+        batch = ledger.batch(batch_id)
+    refuse_unless_it_has_rows(batch)
+    contract_for(settings, batch.fleet)
+    result = launch(settings, [month_run(batch.fleet, batch.month, unload=[batch_id])])
     say(
-        f"Unloaded batch {batch_id} ({batch.source_file_name}): {batch.total_rows_loaded or 0:,} "
-        f"trips of {batch.month}. `taxi reprocess {batch_id}` brings it back."
+        f"Unloaded batch {batch_id} ({batch.source_file_name}) of {batch.month}. Trips that left "
+        f"core: {result.trips_left:,}. `taxi reprocess {batch_id}` brings it back."
     )
 
 
@@ -175,11 +163,19 @@ def unload(batch_id: int, demo: bool) -> None:
 @demo_option
 def clean(dry_run: bool, demo: bool) -> None:
     """Expire old landing copies that are safe in Bronze."""
-    from taxi_assets.cli.runner import command_pipeline
-    from taxi_assets.operations.retention import expire_landing_copies
+    from taxi_assets.cli.terminal import TerminalReporter
+    from taxi_assets.contracts.files import load_contracts
+    from taxi_assets.operations import retention
+    from taxi_assets.warehouse.connect import open_warehouse
+    from taxi_assets.worker import working
 
-    with command_pipeline(settings_for(demo)) as pipeline:
-        cleaning = expire_landing_copies(pipeline, dry_run=dry_run)
+    settings = settings_for(demo)
+    contracts = load_contracts(settings.contracts_dir)
+    with (
+        working(settings, TerminalReporter()) as worker,
+        closing(open_warehouse(worker, contracts)) as warehouse,
+    ):
+        cleaning = retention.clean(worker, warehouse, contracts, dry_run=dry_run)
     for file in cleaning.kept:
         note(
             f"warning: kept {file.landing_path}: Bronze does not have its bytes. See `taxi verify`."

@@ -1,7 +1,5 @@
 """`taxi db`: setting up SQL Server, and moving in."""
 
-import sys
-
 import click
 
 from taxi_assets.cli.options import settings_for
@@ -56,26 +54,14 @@ def script(database: str | None) -> None:
 @db.command("copy-embedded")
 def copy_embedded() -> None:
     """Load the embedded warehouse's months into SQL Server, from Bronze. Safe to repeat."""
-    from taxi_assets.cli.runner import Task, command_pipeline, run_tasks
-    from taxi_assets.operations.move_in import MoveIn
+    from taxi_assets.cli.launching import launch
+    from taxi_assets.job_names import COPY_EMBEDDED_JOB
+    from taxi_assets.runs.requests import Run
 
     settings = settings_for(False)
     if not settings.connection_string:
         raise TaxiError(
             "Set TAXIPIPELINE_CONNECTION_STRING to the server, and run `taxi db init` first."
         )
-    with command_pipeline(settings) as pipeline:
-        move = MoveIn(pipeline)
-        move.copy_zones()
-        tasks = [
-            Task(
-                batches[0].source_file_name,
-                batches[0].month if len(batches) == 1 else None,
-                move.copier(batches),
-            )
-            for batches in move.files
-        ]
-        if not tasks:
-            say(f"The embedded warehouse in {settings.data_dir} has no months.")
-        elif not run_tasks(pipeline, tasks):
-            sys.exit(1)
+    if not launch(settings, [Run(COPY_EMBEDDED_JOB)]).files:
+        say(f"The embedded warehouse in {settings.data_dir} has no months to copy.")

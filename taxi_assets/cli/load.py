@@ -5,7 +5,7 @@ import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,10 +19,8 @@ from taxi_assets.cli.options import (
     settings_for,
 )
 from taxi_assets.cli.output import note, say
-from taxi_assets.errors import TaxiError
 
 if TYPE_CHECKING:
-    from taxi_assets.loading.arrival import Options
     from taxi_assets.settings import Settings
 
 _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
@@ -48,6 +46,7 @@ def load(
     force: bool,
     add: bool,
     replace: int | None,
+    times: str | None,
     max_rows: int | None,
     source: str | None,
     window: str | None,
@@ -63,13 +62,13 @@ def load(
       taxi load 2024-01            one month from the TLC
       taxi load 2024-01..2024-12   a range; FROM..latest works too
       taxi load latest             the newest month that the TLC has published
-      taxi load trips.csv.gz       files (Parquet, CSV, JSON, Excel), which are never touched
+      taxi load trips.csv.gz       files or folders (Parquet, CSV, JSON, Excel), never touched
       taxi load zones              the names of the taxi zones, for the marts and the report
       taxi load                    whatever waits in the inbox (data/input)
     """
-    from taxi_assets.cli.runner import command_pipeline, run_tasks
-    from taxi_assets.cli.targets import describe_plan, plan, tasks_for
-    from taxi_assets.loading.arrival import Options
+    from taxi_assets.cli.launching import launch
+    from taxi_assets.cli.terminal import TerminalReporter
+    from taxi_assets.runs.targets import find_targets, runs_for
 
     if add and replace:
         raise click.UsageError("Give --add or --replace, not both.")
@@ -78,56 +77,59 @@ def load(
             "A --max-rows trial replaces nothing, so it cannot go with --replace."
         )
     if source and (targets or fleet or replace or max_rows or dry_run):
-        raise click.UsageError("--source goes only with --window, --force and --add.")
+        raise click.UsageError("--source goes only with --window, --force, --add and --times.")
     if window and not source:
         raise click.UsageError("--window needs --source.")
     settings = settings_for(demo)
     if source:
-        _load_source(settings, source, window, Options(force=force, add=add))
+        _load_source(settings, source, window, {"force": force, "add": add, "times": times})
         return
     contract = contract_for(settings, fleet)
     if targets == ("zones",) and not dry_run:
         _load_zones(settings)
         return
-    wanted = plan(settings, contract, expand_targets(targets))
+    wanted = find_targets(settings, contract, expand_targets(targets), TerminalReporter())
     if replace and len(wanted) != 1:
         raise click.UsageError("--replace needs exactly one file or month.")
-    with command_pipeline(settings) as pipeline:
-        if dry_run:
-            describe_plan(pipeline, contract, wanted)
-            return
-        options = Options(force=force, add=add, replace=replace, max_rows=max_rows)
-        tasks = tasks_for(pipeline, contract, fleet, wanted, options)
-        if not tasks:
-            say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
-        elif not run_tasks(pipeline, tasks):
-            sys.exit(1)
+    if dry_run:
+        from taxi_assets.cli.dry_run import describe_targets
+
+        describe_targets(settings, contract, wanted)
+        return
+    options = {"force": force, "add": add, "replace": replace, "max_rows": max_rows, "times": times}
+    if runs := runs_for(settings, contract, fleet, wanted, options):
+        launch(settings, runs)
+    else:
+        say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
 
 
-def _load_source(settings: "Settings", name: str, window: str | None, options: "Options") -> None:
-    from taxi_assets.cli.runner import Task, command_pipeline, run_tasks
+def _load_source(
+    settings: "Settings", name: str, window: str | None, options: dict[str, Any]
+) -> None:
+    from taxi_assets.cli.launching import launch
     from taxi_assets.contracts.files import load_sources
-    from taxi_assets.loading.extraction import extract_source
+    from taxi_assets.runs.loading import unfinished_months
+    from taxi_assets.runs.requests import extract_run, month_run
+    from taxi_assets.warehouse.connect import open_ledger
 
     sources = load_sources(settings.contracts_dir)
     if name not in sources:
         known = ", ".join(sources) or "none yet; see docs/sources.md"
         raise click.UsageError(f"There is no source {name!r}. Those declared: {known}.")
-    with command_pipeline(settings) as pipeline:
-        task = Task(
-            name, None, lambda: list(extract_source(pipeline, sources[name], options, window))
-        )
-        if not run_tasks(pipeline, [task]):
-            sys.exit(1)
+    with closing(open_ledger(settings)) as ledger:
+        left = [
+            month_run(*one) for one in unfinished_months(ledger) if one[0] == sources[name].fleet
+        ]
+    if not launch(settings, [extract_run(name, window=window, **options), *left]).files:
+        say("Nothing was loaded: there is nothing new.")
 
 
 def _load_zones(settings: "Settings") -> None:
-    from taxi_assets.cli.runner import command_pipeline
-    from taxi_assets.defs.launcher import Launcher
+    from taxi_assets.cli.launching import launch
+    from taxi_assets.job_names import ZONES_JOB
+    from taxi_assets.runs.requests import Run
 
-    with command_pipeline(settings) as pipeline, closing(Launcher(pipeline)) as launcher:
-        if problem := launcher.load_zones():
-            raise TaxiError(problem)
+    launch(settings, [Run(ZONES_JOB)])
     note("Loaded the taxi zones into reference.TaxiZone.")
 
 
@@ -138,7 +140,7 @@ def demo(context: click.Context) -> None:
     from taxi_assets.sources.synthetic import write_synthetic_month, write_synthetic_zones
     from taxi_assets.sources.tlc.base import ZONE_LOOKUP
 
-    settings = settings_for(demo=True)
+    settings = settings_for(demo=True, may_be_new=True)
     note(f"Synthetic trips, in {settings.data_dir}")
     for number, month in enumerate(_DEMO_MONTHS):
         file = Path(settings.api_base_url, contract_for(settings, None).official_name(month))

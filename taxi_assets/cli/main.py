@@ -1,9 +1,9 @@
 """The entry point: the list of commands, and how errors end them."""
 
 import errno
-import gc
 import io
 import os
+import re
 import signal
 import sys
 
@@ -12,7 +12,7 @@ import click
 from taxi_assets.cli import batches, db, doctor, load, quarantine, query, report, status, ui, verify
 from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
-from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.errors import TaxiError, WrongCall, first_line
 
 # By name, since `taxi --help` should import none of them.
 _STORES = ("_duckdb", "duckdb", "sqlalchemy", "sqlite3")
@@ -25,6 +25,8 @@ class _Commands(StrictGroup):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except WrongCall as problem:
+            raise click.UsageError(str(problem)) from None
         except TaxiError as problem:
             error(str(problem))
         except OSError as problem:
@@ -34,9 +36,14 @@ class _Commands(StrictGroup):
         except Exception as problem:
             if type(problem).__module__.partition(".")[0] not in _STORES:
                 raise
-            error(
-                f"{first_line(problem)}. If a disk is full, make room; then run the command again."
+            said = first_line(problem)
+            is_a_denial = re.search(r"(?i)read-?only|permission denied", said)
+            step = (
+                "Check the data folder's permissions"
+                if is_a_denial
+                else "If a disk is full, make room"
             )
+            error(f"{said}. {step}; then run the command again.")
         except KeyboardInterrupt:
             error("Stopped. Nothing is half loaded; run the command again to go on.")
             sys.exit(130)
@@ -80,17 +87,12 @@ for command in (
 
 
 def main() -> None:
-    # Importing makes many objects that all stay: collecting among them is a fifth of start-up.
-    gc.set_threshold(1_500_000, 20, 100)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only sorts here
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        taxi(prog_name="taxi")
-    finally:
-        gc.freeze()  # nor is there any point in collecting them on the way out
+    taxi(prog_name="taxi")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """Options and arguments that several commands share."""
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from taxi_assets.months import MONTH, month_range
+from taxi_assets.errors import TaxiError
 
 if TYPE_CHECKING:
     from taxi_assets.contracts.model import Contract
@@ -27,6 +26,11 @@ dry_run_option = click.option(
 def overruling_options(command: Command) -> Command:
     for option in (
         click.option(
+            "--times",
+            type=click.Choice(["local", "utc"]),
+            help="Take a file's times as New York's, or convert them from UTC.",
+        ),
+        click.option(
             "--replace", type=BATCH, metavar="BATCH", help="Make the file replace this batch."
         ),
         click.option(
@@ -40,32 +44,16 @@ def overruling_options(command: Command) -> Command:
     return command
 
 
-def settings_for(demo: bool) -> "Settings":
+def settings_for(demo: bool, *, may_be_new: bool = False) -> "Settings":
     from taxi_assets.settings import load_settings
 
-    return load_settings(demo=demo)
+    settings = load_settings(demo=demo)
+    if demo and not (settings.is_demo or may_be_new):
+        raise TaxiError("There is no demo yet. Run `taxi demo` first.")
+    return settings
 
 
 def contract_for(settings: "Settings", fleet: str | None) -> "Contract":
-    from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
+    from taxi_assets.contracts.files import contract_of
 
-    contracts = load_contracts(settings.contracts_dir)
-    if (fleet or DEFAULT_FLEET) not in contracts:
-        raise click.UsageError(f"There is no fleet {fleet!r}. Choose from: {', '.join(contracts)}.")
-    return contracts[fleet or DEFAULT_FLEET]
-
-
-def looks_like_months(text: str) -> bool:
-    return bool(re.fullmatch(r"\d{4}([-/]\d\d?){0,2}(\.\.[\w-]*)?|\.\.\d{4}-\d\d", text))
-
-
-def parse_months(text: str) -> list[str]:
-    first, dots, last = text.partition("..")
-    last = last if dots else first
-    if not (MONTH.fullmatch(first) and MONTH.fullmatch(last)):
-        raise click.UsageError(
-            f"{text!r} is not a month like 2024-01 or a range like 2024-01..2024-06."
-        )
-    if last < first:
-        raise click.UsageError(f"The range {text} runs backwards. Did you mean {last}..{first}?")
-    return month_range(first, last)
+    return contract_of(fleet, settings.contracts_dir)

@@ -1,11 +1,19 @@
 """`taxi quarantine`."""
 
-from typing import TYPE_CHECKING
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from taxi_assets.cli.batches import run_again
-from taxi_assets.cli.options import BATCH, demo_option, overruling_options, settings_for
+from taxi_assets.cli.options import (
+    BATCH,
+    contract_for,
+    demo_option,
+    fleet_option,
+    overruling_options,
+    settings_for,
+)
 from taxi_assets.cli.output import say, say_fields, say_json, say_table
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch, ImportFile
@@ -70,30 +78,23 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
 @click.option(
     "--reason", default="Released from quarantine.", metavar="TEXT", help="Why, for the record."
 )
+@fleet_option
 @overruling_options
 @demo_option
-def release(
-    batch_ids: tuple[int, ...], reason: str, force: bool, add: bool, replace: int | None, demo: bool
-) -> None:
+def release(batch_ids: tuple[int, ...], demo: bool, **config: Any) -> None:
     """Load a file from quarantine.
 
     This overrules the judgement that put it there: its name, month, size, unknown columns or a last
-    line cut short. A look-alike needs --add or --replace. Any other cause must be mended first, in
-    the contract, the settings or the quarantined copy; otherwise the file goes back.
+    line cut short. Where it was ambiguous, give --fleet or --times. Any other cause must be mended
+    first, in the contract, the settings or the quarantined copy; otherwise the file goes back.
     """
-    from taxi_assets.cli.runner import command_pipeline
+    from taxi_assets.warehouse.connect import open_ledger
 
-    with command_pipeline(settings_for(demo)) as pipeline:
-        batches = [
-            b for batch_id in dict.fromkeys(batch_ids) for b in _held(pipeline.ledger, batch_id)[1]
-        ]
-        run_again(
-            pipeline,
-            batches,
-            reason,
-            {"force": force, "add": add, "replace": replace},
-            release=True,
-        )
+    settings = settings_for(demo)
+    contract_for(settings, config["fleet"])
+    with closing(open_ledger(settings)) as ledger:
+        held = [b.batch_id for one in dict.fromkeys(batch_ids) for b in _held(ledger, one)[1]]
+    run_again(settings, held, release=True, **config)
 
 
 def _held(ledger: "Ledger", batch_id: int) -> tuple[ImportFile, list[Batch]]:

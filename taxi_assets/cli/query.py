@@ -44,7 +44,9 @@ def sql(query: str, form: str, demo: bool) -> None:
 def trace(trip_id: int, demo: bool) -> None:
     """Show the file, line and raw values behind a trip."""
     from taxi_assets.cli.options import contract_for
-    from taxi_assets.loading.landing_folders import Zone
+    from taxi_assets.ledger.records import Stage
+    from taxi_assets.operations.copies import other_copies
+    from taxi_assets.readers.parts_archive import part_of
     from taxi_assets.sql import TRIP_ID_STRIDE
     from taxi_assets.warehouse.connect import open_ledger
     from taxi_assets.warehouse.reading import read_records
@@ -75,7 +77,8 @@ def trace(trip_id: int, demo: bool) -> None:
             f"No trip in core has the id {trip_id}: batch {batch_id} has no row {raw_id}."
         )
     file, raw = ledger.import_of(batch), raw or rejected
-    row_hash = trip.get("row_hash")
+    row_hash, landed = trip.get("row_hash"), ledger.output(batch, Stage.LANDING)
+    parts = landed.facts.get("rows_by_part") if landed else None
     say_fields(
         {
             "trip": f"{trip_id} in {contract.tables['core']}"
@@ -86,7 +89,8 @@ def trace(trip_id: int, demo: bool) -> None:
             "batch": f"{batch_id}: {batch.fleet} {batch.month}",
             "file": file.file_name,
             "from": file.file_path,
-            "Bronze file": Zone(settings).in_bronze(file),
+            "Bronze file": settings.bronze / str(file.bronze_path),
+            "part": part_of(parts or {}, raw_id),
             "line": str(
                 raw.get("source_line_number", f"row {raw_id} (landing no longer holds its text)")
             ),
@@ -102,3 +106,13 @@ def trace(trip_id: int, demo: bool) -> None:
             if (raw.get(name), trip.get(name)) != (None, None)
         ],
     )
+    if copies := other_copies(settings, contract, trip_id):
+        say()
+        say_table(
+            ["other copy", "file", "row", "is"],
+            [
+                (str(copy), ledger.batch(batch_id).source_file_name, str(row_id), state)
+                for copy, state in copies.items()
+                for batch_id, row_id in [divmod(copy, TRIP_ID_STRIDE)]
+            ],
+        )

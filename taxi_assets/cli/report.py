@@ -1,5 +1,6 @@
 """`taxi report`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -14,7 +15,7 @@ from taxi_assets.cli.output import say
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to write it. [default: report.html in the data folder]",
+    help="Where to write it. [default: report.html in the data folder; here if that is read-only]",
 )
 @click.option("--fleet", metavar="NAME", help="Only this fleet.")
 @demo_option
@@ -28,6 +29,7 @@ def report(output: Path | None, fleet: str | None, demo: bool) -> None:
         )
     settings = settings_for(demo)
     contract_for(settings, fleet)
-    target = (output or settings.data_dir / "report.html").absolute()
+    is_read_only = settings.data_dir.exists() and not os.access(settings.data_dir, os.W_OK)
+    target = (output or (Path() if is_read_only else settings.data_dir) / "report.html").absolute()
     write_report(settings, target, fleet)
     say(str(target))

@@ -1,5 +1,6 @@
 """`taxi status`. It reads only the ledger, so it is quick and never waits for a load."""
 
+from contextlib import closing
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,8 @@ import click
 from taxi_assets.cli.options import BATCH, demo_option, settings_for
 from taxi_assets.cli.output import say, say_fields, say_json, say_table
 from taxi_assets.errors import Cause
-from taxi_assets.ledger.records import SUMMARY_COUNTS, Batch, BatchStatus, Failure, State
+from taxi_assets.ledger.records import SUMMARY_COUNTS, Batch
+from taxi_assets.ledger.states import BatchState, BatchStatus, FileState
 
 if TYPE_CHECKING:
     from taxi_assets.ledger.store import Ledger
@@ -27,13 +29,9 @@ def status(batch_id: int | None, fleet: str | None, as_json: bool, demo: bool) -
     from taxi_assets.warehouse.connect import open_ledger
 
     settings = settings_for(demo)
-    ledger = open_ledger(settings)
-    if batch_id:
-        story = _story(settings, ledger, batch_id)
-        say_json(story) if as_json else _say_story(story)
-    else:
-        overview = _overview(ledger, fleet)
-        say_json(overview) if as_json else _say_overview(overview)
+    with closing(open_ledger(settings)) as ledger:
+        found = _story(settings, ledger, batch_id) if batch_id else _overview(ledger, fleet)
+    (say_json if as_json else _say_story if batch_id else _say_overview)(found)
 
 
 def _overview(ledger: "Ledger", fleet: str | None) -> dict[str, Any]:
@@ -60,7 +58,7 @@ def _overview(ledger: "Ledger", fleet: str | None) -> dict[str, Any]:
         for b in batches
         if b.batch_status != BatchStatus.COMPLETED
         and (
-            b.is_open
+            b.state == BatchState.RECEIVED
             or b.batch_id in held
             or b.rows
             or all(
@@ -123,19 +121,19 @@ def _say_overview(overview: dict[str, Any]) -> None:
 
 
 def _story(settings: "Settings", ledger: "Ledger", batch_id: int) -> dict[str, Any]:
-    from taxi_assets.loading.landing_folders import Zone
+    from taxi_assets.stages.intake.landing_folders import LandingFolders
 
-    batch, zone = ledger.batch(batch_id), Zone(settings)
+    batch, zone = ledger.batch(batch_id), LandingFolders(settings)
     file = ledger.import_of(batch)
     history = [{"status": row.landing_status, "at": row.moved_at} for row in ledger.history(file)]
     states = {move["status"] for move in history}
     return {
         "answers": {
             "arrived": file.file_hash is not None,
-            "passed validation": State.LANDING_WRITTEN in states,
-            "written to landing": State.LANDING_WRITTEN in states,
-            "in Bronze": State.BRONZE_PROCESSED in states,
-            "rejected": batch.failure in (Failure.REFUSED, Failure.BLOCKED),
+            "passed validation": FileState.LANDING_WRITTEN in states,
+            "written to landing": FileState.LANDING_WRITTEN in states,
+            "in Bronze": FileState.BRONZE_PROCESSED in states,
+            "rejected": batch.state in (BatchState.REFUSED, BatchState.BLOCKED),
             "in core now": batch.is_current,
             "can be reprocessed": zone.kept_copy(file) is not None,
         },

@@ -1,5 +1,6 @@
 """Progress on stderr: bars on a terminal, and plain lines in a log."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +12,16 @@ from taxi_assets.reporter import Reporter
 
 
 class TerminalReporter(Reporter):
+    def __init__(self) -> None:
+        super().__init__(logging.Logger("no log until a run gives its own", logging.CRITICAL))
+
     def info(self, message: str) -> None:
+        super().info(message)
         tqdm.write(printable(message), file=sys.stderr)
 
     def warn(self, message: str) -> None:
-        self.info(f"warning: {message}")
+        super().warn(message)
+        tqdm.write(printable(f"warning: {message}"), file=sys.stderr)
 
     @contextmanager
     def progress(self, what: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:

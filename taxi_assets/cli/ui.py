@@ -1,6 +1,7 @@
 """`taxi ui`."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -20,14 +21,12 @@ from taxi_assets.errors import TaxiError
 @demo_option
 def ui(host: str, port: int, demo: bool) -> None:
     """Start the Dagster UI, with its sensors and schedules. Ctrl-C stops it."""
-    from taxi_assets.dagster_home import prepare_dagster_home
+    from taxi_assets.dagster_home import dagster_home
     from taxi_assets.files import shipped
     from taxi_assets.settings import PREFIX, pinned
 
     settings = settings_for(demo)
     contract_for(settings, None)  # a mistake in a contract reads better here than in the UI's log
-    if demo and not settings.dagster_home.exists():
-        raise TaxiError("There is no demo yet. Run `taxi demo` first.")
     try:
         socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -41,14 +40,19 @@ def ui(host: str, port: int, demo: bool) -> None:
         note("warning: the UI has no login. Anyone who can reach it can start and stop loads.")
     settings.inbox.mkdir(parents=True, exist_ok=True)
     environment = os.environ | {
-        "DAGSTER_HOME": str(prepare_dagster_home(settings)),
+        "DAGSTER_HOME": str(dagster_home(settings)),
         f"{PREFIX}DATA_DIR": str(settings.data_dir),
     }
     environment |= pinned(environment)
+    # Dagster suggests `dg dev`, which is not among our dependencies, and warns of its own calls.
+    ignored = ["ignore:Function `dev_command`", "ignore:Parameter `owners`"]
+    environment["PYTHONWARNINGS"] = ",".join(
+        [*ignored, os.environ.get("PYTHONWARNINGS", "")]
+    ).strip(",")
     command = [
         sys.executable,
         "-m",
-        "taxi_assets.defs.dev_server",
+        "dagster",
         "dev",
         "-w",
         str(shipped("workspace.yaml")),
@@ -56,5 +60,7 @@ def ui(host: str, port: int, demo: bool) -> None:
     command += ["--host", host, "--port", str(port)]
     note(f"Starting the Dagster UI on http://{host}:{port}")
     if os.name == "posix":
+        # A background job starts with Ctrl-C ignored, and Dagster would then ignore SIGTERM too.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         os.execve(sys.executable, command, environment)  # signals then go straight to Dagster
     sys.exit(subprocess.call(command, env=environment))

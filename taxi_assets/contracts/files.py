@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract, MistakeAt
 from taxi_assets.contracts.source import SOURCE_TYPES, Source
-from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.errors import TaxiError, WrongCall, first_line
 from taxi_assets.files import shipped
 
 DEFAULT_FLEET = "yellow"
@@ -75,6 +75,13 @@ def load_contracts(folder: Path | None = None, *, try_rules: bool = True) -> dic
     A query runs no rule, so it need not wait for DuckDB to try them.
     """
     return _load(_texts(folder), try_rules)[0]
+
+
+def contract_of(fleet: str | None, folder: Path | None) -> Contract:
+    contracts = load_contracts(folder)
+    if (fleet or DEFAULT_FLEET) not in contracts:
+        raise WrongCall(f"There is no fleet {fleet!r}. Choose from: {', '.join(contracts)}.")
+    return contracts[fleet or DEFAULT_FLEET]
 
 
 def load_sources(folder: Path | None = None) -> dict[str, Source]:
@@ -163,7 +170,10 @@ def _with_borrowed(file: ContractFile, files: dict[str, ContractFile]) -> dict[s
 
 def _contract(file: ContractFile, files: dict[str, ContractFile]) -> Contract:
     try:
-        return Contract.model_validate(_with_borrowed(file, files) | {"fleet": file.path.stem})
+        fields = _with_borrowed(file, files)
+        read = [file, files[file.fields["borrow"]["from"]]] if "borrow" in file.fields else [file]
+        overrides = [one.path.stem for one in read if one.path.parent != shipped("contracts")]
+        return Contract.model_validate(fields | {"fleet": file.path.stem, "overrides": overrides})
     except ValidationError as error:
         raise file.invalid(error) from None
 

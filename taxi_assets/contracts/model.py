@@ -21,7 +21,7 @@ RESERVED_NAMES = frozenset(
     {"batch_id", "raw_id", "trip_id", "source_raw_id", "source_month", "source_line_number"}
     | {"malformed_line", "rejected_text", "rejection_rule", "rejection_reason"}
     | {"unknown_words", "duration_seconds", "trip_duration_minutes", "row_hash", "loaded_at"}
-    | {"is_duplicate", "is_reversed", FLEET_NAME}
+    | {"is_duplicate", "duplicate_of", "is_reversed", FLEET_NAME}
 )
 _TYPE = r"^(SMALLINT|INT|BIGINT|DATETIME2\(3\)|CHAR\(1\)|TEXT|DECIMAL\(([1-9]|1[0-8]),[1-6]\))$"
 
@@ -157,6 +157,9 @@ class Contract(_Part):
     rules: dict[RuleCode, Rule]
     unreadable_tolerance: Share = 0.01
     gate: Gate = Gate()
+
+    # The files of TAXIPIPELINE_CONTRACTS_DIR that it was read from. The reader sets this.
+    overrides: tuple[str, ...] = ()
 
     @property
     def tables(self) -> dict[str, str]:

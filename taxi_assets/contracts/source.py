@@ -58,7 +58,7 @@ Source = ApiSource | DatabaseSource
 SOURCE_TYPES: dict[str, type[Source]] = {"api": ApiSource, "database": DatabaseSource}
 
 
-def secret(variable: str) -> str | None:
+def from_environment(variable: str) -> str | None:
     """From the environment, or from the files that stand in for it."""
     in_files = {
         **dotenv_values(".env", encoding="utf-8-sig"),

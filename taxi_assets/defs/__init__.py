@@ -1,1 +1,1 @@
-"""Everything Dagster sees. Nothing below this package imports Dagster."""
+"""Assets, checks, jobs, sensors and resources: wiring only. No package below imports Dagster."""

@@ -11,7 +11,14 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.runs import run_alerts
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import utc_now
-from taxi_assets.operations.alerts import Alert, file_alerts, overdue_alerts, rule_alerts, send
+from taxi_assets.operations.alerts import (
+    Alert,
+    file_alerts,
+    overdue_alerts,
+    rule_alerts,
+    runs_told_of,
+    send,
+)
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import open_ledger
@@ -49,4 +56,4 @@ def _from_the_ledger(
         alerts = [*file_alerts(ledger, now), *rule_alerts(ledger, contracts, now)]
         for fleet, since in followed.items():
             alerts += overdue_alerts(ledger, settings, fleet, since, now)
-        return alerts, {file.execution_id for file in ledger.quarantined()}
+        return alerts, runs_told_of(ledger)

@@ -1,44 +1,40 @@
-"""A fleet's assets: its four tables and its marts. The work itself is in loading/."""
+"""A fleet's assets: its four tables and its marts. Each step runs its own stage, from stages/."""
 
+import hashlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
 from taxi_assets.defs.chart import daily_chart
-from taxi_assets.defs.resources import Session
+from taxi_assets.defs.config import LandingConfig
+from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.schemas import layer_metadata
+from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
-from taxi_assets.loading.arrival import Options
-from taxi_assets.loading.daily_volume import DailyVolume
-from taxi_assets.loading.month import MonthLoad
-from taxi_assets.loading.quality import Quality
-from taxi_assets.loading.request import land_again, land_what_is_new, take_up_interrupted
+from taxi_assets.job_names import step_name
+from taxi_assets.ledger.quality import Quality
+from taxi_assets.ledger.records import SUMMARY_COUNTS, Batch, CoreMonth
+from taxi_assets.ledger.states import BatchState
 from taxi_assets.sources.tlc.base import Tlc
+from taxi_assets.stages.core.batch_trips import data_version
+from taxi_assets.stages.core.expected import expected_batches
+from taxi_assets.stages.core.month import load_core
+from taxi_assets.stages.core.unload import request_unload
+from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.stages.intake.requests import batches_of_month, receive_for_month, receive_paths
+from taxi_assets.stages.landing import land_month
+from taxi_assets.stages.marts import DailyVolume, refresh_marts
+from taxi_assets.stages.problems import blocked_in_run, refused_in_run, was_emptied
+from taxi_assets.stages.staging.month import stage_month
+from taxi_assets.warehouse.reconcile import discrepancies
 
 Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
-
-
-class LandingConfig(dg.Config):
-    fetch: bool = Field(True, description="Ask the TLC for the month's file.")
-    inbox_files: list[str] | None = Field(None, description="Of the inbox, take only these files.")
-    force: bool = Field(False, description="Load the valid rows of a file that the gate blocks.")
-    add: bool = Field(False, description="Add new files to the month, whatever they resemble.")
-    replace: int | None = Field(None, description="The batch that the new file replaces.")
-    max_rows: int | None = Field(None, gt=0, description="Load only so many rows, as a trial.")
-    reprocess: bool = Field(
-        False, description="Rebuild from Bronze or quarantine; take nothing new."
-    )
-    batches: list[int] = Field(
-        [],
-        description="With `reprocess`, the batches to rebuild (default: the month's current ones). "
-        "Without, batches that have been read already and are all that this run should load.",
-    )
-    reason: str = Field("Requested in Dagster.", description="Why, for the record of a reprocess.")
+_ROWS = "dagster/partition_row_count"
 
 
 def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
@@ -57,18 +53,21 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
     def landing(
         context: dg.AssetExecutionContext,
         config: LandingConfig,
-        warehouse: dg.ResourceParam[Session],
-        tlc: dg.ResourceParam[Tlc],
+        taxi_warehouse: TaxiWarehouse,
+        taxi_tlc: TaxiTlc,
     ) -> Results:
-        with warehouse.month(context, contract) as load:
-            options = Options(**config.model_dump(include=set(Options.model_fields)))
-            if config.reprocess:
-                land_again(load, config.batches, config.reason, options)
-            elif config.batches:
-                load.land(config.batches)
-            else:
-                land_what_is_new(load, tlc if config.fetch else None, options, config.inbox_files)
-            quality = _quality(load, "Put a file for it in the inbox, or let it be fetched.")
+        with open_step(context, taxi_warehouse) as step:
+            month, ledger = _month(context), step.warehouse.ledger
+            with step.worker.lock_month(contract.fleet, month):
+                tlc = (
+                    taxi_tlc.client(taxi_warehouse, step.worker.reporter) if config.fetch else None
+                )
+                _take_in(step, tlc, contract, month, config)
+                land_month(step.worker, step.warehouse, contract, month, force=config.force)
+                step.warehouse.publish(contract)
+                quality = _expected(
+                    step, contract, month, "Put a file for it in the inbox, or let it be fetched."
+                )
             files = [
                 {
                     "batch": b.batch_id,
@@ -78,10 +77,32 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
                 }
                 for b in quality.batches
             ]
-            yield _materialized(contract, "raw", quality.total("landed"), files=checks.table(files))
-            yield from checks.landing_results(load, quality)
+            version = _digest(quality.batches, "")
+            yield _result(
+                contract, "raw", quality.total("landed"), version, files=checks.table(files)
+            )
+            yield from checks.landing_results(quality, refused_in_run(ledger, context.run.run_id))
+            _fail_for_refused_files(context, step, contract, "raw")
 
     return landing
+
+
+def _take_in(
+    step: Step, tlc: Tlc | None, contract: Contract, month: str, config: LandingConfig
+) -> None:
+    ledger, options = step.warehouse.ledger, config.options()
+    named = batches_of_month(ledger, config.unload or config.batches, contract.fleet, month)
+    if config.unload:
+        for batch in named:
+            request_unload(ledger, batch)
+    elif config.reprocess:
+        reprocess(
+            step.intake, named or ledger.current(contract.fleet, month), config.reason, options
+        )
+    elif config.paths:
+        receive_paths(step.intake, config.paths, options, None)
+    else:
+        receive_for_month(step.intake, tlc, contract, month, options, config.inbox_files)
 
 
 def _staging(contract: Contract) -> dg.AssetsDefinition:
@@ -91,17 +112,21 @@ def _staging(contract: Contract) -> dg.AssetsDefinition:
     }
 
     @_step(contract, "staging", descriptions, after="raw")
-    def staging(context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Session]) -> Results:
-        with warehouse.month(context, contract) as load:
-            take_up_interrupted(load)
-            load.stage()
-            quality = _quality(load, "Materialize its landing asset first.")
+    def staging(context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse) -> Results:
+        with open_step(context, taxi_warehouse) as step:
+            month, ledger = _month(context), step.warehouse.ledger
+            with step.worker.lock_month(contract.fleet, month):
+                stage_month(step.worker, step.warehouse, contract, month)
+                step.warehouse.publish(contract)
+                quality = _expected(step, contract, month, "Materialize its landing asset first.")
             by_rule = {f"rows_{code}": quality.breach(code).rows for code in contract.reasons}
-            rejected = quality.total("rejected")
-            share = {"rejected_percent": round(100 * rejected / quality.total("read"), 4)}
-            yield _materialized(contract, "clean", quality.total("cleaned"), **share, **by_rule)
-            yield _materialized(contract, "rejected", rejected, **by_rule)
-            yield from checks.staging_results(load, quality)
+            rejected, version = quality.total("rejected"), _digest(quality.batches, contract.hash)
+            share = {"rejected_percent": round(100 * rejected / (quality.total("read") or 1), 4)}
+            yield _result(contract, "clean", quality.total("cleaned"), version, **share, **by_rule)
+            yield _result(contract, "rejected", rejected, version, **by_rule)
+            blocked = ledger.in_state(BatchState.BLOCKED, fleet=contract.fleet, source_month=month)
+            yield from checks.staging_results(contract, quality, blocked)
+            _fail_for_refused_files(context, step, contract, "rejected")
 
     return staging
 
@@ -112,38 +137,60 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
     )
 
     @_step(contract, "core", {"core": description}, after="clean")
-    def core(context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Session]) -> Results:
-        with warehouse.month(context, contract) as load:
-            take_up_interrupted(load)
-            load.publish()
-            quality = Quality(load.pipeline.ledger, load.current())
-            counts = {f"rows_{n}": quality.total(n) for n in ("read", "rejected", "duplicate")}
-            yield _materialized(contract, "core", quality.total("loaded"), **counts)
-            yield checks.reconciliation(load)
+    def core(context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse) -> Results:
+        with open_step(context, taxi_warehouse) as step:
+            month, fleet, ledger = _month(context), contract.fleet, step.warehouse.ledger
+            movement = load_core(step.worker, step.warehouse, contract, month)
+            with step.worker.lock(f"core-{fleet}"):
+                quality = _in_core(step, contract, month)
+                wrong = {
+                    b.batch_id: discrepancies(step.warehouse, contract, b) for b in quality.batches
+                }
+                months = {one.source_month: one for one in ledger.core_months(fleet=fleet)}
+            version = months[month].data_version if month in months else data_version([])
+            counts = {f"rows_{name}": quality.total(name) for name in SUMMARY_COUNTS}
+            moved = {name: value for name, value in asdict(movement).items() if value != ""}
+            yield _result(contract, "core", quality.total("loaded"), version, **counts, **moved)
+            for one in months.values():
+                if one.reported_version != one.data_version:
+                    if one.source_month != month:
+                        context.log_event(_other_month(contract, "core", one, {_ROWS: one.trips}))
+                    ledger.update_core_month(
+                        fleet, one.source_month, reported_version=one.data_version
+                    )
+            yield checks.reconciliation(wrong)
+            _fail_for_refused_files(context, step, contract, "core")
 
     return core
 
 
 def _marts(contract: Contract) -> dg.AssetsDefinition:
     descriptions = {
-        "daily": "Trips, revenue, distance and tips by day and pickup zone, without reversed "
-        "trips. Its rows change together with core's; materializing it shows and checks a month.",
+        "daily": "Trips, revenue, distance and tips by day and pickup zone, less reversed trips.",
         "rules": "How many of each month's rows break each rule. It follows the ledger.",
     }
 
     @_step(contract, "marts", descriptions, after="core")
-    def marts(context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Session]) -> Results:
-        with warehouse.month(context, contract) as load:
-            quality = _quality(load, "Materialize the assets above this one first.")
-            volume = DailyVolume.of(load)
-            shown = {"trips": sum(volume.trips.values())}
+    def marts(context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse) -> Results:
+        with open_step(context, taxi_warehouse) as step:
+            month, version = _month(context), data_version([])
+            quality = _in_core(step, contract, month)
+            for one in refresh_marts(step.worker, step.warehouse, contract, month):
+                if one.source_month == month:
+                    version = one.data_version
+                else:
+                    context.log_event(_other_month(contract, "daily", one, {}))
+            volume = DailyVolume.of(step.warehouse, contract, month)
             chart = dg.MetadataValue.md(daily_chart(volume.trips))
             yield dg.MaterializeResult(
-                asset_key=names.asset_key(contract, "daily"), metadata={**shown, "chart": chart}
+                asset_key=names.asset_key(contract, "daily"),
+                metadata={"trips": sum(volume.trips.values()), "chart": chart},
+                data_version=dg.DataVersion(version),
             )
             broken = sum(bool(quality.found(code)) for code in contract.reasons)
-            yield _materialized(contract, "rules", broken)
+            yield _result(contract, "rules", broken, _digest(quality.batches, contract.hash))
             yield checks.verdict(names.NO_HOLES, volume.holes, "No day is far below the usual.")
+            _fail_for_refused_files(context, step, contract, "rules")
 
     return marts
 
@@ -165,22 +212,83 @@ def _step(
         for layer, description in descriptions.items()
     ]
     return dg.multi_asset(
-        name=names.step_name(contract, stage),
+        name=step_name(contract.fleet, stage),
         specs=specs,
         check_specs=checks.check_specs(contract, next(iter(descriptions))),
     )
 
 
-def _quality(load: MonthLoad, next_step: str) -> Quality:
-    if batches := load.outlook():
-        return Quality(load.pipeline.ledger, batches)
-    raise TaxiError(" ".join(load.problems) or f"Nothing has landed for {load.month}. {next_step}")
+def _month(context: dg.AssetExecutionContext) -> str:
+    if not context.has_partition_key:
+        raise TaxiError("Trips are loaded and checked month by month: choose a partition.")
+    return str(context.partition_key)
 
 
-def _materialized(
-    contract: Contract, layer: str, rows: int, **metadata: Any
+def _expected(step: Step, contract: Contract, month: str, next_step: str) -> Quality:
+    """The figures of the batches that the month is to have."""
+    blocked = blocked_in_run(step.warehouse.ledger, contract.fleet, month, step.worker.run_id)
+    batches = expected_batches(step.worker, step.warehouse, contract, month, blocked)
+    return _figures(step, contract, month, batches, f"Nothing has landed for {month}. {next_step}")
+
+
+def _in_core(step: Step, contract: Contract, month: str) -> Quality:
+    ledger = step.warehouse.ledger
+    batches = ledger.current(contract.fleet, month)
+    blocked = [] if batches else blocked_in_run(ledger, contract.fleet, month, step.worker.run_id)
+    nothing = f"Core has nothing for {month}. Materialize the assets above this one first."
+    why = " ".join(f"{batch.source_file_name}: {batch.error_message}" for batch in blocked)
+    return _figures(step, contract, month, batches, why or nothing)
+
+
+def _figures(
+    step: Step, contract: Contract, month: str, batches: list[Batch], if_none: str
+) -> Quality:
+    ledger = step.warehouse.ledger
+    if not batches:
+        refused = refused_in_run(ledger, step.worker.run_id)
+        if refused or not was_emptied(ledger, contract.fleet, month):
+            raise TaxiError(" ".join(refused) or if_none)
+    return Quality(ledger, batches)
+
+
+def _fail_for_refused_files(
+    context: dg.AssetExecutionContext, step: Step, contract: Contract, last_layer: str
+) -> None:
+    """Only the run's last step does, so that a bad file does not hold up the good ones."""
+    keys, selected = names.asset_keys(contract), context.run.asset_selection
+    later = keys[keys.index(names.asset_key(contract, last_layer)) + 1 :]
+    if not any(key in (selected or keys) for key in later):
+        refused = refused_in_run(step.warehouse.ledger, context.run.run_id, only_files=True)
+        if refused:
+            raise TaxiError(" ".join(refused))
+
+
+def _result(
+    contract: Contract, layer: str, rows: int, version: str, **metadata: Any
 ) -> dg.MaterializeResult[Any]:
     return dg.MaterializeResult(
         asset_key=names.asset_key(contract, layer),
-        metadata={"dagster/partition_row_count": rows} | metadata,
+        metadata={_ROWS: rows} | metadata,
+        data_version=dg.DataVersion(version),
     )
+
+
+def _other_month(
+    contract: Contract, layer: str, month: CoreMonth, metadata: dict[str, int]
+) -> dg.AssetMaterialization:
+    return dg.AssetMaterialization(
+        names.asset_key(contract, layer),
+        "Changed by the run of another month.",
+        metadata,
+        month.source_month,
+        {
+            "dagster/data_version": month.data_version,
+            "dagster/data_version_is_user_provided": "true",
+        },
+    )
+
+
+def _digest(batches: Sequence[Batch], contract_hash: str) -> str:
+    """The same files, read in the same way, give the same rows."""
+    files = sorted(f"{b.file_hash} {b.rows} {b.options.get('times')}" for b in batches)
+    return hashlib.sha256(repr([files, contract_hash]).encode()).hexdigest()[:16]

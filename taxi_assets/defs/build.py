@@ -1,23 +1,32 @@
-"""Putting the definitions together, for any settings."""
+"""Putting the definitions together, to stand alone or to merge with a team's own."""
 
 import re
+from collections.abc import Mapping
 
 import dagster as dg
 
-from taxi_assets.contracts.files import load_contracts, load_sources
+from taxi_assets.contracts.files import DEFAULT_FLEET, contract_of, load_contracts, load_sources
+from taxi_assets.defs import names
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.housekeeping import clean_landing, daily_cleaning, watchdog
-from taxi_assets.defs.inbox_sensor import inbox_sensor, read_inbox
-from taxi_assets.defs.jobs import load_job
-from taxi_assets.defs.resources import build_resources
-from taxi_assets.defs.source_sensor import extract_job, source_sensor
+from taxi_assets.defs.inbox_sensor import inbox_sensor
+from taxi_assets.defs.jobs import extract_job, intake_job, load_job
+from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, default_resources
+from taxi_assets.defs.source_sensor import source_sensor
+from taxi_assets.defs.taxi_zones import taxi_zone, zones_job
 from taxi_assets.defs.tlc_sensor import monthly_schedule, tlc_sensor
-from taxi_assets.defs.zones import taxi_zone, zones_job
 from taxi_assets.errors import TaxiError
-from taxi_assets.settings import Settings
+from taxi_assets.settings import load_settings
 
 
-def build_defs(settings: Settings) -> dg.Definitions:
+def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Definitions:
+    """Every asset, check, job, sensor and schedule, with no executor, logger or I/O manager.
+
+    `resource_overrides` can give a `taxi_warehouse` or a `taxi_tlc` in place of the default one.
+    """
+    settings, overrides = load_settings(), dict(resource_overrides or {})
+    if strange := overrides.keys() - {WAREHOUSE_KEY, TLC_KEY}:
+        raise TaxiError(f"{', '.join(strange)}: the resources are {WAREHOUSE_KEY} and {TLC_KEY}.")
     contracts = load_contracts(settings.contracts_dir)
     jobs = {fleet: load_job(contract) for fleet, contract in contracts.items()}
     followed = re.findall(r"\w+", settings.sensor_fleets.lower())
@@ -28,27 +37,24 @@ def build_defs(settings: Settings) -> dg.Definitions:
         )
     sources = load_sources(settings.contracts_dir).values()
     extracts = {source.name: extract_job(source) for source in sources}
+    interval = settings.sensor_interval_seconds
     return dg.Definitions(
         assets=[taxi_zone, *(a for contract in contracts.values() for a in fleet_assets(contract))],
-        jobs=[*jobs.values(), *extracts.values(), zones_job, read_inbox, clean_landing],
+        jobs=[*jobs.values(), *extracts.values(), zones_job, intake_job, clean_landing],
         sensors=[
-            tlc_sensor(
-                settings,
-                [contracts[fleet] for fleet in followed],
-                [jobs[fleet] for fleet in followed],
-            ),
-            inbox_sensor(settings, contracts, [*jobs.values()]),
-            watchdog(settings),
+            tlc_sensor(interval, [contracts[f] for f in followed], [jobs[f] for f in followed]),
+            inbox_sensor(interval, contracts, [*jobs.values()]),
+            watchdog(interval),
             *(
-                source_sensor(settings, s, contracts[s.fleet], extracts[s.name], jobs[s.fleet])
+                source_sensor(interval, s, contracts[s.fleet], extracts[s.name], jobs[s.fleet])
                 for s in sources
             ),
         ],
-        schedules=[
-            daily_cleaning,
-            *(monthly_schedule(settings, contracts[f], jobs[f]) for f in followed),
-        ],
-        resources=build_resources(settings),
-        # A run holds its month's lock from step to step, and a process a step costs seconds each.
-        executor=dg.in_process_executor,
+        schedules=[daily_cleaning, *(monthly_schedule(contracts[f], jobs[f]) for f in followed)],
+        resources=default_resources(settings) | overrides,
     )
+
+
+def monthly_partitions(fleet: str = DEFAULT_FLEET) -> dg.MonthlyPartitionsDefinition:
+    """A fleet's months, as `YYYY-MM`, for assets downstream of its own."""
+    return names.monthly(contract_of(fleet, load_settings().contracts_dir))

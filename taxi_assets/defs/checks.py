@@ -7,11 +7,12 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
-from taxi_assets.loading.daily_volume import HOLE_SHARE
-from taxi_assets.loading.month import MonthLoad
-from taxi_assets.loading.quality import Quality
-from taxi_assets.loading.reconcile import discrepancies
-from taxi_assets.loading.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
+from taxi_assets.ledger.quality import Quality
+from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.states import BatchState
+from taxi_assets.stages.intake.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
+from taxi_assets.stages.marts import HOLE_SHARE
+from taxi_assets.stages.staging.month import GATE
 
 _WARN, _ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 
@@ -61,37 +62,39 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
     ]
 
 
-def landing_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResult]:
+def landing_results(quality: Quality, refused: list[str]) -> list[dg.AssetCheckResult]:
     def described(name: str) -> list[str]:
         return [finding.issue_description for finding in quality.found(name)]
 
     return [
-        verdict(names.FILES_ACCEPTED, load.problems, "No file was turned away."),
+        verdict(names.FILES_ACCEPTED, refused, "No file was turned away."),
         verdict(names.COLUMNS_KNOWN, described(UNKNOWN_COLUMN), "Every column is in the contract."),
         verdict(names.VOLUME_USUAL, described(UNUSUAL_VOLUME), "Nothing is unusual."),
     ]
 
 
-def staging_results(load: MonthLoad, quality: Quality) -> list[dg.AssetCheckResult]:
-    contract = load.contract
+def staging_results(
+    contract: Contract, quality: Quality, blocked: list[Batch]
+) -> list[dg.AssetCheckResult]:
     results = [
         _within(contract, codes, tolerance, quality) for codes, _, tolerance in contract.tolerances
     ]
-    blocked = [f"{batch.source_file_name}: {batch.error_message}" for batch in load.blocked]
-    forced = [finding.issue_description for finding in quality.found("gate")]
+    kept_out = [f"{batch.source_file_name}: {batch.error_message}" for batch in blocked]
+    forced = [finding.issue_description for finding in quality.found(GATE)]
     # An error would stop core, and one bad file must not hold up a good one beside it.
-    severity = _ERROR if blocked and not load.waiting() else _WARN
+    states = {batch.state for batch in quality.batches}
+    severity = _ERROR if BatchState.BLOCKED in states and BatchState.STAGED not in states else _WARN
     return [
         *results,
-        verdict(names.GATE, blocked or forced, "Every file may enter core.", severity),
+        verdict(names.GATE, kept_out or forced, "Every file may enter core.", severity),
     ]
 
 
-def reconciliation(load: MonthLoad) -> dg.AssetCheckResult:
+def reconciliation(discrepancies: dict[int, list[str]]) -> dg.AssetCheckResult:
     found = [
-        f"Batch {batch.batch_id}: {what}. Run `taxi reprocess {batch.batch_id}`."
-        for batch in load.current()
-        for what in discrepancies(load.pipeline, batch)
+        f"Batch {batch_id}: {what}. Run `taxi verify`."
+        for batch_id, of_batch in discrepancies.items()
+        for what in of_batch
     ]
     return verdict(names.RECONCILES, found, "Every batch adds up.", _ERROR)
 

@@ -2,25 +2,27 @@
 
 import dagster as dg
 
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
-from taxi_assets.defs.resources import Session
-from taxi_assets.defs.runs import fail_dead_runs
-from taxi_assets.loading.recovery import open_pipeline
-from taxi_assets.operations.retention import expire_landing_copies
+from taxi_assets.defs.resources import TaxiWarehouse
+from taxi_assets.defs.step import open_step
+from taxi_assets.defs.watchdog import fail_dead_runs
+from taxi_assets.operations.retention import clean
 from taxi_assets.reporter import Reporter
-from taxi_assets.settings import Settings
 
 
 @dg.op
-def expire_landing(context: dg.OpExecutionContext, warehouse: dg.ResourceParam[Session]) -> None:
+def expire_landing(context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse) -> None:
     """Removes landing copies that are past the contract's retention and safe in Bronze."""
-    cleaning = expire_landing_copies(warehouse.pipeline)
+    with open_step(context, taxi_warehouse) as step:
+        cleaning = clean(step.worker, step.warehouse, step.contracts)
     for file in cleaning.kept:
         context.log.warning(f"Kept {file.landing_path}: Bronze does not have its bytes.")
     context.add_output_metadata({"expired": len(cleaning.expired), "kept": len(cleaning.kept)})
 
 
-@dg.job(description="The same as `taxi clean`.")
+@dg.job(description="The same as `taxi clean`.", **names.OUR_JOB)
 def clean_landing() -> None:
     expire_landing()
 
@@ -34,19 +36,17 @@ daily_cleaning = dg.ScheduleDefinition(
 )
 
 
-def watchdog(settings: Settings) -> dg.SensorDefinition:
+def watchdog(interval_seconds: int) -> dg.SensorDefinition:
     @dg.sensor(
         name="watchdog",
-        minimum_interval_seconds=min(30, settings.sensor_interval_seconds),
+        minimum_interval_seconds=min(30, interval_seconds),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description=(
-            "Fails runs and batches whose process died, and sends alerts. It starts no runs."
-        ),
+        description="Fails this project's runs whose process died, and sends its alerts.",
     )
-    def tick(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        dead = fail_dead_runs(context.instance, settings)
+    def tick(context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse) -> dg.SkipReason:
+        settings = taxi_warehouse.settings()
         sent = send_alerts(context.instance, settings, Reporter(context.log))
-        with open_pipeline(settings):  # which is what recovers
-            return dg.SkipReason(f"Dead runs failed: {dead}. Alerts sent: {sent}.")
+        dead = fail_dead_runs(context.instance, load_contracts(settings.contracts_dir).values())
+        return dg.SkipReason(f"Dead runs failed: {dead}. Alerts sent: {sent}.")
 
     return tick

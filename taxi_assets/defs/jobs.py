@@ -1,30 +1,124 @@
-"""The job that takes one month of a fleet through all of its assets."""
+"""The jobs: one takes a month of a fleet through its assets, and the others only take files in.
+
+Batches that those others have accepted wait for their months' runs.
+"""
+
+from collections.abc import Iterable
+from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 
+from taxi_assets import job_names
+from taxi_assets.contracts.files import contract_of
 from taxi_assets.contracts.model import Contract
+from taxi_assets.contracts.source import Source
 from taxi_assets.defs import names
+from taxi_assets.defs.config import ExtractConfig, IntakeConfig
+from taxi_assets.defs.resources import TaxiWarehouse
+from taxi_assets.defs.step import open_step
+from taxi_assets.errors import TaxiError
+from taxi_assets.operations.copy_embedded import copy_embedded
+from taxi_assets.sources.inbox import Found, relative_name
+from taxi_assets.stages.intake.arrival import Receipt
+from taxi_assets.stages.intake.from_inbox import receive_from_inbox
+from taxi_assets.stages.intake.from_source import extract_source
+from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.stages.intake.requests import receive_paths
 
-Job = UnresolvedAssetJobDefinition
+AssetJob = Any  # Dagster does not export the type that `define_asset_job` returns
 
 
-def load_job(contract: Contract) -> Job:
+def load_job(contract: Contract) -> AssetJob:
     return dg.define_asset_job(
-        names.job_name(contract),
+        job_names.load_job_name(contract.fleet),
         selection=names.asset_keys(contract),
-        description=(
-            f"Takes a month of {contract.title} trips from file or TLC to core and the marts."
-        ),
+        description=f"Takes a month of {contract.title} trips through to core and the marts.",
+        **names.OUR_JOB,
     )
 
 
 def month_request(contract: Contract, month: str, **landing: object) -> dg.RunRequest:
     """A run that goes ahead of any backfill's in the queue."""
-    config = {"ops": {names.step_name(contract, "landing"): {"config": landing}}} if landing else {}
+    step = job_names.step_name(contract.fleet, "landing")
     return dg.RunRequest(
-        job_name=names.job_name(contract),
+        job_name=job_names.load_job_name(contract.fleet),
         partition_key=month,
-        run_config=config,
+        run_config={"ops": {step: {"config": landing}}} if landing else {},
         tags={"dagster/priority": "5"},
     )
+
+
+@dg.op(name=job_names.INTAKE_STEP)
+def take_files_in(
+    context: dg.OpExecutionContext, config: IntakeConfig, taxi_warehouse: TaxiWarehouse
+) -> None:
+    """Takes in `paths`, or `batches` again, or else what waits in the inbox."""
+    with open_step(context, taxi_warehouse) as step:
+        intake, options, fleet = step.intake, config.options(), config.fleet
+        contract_of(fleet, step.worker.settings.contracts_dir)  # which must exist
+
+        def is_wanted(found: Found) -> bool:
+            name = relative_name(found.path, step.worker.settings.inbox)
+            return config.inbox_files is None or name in config.inbox_files
+
+        if config.batches:
+            batches = [intake.ledger.batch(batch_id) for batch_id in config.batches]
+            receipts = reprocess(
+                intake, batches, config.reason, options, release=config.release, fleet=fleet
+            )
+        elif config.paths:
+            receipts = receive_paths(intake, config.paths, options, fleet)
+        else:
+            receipts = receive_from_inbox(intake, is_wanted, options, fleet)
+        _end_intake(context, receipts)
+
+
+@dg.job(
+    name=job_names.INTAKE_JOB,
+    description="Inspects files, keeps them in Bronze, and finds their fleets and months.",
+    **names.OUR_JOB,
+)
+def intake_job() -> None:
+    take_files_in()
+
+
+@dg.op
+def copy_from_embedded(context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse) -> None:
+    with open_step(context, taxi_warehouse) as step:
+        _end_intake(context, copy_embedded(step.intake))
+
+
+@dg.job(name=job_names.COPY_EMBEDDED_JOB, **names.OUR_JOB)
+def copy_embedded_job() -> None:
+    """Only `taxi db copy-embedded` has this one."""
+    copy_from_embedded()
+
+
+def extract_job(source: Source) -> dg.JobDefinition:
+    @dg.op(name=job_names.extract_step_name(source.name))
+    def extract(
+        context: dg.OpExecutionContext, config: ExtractConfig, taxi_warehouse: TaxiWarehouse
+    ) -> None:
+        """Extracts what is new to Bronze."""
+        with open_step(context, taxi_warehouse) as step:
+            _end_intake(
+                context, extract_source(step.intake, source, config.options(), config.window)
+            )
+
+    @dg.job(
+        name=job_names.extract_job_name(source.name),
+        description=f"Extracts from the {source.source_type} source {source.name}.",
+        **names.OUR_JOB,
+    )
+    def job() -> None:
+        extract()
+
+    return job
+
+
+def _end_intake(context: dg.OpExecutionContext, receipts: Iterable[Receipt]) -> None:
+    """The step fails if a file was refused, once the others are in."""
+    receipts = list(receipts)
+    context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.batches]})
+    if problems := [receipt.problem for receipt in receipts if receipt.refusal]:
+        raise TaxiError(" ".join(problems))

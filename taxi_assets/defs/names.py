@@ -1,5 +1,7 @@
 """The names that a contract gives to assets, checks, partitions and jobs."""
 
+from typing import Any
+
 import dagster as dg
 
 from taxi_assets.contracts.model import Contract, snake_case
@@ -15,9 +17,14 @@ NO_HOLES = "no_holes_in_daily_volume"
 
 MONTH_TAG = "dagster/partition"
 TRIGGER_TAG = "taxi/trigger"
-WORKER_TAG = ".dagster/taxi_worker"  # the UI hides tags with this prefix
+PROCESS_TAG = ".dagster/taxi_process"  # the UI hides tags with this prefix
+PROJECT_TAG = "taxi/project"  # tells our runs from those of a team's jobs of the same names
 
-ZONES_JOB = "load_zones"
+# The steps of a run share a disk, and a process for each would cost seconds.
+OUR_JOB: dict[str, Any] = {
+    "tags": {PROJECT_TAG: "taxi-assets"},
+    "executor_def": dg.in_process_executor,
+}
 
 
 def layers(contract: Contract) -> list[str]:
@@ -37,14 +44,6 @@ def asset_keys(contract: Contract) -> list[dg.AssetKey]:
 def table_key(qualified: str) -> dg.AssetKey:
     schema, table = qualified.split(".")
     return dg.AssetKey([schema, snake_case(table)])
-
-
-def step_name(contract: Contract, stage: str) -> str:
-    return f"{contract.fleet}_{stage}"
-
-
-def job_name(contract: Contract) -> str:
-    return f"load_{contract.fleet}"
 
 
 def rule_check(contract: Contract, code: str) -> str:

@@ -1,112 +1,71 @@
-"""The two resources: the warehouse and the TLC.
+"""The two resources. A field that is left out follows the TAXIPIPELINE_ settings."""
 
-Neither has Dagster config, since the UI shows config and the settings hold secrets.
-"""
-
-import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+import os
 
 import dagster as dg
+import pyarrow as pa
+from pydantic import Field
 
-from taxi_assets.contracts.model import Contract
-from taxi_assets.defs import names
-from taxi_assets.defs.runs import record_worker
-from taxi_assets.errors import TaxiError
-from taxi_assets.loading.month import MonthLoad, holding_month
-from taxi_assets.loading.pipeline import Pipeline
-from taxi_assets.loading.recovery import open_pipeline
-from taxi_assets.reporter import Reporter, Stopped
-from taxi_assets.settings import Settings
+from taxi_assets.reporter import Reporter
+from taxi_assets.settings import PREFIX, Settings, load_settings
 from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.warehouse.reading import Connection
+
+WAREHOUSE_KEY, TLC_KEY = "taxi_warehouse", "taxi_tlc"
 
 
-class Session:
-    """A run's connection to the warehouse. It holds the run's month until the run ends."""
+class TaxiWarehouse(dg.ConfigurableResource[None]):
+    """The warehouse and its ledger: SQL Server if there is a connection string, else embedded."""
 
-    def __init__(self, pipeline: Pipeline, until_the_end: ExitStack) -> None:
-        self.pipeline = pipeline
-        self._until_the_end = until_the_end
-        self._months: dict[str, MonthLoad] = {}
+    data_dir: str | None = Field(
+        default=None, description="Bronze, the quarantine and the embedded warehouse."
+    )
+    connection_string: str | None = Field(
+        default=None, description="SQL Server's. Give it as an EnvVar."
+    )
+    input_directory: str | None = Field(default=None, description="The inbox.")
+    archive_directory: str | None = Field(
+        default=None, description="Bronze, if it is kept elsewhere."
+    )
 
-    @contextmanager
-    def month(self, context: dg.AssetExecutionContext, contract: Contract) -> Iterator[MonthLoad]:
-        self.pipeline.reporter.log = context.log
-        with explained():
-            if not context.has_partition_key:
-                raise TaxiError("Checks are made month by month: materialize a month to run them.")
-            if contract.fleet not in self._months:
-                # As it is now: the file may have been edited since the definitions were loaded.
-                fresh = self.pipeline.contracts[contract.fleet]
-                holding = holding_month(self.pipeline, fresh, context.partition_key)
-                self._months[contract.fleet] = self._until_the_end.enter_context(holding)
-            yield self._months[contract.fleet]
+    def query(self, sql: str) -> pa.Table:
+        """The result of one read-only query, in the warehouse's own SQL."""
+        return Connection(self.settings()).query(sql)
 
-
-@contextmanager
-def explained() -> Iterator[None]:
-    """Show our own errors as a failure's description, where a stack trace would bury them."""
-    try:
-        yield
-    except (TaxiError, Stopped) as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+    def settings(self, **more: str) -> Settings:
+        own = {name: getattr(self, name) for name in TaxiWarehouse.model_fields}
+        return load_settings(demo=False, **{k: v for k, v in own.items() if v is not None} | more)
 
 
-class _RunReporter(Reporter):
-    """For a run that a command started: progress goes to its terminal, and its Ctrl-C stops it."""
+class TaxiTlc(dg.ConfigurableResource[None]):
+    """Where the TLC's files come from."""
 
-    def __init__(self, log: logging.Logger | None, terminal: Reporter) -> None:
-        super().__init__(log)
-        self.stopping = terminal.stopping
-        self._terminal = terminal
+    base_url: str | None = Field(
+        default=None,
+        description="An address or a folder. Give it as an EnvVar if it has a password.",
+    )
 
-    def info(self, message: str) -> None:
-        super().info(message)
-        self._terminal.info(message)
-
-    def warn(self, message: str) -> None:
-        super().warn(message)
-        self._terminal.warn(message)
-
-    def progress(self, what: str, total: int | None, unit: str) -> Any:
-        return self._terminal.progress(what, total, unit)
+    def client(
+        self, warehouse: TaxiWarehouse, reporter: Reporter, *, for_a_tick: bool = False
+    ) -> Tlc:
+        settings = warehouse.settings(**{"api_base_url": self.base_url} if self.base_url else {})
+        return open_tlc(settings.for_a_tick if for_a_tick else settings, reporter)
 
 
-def build_resources(
-    settings: Settings, terminal: Reporter | None = None
-) -> dict[str, dg.ResourceDefinition]:
-    where = "SQL Server" if settings.connection_string else f"embedded, in {settings.data_dir}"
+def default_resources(settings: Settings) -> dict[str, object]:
+    """Secrets go by EnvVar, so that the UI shows a variable's name and never its value."""
 
-    @dg.resource(description=f"The warehouse and its ledger: {where}.")
-    def warehouse(context: dg.InitResourceContext) -> Iterator[Session]:
-        run = context.run
-        reporter = _RunReporter(context.log, terminal) if terminal else Reporter(context.log)
-        with ExitStack() as stack:
-            with explained():
-                opening = open_pipeline(
-                    settings, reporter, _trigger(run), run.run_id if run else None
-                )
-                pipeline = stack.enter_context(opening)
-            if run and context.instance:
-                record_worker(context.instance, run, pipeline.worker.id)
-            yield Session(pipeline, stack)
+    def variable(name: str, value: str | None) -> str | None:
+        # One that came from a .env file is not in the environment. The settings find it again.
+        return (
+            dg.EnvVar(PREFIX + name) if value and os.environ.get(PREFIX + name) == value else None
+        )
 
-    @dg.resource(description="The client for the TLC's files, at TAXIPIPELINE_API_BASE_URL.")
-    def tlc(context: dg.InitResourceContext) -> Tlc:
-        return open_tlc(settings, Reporter(context.log))
-
-    return {"warehouse": warehouse, "tlc": tlc}
-
-
-def _trigger(run: dg.DagsterRun | None) -> str:
-    tags = run.tags if run else {}
-    for tag, trigger in (
-        ("sensor_name", "sensor"),
-        ("schedule_name", "schedule"),
-        ("backfill", "backfill"),
-    ):
-        if f"dagster/{tag}" in tags:
-            return trigger
-    return tags.get(names.TRIGGER_TAG, "manual")
+    secret = settings.connection_string and settings.connection_string.get_secret_value()
+    return {
+        WAREHOUSE_KEY: TaxiWarehouse(
+            connection_string=variable("CONNECTION_STRING", secret or None)
+        ),
+        TLC_KEY: TaxiTlc(base_url=variable("API_BASE_URL", settings.api_base_url)),
+    }

@@ -1,28 +1,23 @@
-"""Reading Dagster's runs: which are under way, which died, and why one failed."""
+"""Reading Dagster's runs: which are under way, which are ours, and why one failed."""
 
-import time
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 
 import dagster as dg
-import psutil
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.errors import first_line
-from taxi_assets.locks import living_workers
+from taxi_assets.job_names import load_job_name, step_name
 from taxi_assets.operations.alerts import WINDOW, Alert
-from taxi_assets.settings import Settings
+from taxi_assets.warehouse.columns import ZONES_TABLE
 
 _Status = dg.DagsterRunStatus
-_IN_A_PROCESS = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
-# A worker ends a moment before its run does, and a run starts some time before its worker.
-_SECONDS_TO_FINISH = 15
-_SECONDS_TO_START = 300
+IN_A_PROCESS = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
 
 
 def unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    return list(instance.get_runs(dg.RunsFilter(statuses=[_Status.QUEUED, *_IN_A_PROCESS])))
+    return list(instance.get_runs(dg.RunsFilter(statuses=[_Status.QUEUED, *IN_A_PROCESS])))
 
 
 def months_under_way(runs: Iterable[dg.DagsterRun], contract: Contract) -> set[str]:
@@ -32,40 +27,35 @@ def months_under_way(runs: Iterable[dg.DagsterRun], contract: Contract) -> set[s
 def _loads_a_month(run: dg.DagsterRun, contract: Contract) -> bool:
     """Runs from an asset's page, and their backfills, belong to no job of ours."""
     return names.MONTH_TAG in run.tags and (
-        run.job_name == names.job_name(contract)
+        run.job_name == load_job_name(contract.fleet)
         or not (run.asset_selection or frozenset()).isdisjoint(names.asset_keys(contract))
     )
 
 
-def record_worker(instance: dg.DagsterInstance, run: dg.DagsterRun, worker_id: str) -> None:
-    # With the run's id, since a retry inherits the tags of the run that died.
-    instance.add_run_tags(run.run_id, {names.WORKER_TAG: f"{run.run_id} {worker_id}"})
+def is_wholly_ours(run: dg.DagsterRun, contracts: Iterable[Contract]) -> bool:
+    """A run of one of our jobs, or of our assets and no others."""
+    if names.PROJECT_TAG in run.tags:
+        return True
+    ours = {key for contract in contracts for key in names.asset_keys(contract)}
+    return bool(run.asset_selection) and {*ours, names.table_key(ZONES_TABLE)} >= {
+        *(run.asset_selection or ())
+    }
 
 
-def _worker_of(run: dg.DagsterRun) -> str | None:
-    run_id, _, worker_id = run.tags.get(names.WORKER_TAG, "").partition(" ")
-    return worker_id if run_id == run.run_id else None
-
-
-def fail_dead_runs(instance: dg.DagsterInstance, settings: Settings) -> int:
-    """Free the slots of runs whose process is gone, which Dagster would hold for ever."""
-    runs = instance.get_runs(dg.RunsFilter(statuses=_IN_A_PROCESS))
-    alive, dead = living_workers(settings.data_dir), 0
-    for run in runs:
-        worker = _worker_of(run)
-        last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-        if worker in alive or not last:
-            continue
-        patience = _SECONDS_TO_FINISH if worker else _SECONDS_TO_START
-        if last[0].timestamp < max(psutil.boot_time(), time.time() - patience):
-            dead += 1
-            if run.status == _Status.CANCELING:
-                instance.report_run_canceled(run)
-            else:
-                instance.report_run_failed(
-                    run, "Its process stopped without a word, as after a kill or a reboot."
-                )
-    return dead
+def _failed_in_our_step(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, contracts: Collection[Contract]
+) -> bool:
+    """For a run that has a team's assets beside ours."""
+    steps = {
+        step_name(contract.fleet, stage)
+        for contract in contracts
+        if _loads_a_month(run, contract)
+        for stage in ("landing", "staging", "core", "marts")
+    }
+    failures = (
+        instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE) if steps else []
+    )
+    return any(entry.step_key in steps for entry in failures)
 
 
 def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
@@ -96,6 +86,8 @@ def run_alerts(
     )
     for run in instance.get_runs(recent, ascending=True):
         if run.run_id in told_already or run.tags.get("dagster/will_retry") == "true":
+            continue
+        if not (is_wholly_ours(run, contracts) or _failed_in_our_step(instance, run, contracts)):
             continue
         title, again = f"{run.job_name} failed", "Re-executing it"
         for contract in contracts:

@@ -1,4 +1,4 @@
-"""An API or database source's job, and the sensor that runs it and then its months."""
+"""An API or database source's sensor, which runs its job and then its months."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,51 +10,25 @@ from pydantic import BaseModel, Field
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import Source
-from taxi_assets.defs.jobs import Job
-from taxi_assets.defs.resources import Session, explained
+from taxi_assets.defs.jobs import AssetJob
+from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import unfinished_runs
-from taxi_assets.defs.waiting import leave_waiting, requests_for_waiting
+from taxi_assets.defs.waiting import requests_for_waiting
 from taxi_assets.errors import Refusal
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.loading.arrival import Options
-from taxi_assets.loading.extraction import (
-    extract_source,
-    extracts_in_bronze,
-    holding_up,
-    open_extractor,
-)
 from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract
+from taxi_assets.stages.intake.from_source import (
+    extracts_in_bronze,
+    holding_up,
+    open_extractor,
+)
 from taxi_assets.warehouse.connect import open_ledger
 
 _SECONDS_TO_ASK = 20  # Dagster fails a tick after 60
-
-
-class ExtractConfig(dg.Config):
-    window: str | None = Field(None, description="FROM..TO, to extract that stretch again.")
-
-
-def extract_job(source: Source) -> dg.JobDefinition:
-    @dg.op(name=f"extract_{source.name}_rows")
-    def extract(
-        context: dg.OpExecutionContext, config: ExtractConfig, warehouse: dg.ResourceParam[Session]
-    ) -> None:
-        """Extracts what is new to Bronze. Its batches then wait for their months."""
-        with explained():
-            receipts = extract_source(warehouse.pipeline, source, Options(), config.window)
-            leave_waiting(context, list(receipts))
-
-    @dg.job(
-        name=f"extract_{source.name}",
-        description=f"Extracts from the {source.source_type} source {source.name}.",
-    )
-    def job() -> None:
-        extract()
-
-    return job
 
 
 class _Cursor(BaseModel):
@@ -63,9 +37,13 @@ class _Cursor(BaseModel):
 
 
 def source_sensor(
-    settings: Settings, source: Source, contract: Contract, extract: dg.JobDefinition, load: Job
+    interval_seconds: int,
+    source: Source,
+    contract: Contract,
+    extract: dg.JobDefinition,
+    load: AssetJob,
 ) -> dg.SensorDefinition:
-    def why_not_extract(ledger: Ledger, cursor: _Cursor) -> str | None:
+    def why_not_extract(settings: Settings, ledger: Ledger, cursor: _Cursor) -> str | None:
         if held := holding_up(ledger, source):
             return f"Its last extract is in quarantine. See `taxi quarantine show {held.batch_id}`."
         due = cursor.asked_at + timedelta(minutes=source.interval_minutes)
@@ -78,13 +56,16 @@ def source_sensor(
     @dg.sensor(
         name=f"{source.name}_rows",
         jobs=[extract, load],
-        minimum_interval_seconds=min(30, settings.sensor_interval_seconds),
+        minimum_interval_seconds=min(30, interval_seconds),
         description=(
             f"Asks {source.name} for new rows every {source.interval_minutes} minutes, "
             "and loads their months."
         ),
     )
-    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    def sensor(
+        context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse
+    ) -> dg.SensorResult:
+        settings = taxi_warehouse.settings()
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
         runs = unfinished_runs(context.instance)
         with closing(open_ledger(settings)) as ledger:
@@ -96,7 +77,11 @@ def source_sensor(
                 lambda file: file.source_name == source.name,
             )
             extracting = any(run.job_name == extract.name for run in runs)
-            why_not = "An extract is under way." if extracting else why_not_extract(ledger, cursor)
+            why_not = (
+                "An extract is under way."
+                if extracting
+                else why_not_extract(settings, ledger, cursor)
+            )
         if not why_not:
             requests.append(dg.RunRequest(job_name=extract.name))
         return dg.SensorResult(requests, None if requests else why_not, cursor.model_dump_json())

@@ -8,32 +8,34 @@ from pydantic import RootModel
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.alerting import send_alerts
-from taxi_assets.defs.jobs import Job, month_request
+from taxi_assets.defs.jobs import AssetJob, month_request
+from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.months import utc_now
 from taxi_assets.operations.watch import WatchState, fetched_versions, watch
 from taxi_assets.reporter import Reporter
-from taxi_assets.settings import Settings
-from taxi_assets.sources.tlc.connect import open_tlc
 from taxi_assets.warehouse.connect import open_ledger
 
 _Cursor = RootModel[dict[str, WatchState]]
 
 
 def tlc_sensor(
-    settings: Settings, contracts: Sequence[Contract], jobs: Sequence[Job]
+    interval_seconds: int, contracts: Sequence[Contract], jobs: Sequence[AssetJob]
 ) -> dg.SensorDefinition:
     @dg.sensor(
         jobs=jobs,
-        minimum_interval_seconds=settings.sensor_interval_seconds,
+        minimum_interval_seconds=interval_seconds,
         description="Loads each new or republished month of "
         f"{', '.join(c.fleet for c in contracts)}, beginning with the latest. "
         "TAXIPIPELINE_SENSOR_FLEETS chooses the fleets.",
     )
-    def tlc_months(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    def tlc_months(
+        context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc
+    ) -> dg.SensorResult:
+        settings = taxi_warehouse.settings()
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
         runs = unfinished_runs(context.instance)
-        tlc = open_tlc(settings.for_a_tick, Reporter(context.log))
+        tlc = taxi_tlc.client(taxi_warehouse, Reporter(context.log), for_a_tick=True)
         requests, notes, idle = [], [], {}
         with closing(open_ledger(settings)) as ledger:
             for contract in contracts:
@@ -52,7 +54,7 @@ def tlc_sensor(
     return tlc_months
 
 
-def monthly_schedule(settings: Settings, contract: Contract, job: Job) -> dg.ScheduleDefinition:
+def monthly_schedule(contract: Contract, job: AssetJob) -> dg.ScheduleDefinition:
     @dg.schedule(
         name=f"monthly_{contract.fleet}",
         job=job,
@@ -61,13 +63,15 @@ def monthly_schedule(settings: Settings, contract: Contract, job: Job) -> dg.Sch
         description="Loads what the TLC has published since the last month fetched. Use this or "
         "the sensor tlc_months.",
     )
-    def monthly(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+    def monthly(
+        context: dg.ScheduleEvaluationContext, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc
+    ) -> list[dg.RunRequest] | dg.SkipReason:
         running = months_under_way(unfinished_runs(context.instance), contract)
-        with closing(open_ledger(settings)) as ledger:
+        with closing(open_ledger(taxi_warehouse.settings())) as ledger:
             state = WatchState(since=max(fetched_versions(ledger, contract.fleet), default=None))
             found = watch(
                 ledger,
-                open_tlc(settings.for_a_tick, Reporter()),
+                taxi_tlc.client(taxi_warehouse, Reporter(), for_a_tick=True),
                 contract,
                 state,
                 running,

@@ -1,4 +1,4 @@
-"""Batches that one run has read, and that wait for their month's own run."""
+"""Batches that one run has accepted, and that wait for their month's own run."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,19 +7,10 @@ import dagster as dg
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.jobs import month_request
 from taxi_assets.defs.runs import months_under_way
-from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.loading.arrival import Receipt
 from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
-
-
-def leave_waiting(context: dg.OpExecutionContext, receipts: Sequence[Receipt]) -> None:
-    """End the step that read them. It fails if a file was refused."""
-    context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.waiting]})
-    if problems := [receipt.problem for receipt in receipts if receipt.refusal]:
-        raise TaxiError(" ".join(problems))
 
 
 def requests_for_waiting(
@@ -29,11 +20,14 @@ def requests_for_waiting(
     retries: Retries,
     is_mine: Callable[[ImportFile], bool],
 ) -> list[dg.RunRequest]:
-    waiting = ledger.waiting(is_partial=False, worker_id=None, total_rows_landed=None)
+    # The run that is accepting a month's files may have more to come.
+    under_way = {run.run_id for run in runs}
     months = {
         f"{batch.fleet} {batch.month}": batch
-        for batch in waiting + ledger.interrupted()
-        if batch.fleet in contracts and is_mine(ledger.import_of(batch))
+        for batch in ledger.waiting(is_partial=False)
+        if batch.fleet in contracts
+        and batch.dagster_run_id not in under_way
+        and is_mine(ledger.import_of(batch))
     }
     busy = {
         f"{fleet} {month}"
@@ -44,5 +38,5 @@ def requests_for_waiting(
     return [
         month_request(contracts[batch.fleet], batch.month, fetch=False, inbox_files=[])
         for name, batch in sorted(months.items())
-        if name not in busy and retries.try_now(name, str(batch.file_hash), utc_now())
+        if name not in busy and retries.try_now(name, str(batch.batch_id), utc_now())
     ]

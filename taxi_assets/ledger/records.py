@@ -5,22 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-
-class BatchStatus(StrEnum):
-    STARTED = "STARTED"
-    REPROCESSING = "REPROCESSING"
-    COMPLETED = "COMPLETED"
-    FAILED = "FAILED"
-
-
-OPEN = (BatchStatus.STARTED, BatchStatus.REPROCESSING)
-
-
-class Failure(StrEnum):
-    REFUSED = "refused"  # inspection turned the file away, or there was no file
-    BLOCKED = "blocked"  # the gate kept it out of core; its staging rows stay readable
-    INTERRUPTED = "interrupted"  # no fault of the file; the month's next load takes it up again
-    SUPERSEDED = "superseded"  # a later file for the month overtook it
+from taxi_assets.ledger.states import WAITING, BatchState
 
 
 class Step(StrEnum):
@@ -35,34 +20,12 @@ class Step(StrEnum):
     UNLOAD = "Unload"  # no part of a load
 
 
-class State(StrEnum):
-    """Where a file stands in the landing zone."""
+class Stage(StrEnum):
+    """The stages that store something for each batch."""
 
-    RECEIVED = "RECEIVED"
-    VALIDATING = "VALIDATING"
-    LANDING_WRITTEN = "LANDING_WRITTEN"
-    FAILED_VALIDATION = "FAILED_VALIDATION"
-    QUARANTINED = "QUARANTINED"
-    READY_FOR_BRONZE = "READY_FOR_BRONZE"
-    BRONZE_PROCESSED = "BRONZE_PROCESSED"
-    EXPIRED = "EXPIRED"
-    REPROCESS_REQUESTED = "REPROCESS_REQUESTED"
-    REPROCESSED = "REPROCESSED"
-
-
-# A file in Bronze can still be quarantined: its month may change before its turn comes.
-LEGAL_MOVES: dict[State, set[State]] = {
-    State.RECEIVED: {State.VALIDATING, State.FAILED_VALIDATION},
-    State.VALIDATING: {State.LANDING_WRITTEN, State.FAILED_VALIDATION},
-    State.LANDING_WRITTEN: {State.READY_FOR_BRONZE, State.FAILED_VALIDATION},
-    State.READY_FOR_BRONZE: {State.BRONZE_PROCESSED, State.FAILED_VALIDATION},
-    State.FAILED_VALIDATION: {State.QUARANTINED},
-    State.QUARANTINED: {State.REPROCESS_REQUESTED},
-    State.BRONZE_PROCESSED: {State.EXPIRED, State.QUARANTINED, State.REPROCESS_REQUESTED},
-    State.EXPIRED: {State.QUARANTINED, State.REPROCESS_REQUESTED},
-    State.REPROCESS_REQUESTED: {State.REPROCESSED, State.REPROCESS_REQUESTED, State.QUARANTINED},
-    State.REPROCESSED: {State.EXPIRED, State.QUARANTINED, State.REPROCESS_REQUESTED},
-}
+    LANDING = "landing"
+    STAGING = "staging"
+    CORE = "core"
 
 
 SUMMARY_COUNTS = ("read", "rejected", "duplicate", "loaded")
@@ -100,14 +63,15 @@ class Batch:
     failure: str | None
     unloaded_at: datetime | None
     options: dict[str, Any]
-    pickup_months: dict[str, list[int]]  # with the days on which it has valid pickups
-    revision: int
+    pickup_months: dict[str, list[int]]  # with the days on which it has pickups
     rows_cleared: str | None
     worker_id: str | None
+    state: BatchState
+    arrival_id: int
 
     @property
-    def is_open(self) -> bool:
-        return self.batch_status in OPEN
+    def is_waiting(self) -> bool:
+        return self.state in WAITING
 
     @property
     def month(self) -> str:
@@ -124,13 +88,13 @@ class Batch:
         """Whether it is all of the month's official file."""
         return self.is_official and not self.is_partial
 
+    @property
+    def pickup_days(self) -> set[tuple[str, int]]:
+        return {(month, day) for month, days in self.pickup_months.items() for day in days}
+
     def shares_a_day_with(self, other: "Batch") -> bool:
         """If not, the two have no trip in common, however they were saved."""
-        return any(
-            not set(days).isdisjoint(other.pickup_months[month])
-            for month, days in self.pickup_months.items()
-            if month in other.pickup_months
-        )
+        return not self.pickup_days.isdisjoint(other.pickup_days)
 
     def count(self, which: str) -> int:
         """Its rows read, landed, cleaned, rejected, duplicate or loaded so far."""
@@ -180,6 +144,37 @@ class ImportFile:
     created_by: str
     reprocess_reason: str | None
     parent_batch_id: int | None
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A file that a stage wrote. It never changes; its name has the start of its hash."""
+
+    kind: str
+    name: str
+    sha256: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class StageOutput:
+    """What a stage stored for a batch: a row of ops.StageOutput."""
+
+    files: list[StoredFile]
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CoreMonth:
+    """A month as core has it: a row of ops.CoreMonth."""
+
+    fleet: str
+    source_month: str
+    trips: int
+    data_version: str  # a digest of its trips, without their ids
+    reported_version: str | None  # the last one that Dagster was told of
+    mart_version: str | None  # the one that the marts were made from
+    mart_files: list[StoredFile]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Bringing the ledger's tables up to date with Alembic."""
 
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,26 @@ def upgrade(connection: sa.Connection) -> None:
     config = alembic_config()
     config.attributes["connection"] = connection
     command.upgrade(config, FORMAT_VERSION)
+
+
+def upgrades_as_t_sql() -> list[tuple[str, str, list[str]]]:
+    """Each migration after the first: the version that it needs, its own, and its statements."""
+    from alembic.migration import MigrationContext
+    from alembic.operations import Operations
+    from alembic.script import ScriptDirectory
+
+    upgrades = []
+    for script in reversed(list(ScriptDirectory.from_config(alembic_config()).walk_revisions())):
+        if script.down_revision:
+            text = io.StringIO()
+            options = {"as_sql": True, "output_buffer": text, "mssql_batch_separator": "GO"}
+            with Operations.context(MigrationContext.configure(dialect_name="mssql", opts=options)):
+                script.module.upgrade()
+            statements = [part.strip() for part in text.getvalue().split("\nGO\n")]
+            upgrades.append(
+                (str(script.down_revision), script.revision, [*filter(None, statements)])
+            )
+    return upgrades
 
 
 def _create(connection: sa.Connection) -> None:

@@ -1,6 +1,6 @@
 """The ledger as a SQLite file."""
 
-import sqlite3
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,48 +9,44 @@ import sqlalchemy as sa
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.tables import metadata
-from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, refuse_newer
-from taxi_assets.locks import exclusive
+from taxi_assets.ledger.version import connect_sqlite
 
 _NO_SCHEMAS = {"schema_translate_map": {"ops": None, "landing": None}}
 
 
-def read_sqlite_ledger(data_dir: Path) -> Ledger:
-    """The ledger; where there is none yet, an empty one that leaves nothing on disk."""
-    if ledger_path(data_dir).exists():
-        return open_sqlite_ledger(data_dir)
+def empty_ledger() -> Ledger:
+    """For reading where there is none yet. It leaves nothing on disk."""
     engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool, execution_options=_NO_SCHEMAS)
     metadata.create_all(engine)
     return Ledger(engine)
 
 
-def open_sqlite_ledger(data_dir: Path) -> Ledger:
-    """Open the ledger, creating or upgrading it if need be."""
-    path = ledger_path(data_dir)
+def sqlite_ledger(path: Path) -> Ledger:
+    return Ledger(_engine(path))
+
+
+def create_ledger(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    ledger = sqlite_ledger(path)
+    with ledger.engine.raw_connection() as raw:
+        raw.cursor().execute("PRAGMA journal_mode = WAL")  # readers never block a writer
+    with ledger.transaction() as connection:
+        schema.upgrade(connection)
+    ledger.close()
 
-    def connect() -> sqlite3.Connection:
-        return sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
 
+@lru_cache(maxsize=4)
+def _engine(path: Path) -> sa.Engine:
+    """Kept between steps for its compiled statements. Closing a ledger closes its connections."""
     engine = sa.create_engine(
         "sqlite://",
-        creator=connect,
+        creator=partial(connect_sqlite, path),
         poolclass=sa.QueuePool,
         max_overflow=-1,
         execution_options=_NO_SCHEMAS,
     )
     sa.event.listen(engine, "begin", _begin)
-    ledger = Ledger(engine)
-    with engine.connect() as connection:
-        version = schema.stored_version(connection)
-    refuse_newer(version, path.parent)
-    if version != FORMAT_VERSION:
-        with exclusive(data_dir, "ledger-upgrade"):
-            with engine.raw_connection() as raw:
-                raw.cursor().execute("PRAGMA journal_mode = WAL")  # readers never block a writer
-            with ledger.transaction() as connection:
-                schema.upgrade(connection)
-    return ledger
+    return engine
 
 
 def _begin(connection: Any) -> None:

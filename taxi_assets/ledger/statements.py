@@ -41,12 +41,14 @@ START_BATCH = Statement(
         "import_file_id",
         "file_hash",
         "worker_id",
+        "state",
+        "arrival_id",
     ],
 )
 FINISH_BATCH = Statement(
     "usp_finish_batch",
     batches,
-    ["batch_status", "failure", "error_message", "finished_at", "is_current", "worker_id"],
+    ["batch_status", "failure", "error_message", "finished_at", "is_current", "state"],
     updates_by="batch_id",
 )
 LOG_ERROR = Statement("usp_log_error", errors, [c.name for c in errors.c if not c.primary_key])

@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -14,22 +14,31 @@ import sqlalchemy as sa
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import (
-    LEGAL_MOVES,
-    OPEN,
     Batch,
-    BatchStatus,
-    Failure,
+    CoreMonth,
     Finding,
     ImportFile,
-    State,
+    Stage,
+    StageOutput,
     Step,
+    StoredFile,
 )
 from taxi_assets.ledger.statements import FINISH_BATCH, LOG_ERROR, START_BATCH, Statement
+from taxi_assets.ledger.states import (
+    BATCH_MOVES,
+    FAILURES,
+    FILE_MOVES,
+    IN_CORE,
+    WAITING,
+    WITH_ROWS,
+    BatchState,
+    BatchStatus,
+    FileState,
+)
 from taxi_assets.months import utc_now
 
 Row = sa.Row[*tuple[Any, ...]]
 Condition = sa.ColumnElement[bool]
-_WAS_READ = tables.batches.c.total_rows_read.is_not(None)
 
 
 class Ledger:
@@ -88,25 +97,18 @@ class Ledger:
     def current(self, fleet: str, month: str) -> list[Batch]:
         return self.batches(fleet=fleet, source_month=month, is_current=True)
 
-    def waiting(self, **equal: object) -> list[Batch]:
-        """Batches that have been read, and are not in core yet."""
-        return self.batches(_WAS_READ, tables.batches.c.batch_status.in_(OPEN), **equal)
+    def in_state(self, *states: BatchState, **equal: object) -> list[Batch]:
+        return self.batches(tables.batches.c.state.in_(states), **equal)
 
-    def interrupted(self, **equal: object) -> list[Batch]:
-        """Batches whose file is safe in Bronze and whose load did not finish."""
-        return self.batches(
-            _WAS_READ,
-            failure=Failure.INTERRUPTED,
-            replaced_by_batch_id=None,
-            unloaded_at=None,
-            is_partial=False,
-            **equal,
-        )
+    def waiting(self, **equal: object) -> list[Batch]:
+        """Batches whose file is in Bronze, and that are on their way to core."""
+        return self.in_state(*WAITING, **equal)
 
     def start_batch(self, **values: Any) -> Batch:
         started = utc_now()
         fresh = {"batch_guid": str(uuid.uuid4()), "started_at": started, "created_by": user()}
-        fresh |= {"is_current": False, "pickup_months": {}, "revision": 0}
+        fresh |= {"is_current": False, "pickup_months": {}, "state": BatchState.RECEIVED}
+        fresh["batch_status"] = _status(BatchState.RECEIVED, values.get("parent_batch_id"))
         with self.transaction():
             batch_id = int(self._run(START_BATCH, fresh | values))
             self.log_step(batch_id, Step.START_BATCH, started, message=values["source_file_name"])
@@ -117,38 +119,100 @@ class Ledger:
             self.update(tables.batches, tables.batches.c.batch_id == batch_id, **values)
             return self.batch(batch_id)
 
-    def complete_batch(self, batch_id: int, message: str) -> None:
+    def move_batch(
+        self, batch: Batch, state: BatchState, why_it_failed: str | None = None, **values: Any
+    ) -> Batch:
+        """The only way that a batch's state changes. Its status and flags follow from the state."""
         with self.transaction():
-            self.log_step(batch_id, Step.FINISH_BATCH, utc_now(), message=message)
-            self._finish_batch(batch_id, BatchStatus.COMPLETED, None, None)
+            batch = self.batch(batch.batch_id)
+            if state not in BATCH_MOVES.get(batch.state, ()):
+                raise ValueError(f"Batch {batch.batch_id} cannot go from {batch.state} to {state}.")
+            had_ended = batch.state in (*IN_CORE, BatchState.BLOCKED)
+            if why_it_failed and not had_ended:
+                self._log_error(batch, why_it_failed, None)
+            outcome = {
+                "batch_id": batch.batch_id,
+                "state": state,
+                "batch_status": _status(state, batch.parent_batch_id),
+                "failure": FAILURES.get(state),
+                "error_message": batch.error_message if had_ended else why_it_failed,
+                "is_current": state in IN_CORE,
+            }
+            if state not in WAITING:
+                outcome["finished_at"] = batch.finished_at if had_ended else utc_now()
+            self._run(FINISH_BATCH, outcome)
+            return self.update_batch(batch.batch_id, worker_id=None, **values)
 
-    def fail_batch(
-        self, batch_id: int, failure: Failure, message: str, error_number: int | None = None
-    ) -> None:
-        """Close a batch as failed in the step that it had reached, unless it is closed already."""
+    def record_interruption(self, batch: Batch, why: str, error_number: int | None) -> None:
+        """A step failed through no fault of the file. The batch keeps its state, and waits on."""
         with self.transaction():
-            if not self.batch(batch_id).is_open:
-                return
-            done = self.steps(batch_id)
-            names = {row.step_name for row in done}
-            step = next(step for step in Step if step not in names)
-            self.log_step(batch_id, step, done[-1].finished_at, message=message, status="FAILED")
-            error = {"step_name": step, "error_message": message, "error_number": error_number}
-            self._run(LOG_ERROR, error | {"batch_id": batch_id, "occurred_at": utc_now()})
-            self._finish_batch(batch_id, BatchStatus.FAILED, failure, message)
+            if self.batch(batch.batch_id).is_waiting:
+                self._log_error(batch, why, error_number)
+                self.update_batch(
+                    batch.batch_id,
+                    batch_status=BatchStatus.FAILED,
+                    failure=FAILURES[BatchState.ABANDONED],
+                    error_message=why,
+                )
 
-    def _finish_batch(
-        self, batch_id: int, status: BatchStatus, failure: Failure | None, message: str | None
-    ) -> None:
-        values = {"batch_id": batch_id, "batch_status": status, "finished_at": utc_now()}
-        values |= {"failure": failure, "error_message": message}
-        self._run(FINISH_BATCH, values | {"is_current": status == BatchStatus.COMPLETED})
+    def _log_error(self, batch: Batch, message: str, error_number: int | None) -> None:
+        logged = self.steps(batch.batch_id)
+        done = {row.step_name for row in logged if row.step_status == "COMPLETED"}
+        step = next(step for step in Step if step not in done)
+        self.log_step(batch.batch_id, step, logged[-1].finished_at, None, message, "FAILED")
+        error = {"step_name": step, "error_message": message, "error_number": error_number}
+        self._run(LOG_ERROR, error | {"batch_id": batch.batch_id, "occurred_at": utc_now()})
 
     def _run(self, statement: Statement, values: dict[str, Any]) -> Any:
         """A value that is not given is NULL. Returns the id of a row that it inserts."""
         with self.transaction() as connection:
             built = statement.build(lambda column: sa.literal(values.get(column.name), column.type))
             return connection.execute(built).lastrowid
+
+    # What the stages stored
+
+    def output(self, batch: Batch, stage: Stage) -> StageOutput | None:
+        for row in self._rows(tables.stage_outputs, batch_id=batch.batch_id, stage=stage):
+            return StageOutput(_stored(row.files), row.facts)
+        return None
+
+    def set_output(self, batch: Batch, stage: Stage, output: StageOutput) -> None:
+        self._put(tables.stage_outputs, batch_id=batch.batch_id, stage=stage, **asdict(output))
+
+    def files_of(self, batch: Batch) -> list[StoredFile]:
+        query = sa.select(tables.stage_outputs.c.files).filter_by(batch_id=batch.batch_id)
+        return [file for (listed,) in self.select(query) for file in _stored(listed)]
+
+    def stored_files(self, fleet: str) -> dict[int, list[StoredFile]]:
+        """The files of every batch that has rows in the warehouse."""
+        output, batch = tables.stage_outputs.c, tables.batches.c
+        files: dict[int, list[StoredFile]] = {}
+        for batch_id, listed in self.select(
+            sa.select(output.batch_id, output.files)
+            .where(output.batch_id == batch.batch_id, batch.fleet == fleet)
+            .where(batch.state.in_(WITH_ROWS))
+            .order_by(output.batch_id, output.stage)
+        ):
+            files.setdefault(batch_id, []).extend(_stored(listed))
+        return files
+
+    def core_months(self, **equal: object) -> list[CoreMonth]:
+        rows = self._rows(tables.core_months, **equal)
+        return [replace(CoreMonth(*row), mart_files=_stored(row.mart_files)) for row in rows]
+
+    def update_core_month(self, fleet: str, month: str, **values: Any) -> None:
+        key = {"fleet": fleet, "source_month": month}
+        with self.transaction():
+            before = [row._asdict() for row in self._rows(tables.core_months, **key)]
+            self._put(tables.core_months, **(before or [key | {"mart_files": []}])[0] | values)
+
+    def _put(self, table: sa.Table, **values: Any) -> None:
+        """Insert a row, in place of any with the same key."""
+        with self.transaction() as connection:
+            connection.execute(
+                table.delete().where(*(c == values[c.name] for c in table.primary_key))
+            )
+            connection.execute(table.insert(), values)
 
     # Steps and findings
 
@@ -209,20 +273,24 @@ class Ledger:
         return file
 
     def add_import(self, **values: Any) -> ImportFile:
-        fresh = {"imported_at": utc_now(), "landing_status": State.RECEIVED, "created_by": user()}
+        fresh = {
+            "imported_at": utc_now(),
+            "landing_status": FileState.RECEIVED,
+            "created_by": user(),
+        }
         fresh |= {"months": [], "contract_columns": [], "error_count": 0, "warning_count": 0}
         with self.transaction():
             file_id = self.insert(tables.imports, **fresh | values)
-            self._record_move(file_id, State.RECEIVED)
+            self._record_move(file_id, FileState.RECEIVED)
             return self.imports(import_file_id=file_id)[0]
 
-    def move(self, file: ImportFile, *states: State, **values: Any) -> ImportFile:
+    def move_file(self, file: ImportFile, *states: FileState, **values: Any) -> ImportFile:
         """Take a file through the states in turn, recording each, and set its other values."""
         file_id = file.import_file_id
         with self.transaction():
-            now = State(self.imports(import_file_id=file_id)[0].landing_status)
+            now = FileState(self.imports(import_file_id=file_id)[0].landing_status)
             for state in states:
-                if state not in LEGAL_MOVES[now]:
+                if state not in FILE_MOVES[now]:
                     raise ValueError(f"File {file_id} cannot go from {now} to {state}.")
                 self._record_move(file_id, state)
                 now = state
@@ -233,8 +301,20 @@ class Ledger:
     def history(self, file: ImportFile) -> Sequence[Row]:
         return self._rows(tables.moves, import_file_id=file.import_file_id)
 
-    def _record_move(self, file_id: int, state: State) -> None:
+    def _record_move(self, file_id: int, state: FileState) -> None:
         self.insert(tables.moves, import_file_id=file_id, landing_status=state, moved_at=utc_now())
+
+
+def _status(state: BatchState, parent_batch_id: int | None) -> BatchStatus:
+    if state in FAILURES:
+        return BatchStatus.FAILED
+    if state in (BatchState.RECEIVED, *WAITING):
+        return BatchStatus.REPROCESSING if parent_batch_id else BatchStatus.STARTED
+    return BatchStatus.COMPLETED
+
+
+def _stored(files: list[dict[str, Any]]) -> list[StoredFile]:
+    return [StoredFile(**file) for file in files]
 
 
 def user() -> str:

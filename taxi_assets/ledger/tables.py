@@ -67,11 +67,12 @@ batches = _table(
     sa.Column("unloaded_at", _TIME),
     _required("options", _JSON),
     _required("pickup_months", _JSON),
-    # Counts the changes to which of the batch's rows are in core.
-    _required("revision", sa.Integer),
     # The tables from which SQL Server has dropped the rows that Bronze can rebuild.
     sa.Column("rows_cleared", sa.String(20)),
     sa.Column("worker_id", sa.String(32)),
+    sa.Column("state", sa.String(20)),
+    # The import_file_id under which its file first came. A rebuild keeps it.
+    sa.Column("arrival_id", _ID),
     sa.Index("IX_BatchControl_month", "fleet", "source_month"),
     sa.Index("IX_BatchControl_guid", "batch_guid", unique=True),
     sa.Index("IX_BatchControl_file_hash", "file_hash"),
@@ -169,6 +170,34 @@ moves = _table(
     _required("landing_status", sa.String(20)),
     _required("moved_at", _TIME),
     sa.Index("IX_ImportFileHistory_file", "import_file_id"),
+)
+
+stage_outputs = _table(
+    "ops.StageOutput",
+    sa.Column("batch_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("stage", sa.String(10), primary_key=True),
+    _required("files", _JSON),
+    _required("facts", _JSON),
+)
+
+core_months = _table(
+    "ops.CoreMonth",
+    sa.Column("fleet", sa.String(20), primary_key=True),
+    sa.Column("source_month", sa.String(7), primary_key=True),
+    _required("trips", sa.BigInteger),
+    _required("data_version", sa.String(64)),
+    sa.Column("reported_version", sa.String(64)),
+    sa.Column("mart_version", sa.String(64)),
+    _required("mart_files", _JSON),
+)
+
+contract_versions = _table(
+    "ops.ContractVersion",
+    _key("version_id"),
+    _required("fleet", sa.String(20)),
+    _required("contract_hash", sa.String(64)),
+    _required("content", _JSON),
+    _required("recorded_at", _TIME),
 )
 
 _control = sa.select(

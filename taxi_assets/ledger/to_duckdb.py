@@ -1,13 +1,12 @@
 """A copy of the SQLite ledger inside DuckDB, whose wheel cannot read SQLite."""
 
 import json
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from taxi_assets import sql
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.sqlite import read_sqlite_ledger
+from taxi_assets.ledger.store import Ledger
 
 _TYPES: list[tuple[type, str]] = [
     (sa.Boolean, "BOOLEAN"),
@@ -19,7 +18,7 @@ _TYPES: list[tuple[type, str]] = [
 ]
 
 
-def copy_ledger(data_dir: Path, db: sql.Duck, wanted: set[str] | None) -> None:
+def copy_ledger(ledger: Ledger, db: sql.Duck, wanted: set[str] | None) -> None:
     """Copy the tables whose names, in lower case, are `wanted`; None wants all."""
     sources = {name: table.select() for name, table in tables.metadata.tables.items()}
     sources |= tables.views
@@ -28,10 +27,8 @@ def copy_ledger(data_dir: Path, db: sql.Duck, wanted: set[str] | None) -> None:
         for name, query in sources.items()
         if wanted is None or name.partition(".")[2].lower() in wanted
     }
-    engine = read_sqlite_ledger(data_dir).engine
-    with engine.connect() as snapshot:
+    with ledger.engine.connect() as snapshot:
         rows = {name: [r._asdict() for r in snapshot.execute(q)] for name, q in sources.items()}
-    engine.dispose()
     for name, query in sources.items():
         shape = {
             column.name: next(duck for kind, duck in _TYPES if isinstance(column.type, kind))

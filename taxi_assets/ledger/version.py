@@ -1,15 +1,57 @@
 """The version of the stored format: the ledger's Alembic revision stands for all of it."""
 
+import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from taxi_assets.errors import TaxiError
 
-FORMAT_VERSION = "0001"
+FORMAT_VERSION = "0002"
 VERSION_TABLE = "LedgerVersion"
 
 
 def ledger_path(data_dir: Path) -> Path:
     return data_dir / "warehouse" / "ledger.sqlite"
+
+
+def connect_sqlite(path: Path) -> sqlite3.Connection:
+    """For a user who cannot write there, too."""
+    address = path.absolute().as_uri()
+    if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        # SQLite's readers share an index with its writers, and this one could not create it.
+        is_in_use = path.with_name(f"{path.name}-wal").exists()
+        address += "?mode=ro" if is_in_use else "?immutable=1"
+    else:
+        address = str(path)
+    return sqlite3.connect(
+        address, timeout=120, isolation_level=None, check_same_thread=False, uri=True
+    )
+
+
+def sqlite_version(path: Path) -> str | None:
+    """None where there is no ledger yet. A newer one is refused."""
+    if not path.exists():
+        return None
+    try:
+        with closing(connect_sqlite(path)) as connection:
+            if not connection.execute(
+                "SELECT 1 FROM sqlite_master WHERE name = ?", (VERSION_TABLE,)
+            ).fetchone():
+                return None
+            (version,) = connection.execute(
+                f"SELECT max(version_num) FROM {VERSION_TABLE}"
+            ).fetchone()
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError as error:
+        raise damaged_ledger(path, error) from None
+    refuse_newer(version, path.parent)
+    return str(version)
+
+
+def damaged_ledger(path: Path, what: object) -> TaxiError:
+    return TaxiError(f"{path} is damaged ({what}). Put it back from a backup.")
 
 
 def refuse_newer(version: str | None, where: object) -> None:

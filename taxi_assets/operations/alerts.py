@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Cause
 from taxi_assets.ledger import tables
+from taxi_assets.ledger.quality import Quality
+from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.loading.quality import Quality
 from taxi_assets.locks import exclusive
 from taxi_assets.months import bounds, shift
 from taxi_assets.reporter import Reporter
@@ -31,17 +31,21 @@ class Alert:
 
 def file_alerts(ledger: Ledger, now: datetime) -> Iterator[Alert]:
     file = tables.imports.c
-    # Outside a run, nothing else tells of a download that failed.
-    unreachable = (file.cause == Cause.UNREACHABLE) & (file.trigger_type == "command")
-    for found in ledger.imports(
-        file.finished_at > now - WINDOW, file.quarantine_path.is_not(None) | unreachable
-    ):
-        what = "is quarantined" if found.quarantine_path else "could not be fetched"
+    for found in ledger.imports(file.finished_at > now - WINDOW, file.quarantine_path.is_not(None)):
         yield Alert(
             f"file {found.import_file_id} {found.imported_at}",
-            f"{found.fleet} {found.named_month or 'trips'}: a file {what}",
+            f"{found.fleet} {found.named_month or 'trips'}: a file is quarantined",
             f"{found.file_name} (batch {found.batch_id}). {found.message}",
         )
+
+
+def runs_told_of(ledger: Ledger) -> set[str]:
+    """Those that failed for a quarantined file, which has an alert of its own."""
+    return {
+        str(batch.dagster_run_id)
+        for file in ledger.quarantined()
+        for batch in ledger.in_state(BatchState.REFUSED, import_file_id=file.import_file_id)
+    }
 
 
 def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -> Iterator[Alert]:

@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +13,10 @@ from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 from taxi_assets.diagnosis import Diagnosis, examine
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import LONGEST_PATH_BELOW
-from taxi_assets.ledger.sqlite import read_sqlite_ledger
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import PREFIX, Settings
 from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.warehouse.connect import open_ledger
 
 _ROOM_FOR_A_MONTH = 10**9
 _MAX_PATH = 259  # Windows' 260 counts a final NUL
@@ -40,16 +40,16 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
 
         yield from diagnose_server(settings, contracts.values())
     else:
-        yield examine(
-            "warehouse",
-            lambda: (
-                f"embedded, with {len(read_sqlite_ledger(settings.data_dir).batches())} batches"
-            ),
-        )
+        yield examine("warehouse", partial(_embedded, settings))
     tlc = open_tlc(settings, Reporter())
     yield examine(
         "TLC", lambda: f"{tlc.location} has months up to {tlc.latest(contracts[DEFAULT_FLEET])}"
     )
+
+
+def _embedded(settings: Settings) -> str:
+    with closing(open_ledger(settings)) as ledger:
+        return f"embedded, with {len(ledger.batches())} batches"
 
 
 def path_limit() -> int | None:

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from taxi_assets.contracts.model import Contract
 from taxi_assets.files import sha256_of
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import LEGAL_MOVES, ImportFile, State
-from taxi_assets.loading.pipeline import Pipeline
+from taxi_assets.ledger.records import ImportFile
+from taxi_assets.ledger.states import FILE_MOVES, FileState
 from taxi_assets.months import utc_now
+from taxi_assets.stages.intake.landing_folders import LandingFolders
+from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -16,23 +20,28 @@ class Cleaning:
     kept: list[ImportFile]  # due, but Bronze does not have their bytes
 
 
-def expire_landing_copies(pipeline: Pipeline, *, dry_run: bool = False) -> Cleaning:
-    cleaning = Cleaning([], [])
-    for file in pipeline.ledger.imports(tables.imports.c.landing_path.is_not(None)):
-        contract = pipeline.contracts.get(file.fleet)
-        if not contract or State.EXPIRED not in LEGAL_MOVES[State(file.landing_status)]:
+def clean(
+    worker: Worker, warehouse: Warehouse, contracts: dict[str, Contract], *, dry_run: bool = False
+) -> Cleaning:
+    ledger, folders, cleaning = warehouse.ledger, LandingFolders(worker.settings), Cleaning([], [])
+    for file in ledger.imports(tables.imports.c.landing_path.is_not(None)):
+        contract = contracts.get(file.fleet)
+        if not contract or FileState.EXPIRED not in FILE_MOVES[FileState(file.landing_status)]:
             continue
         if utc_now() - file.imported_at < timedelta(days=contract.landing_retention_days):
             continue
-        kept = pipeline.zone.in_bronze(file)
+        kept = folders.in_bronze(file)
         if not (kept and kept.is_file() and sha256_of(kept) == file.file_hash):
             cleaning.kept.append(file)
             continue
         cleaning.expired.append(file)
         if not dry_run:
-            for batch in pipeline.ledger.batches(import_file_id=file.import_file_id):
-                if batch.is_current:
-                    pipeline.warehouse.clear_rebuildable_rows(contract, batch)
-            pipeline.zone.remove_folder(str(file.landing_path))
-            pipeline.ledger.move(file, State.EXPIRED, landing_path=None)
+            with worker.lock(f"core-{file.fleet}"):
+                for batch in ledger.batches(import_file_id=file.import_file_id, is_current=True):
+                    warehouse.clear_rebuildable_rows(contract, batch)
+            folders.remove_folder(str(file.landing_path))
+            ledger.move_file(file, FileState.EXPIRED, landing_path=None)
+    for contract in () if dry_run else contracts.values():
+        with worker.lock(f"core-{contract.fleet}"):
+            warehouse.sweep(contract)
     return cleaning

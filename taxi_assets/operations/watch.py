@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import Failure
+from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import month_range, shift
 from taxi_assets.operations.retries import Retries
@@ -40,7 +40,7 @@ class Watch:
 def fetched_versions(ledger: Ledger, fleet: str) -> dict[str, set[str]]:
     """For each month, the TLC's versions that were loaded, quarantined or blocked."""
     file, batch = tables.imports.c, tables.batches.c
-    settled = batch.finished_at.is_not(None) & batch.failure.is_distinct_from(Failure.INTERRUPTED)
+    settled = batch.finished_at.is_not(None) & batch.state.not_in((BatchState.ABANDONED, *WAITING))
     rows = ledger.select(
         sa.select(file.named_month, file.etag)
         .join_from(tables.imports, tables.batches, file.batch_id == batch.batch_id)

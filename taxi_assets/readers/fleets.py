@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import FLEET_NAME, Contract, plain_name
@@ -15,23 +14,15 @@ from taxi_assets.readers.raw_rows import RawRows
 _VALUE = f"CAST({FLEET_NAME} AS VARCHAR)"
 
 
-@dataclass(frozen=True)
-class Fleets:
-    """The fleets of one file's rows. Each row meets the condition of exactly one of them."""
+# A file's fleets, the largest first, each with the ways in which the file writes it.
+Fleets = dict[str, list[str]]
 
-    contracts: list[Contract]  # most rows first
-    values: dict[str, list[str]]  # how the file writes each fleet
 
-    def condition(self, contract: Contract) -> str:
-        """SQL that picks this fleet's rows from `RawRows.query` or `RawRows.text_query`."""
-        fleets = [one.fleet for one in self.contracts]
-        if contract.fleet not in fleets:
-            return "false"
-        if len(fleets) == 1:
-            return "true"
-        listed = ", ".join(map(sql.literal, self.values[contract.fleet]))
-        # A malformed line has no values. The largest fleet takes it, to reject it once.
-        return f"coalesce({_VALUE} IN ({listed}), {str(contract.fleet == fleets[0]).lower()})"
+def rows_of(fleet: str, fleets: Fleets) -> str:
+    """SQL that picks one fleet's rows of a mixed file. Each row belongs to exactly one."""
+    listed = ", ".join(map(sql.literal, fleets[fleet]))
+    # A malformed line has no values. The largest fleet takes it, to reject it once.
+    return f"coalesce({_VALUE} IN ({listed}), {fleet == next(iter(fleets))})"
 
 
 def choose_contract(
@@ -81,7 +72,7 @@ def fleets_in(
             raise _unknown_fleet(names[at], strange[0], sorted(counts))
     if not counts and len(fitting) > 1:
         raise _ambiguous(fitting)
-    return Fleets([by_fleet[fleet] for fleet, _ in counts.most_common()] or fitting, values)
+    return {fleet: values[fleet] for fleet, _ in counts.most_common()} or {fitting[0].fleet: []}
 
 
 def _fitting(

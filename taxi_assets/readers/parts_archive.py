@@ -1,6 +1,5 @@
 """The `.parts` archive that stands for a folder of part files, and tracing a row to its part."""
 
-import json
 import shutil
 import zipfile
 from collections.abc import Mapping
@@ -9,8 +8,6 @@ from pathlib import Path
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.readers import limits
 
-# Written beside the raw rows: each part's name with its number of rows, in order.
-PARTS_LIST = "parts.json"
 _UNIX = 3
 
 
@@ -44,11 +41,10 @@ def unpack_archive(path: Path, folder: Path) -> dict[str, Path]:
     return parts
 
 
-def part_of(parts_list: Path, raw_id: int) -> str | None:
-    """The name of the part that a row came from, or None if the arrival was a single file."""
-    if parts_list.exists():
-        for name, rows in json.loads(parts_list.read_bytes()).items():
-            if raw_id <= rows:
-                return str(name)
-            raw_id -= rows
+def part_of(rows_by_part: Mapping[str, int], raw_id: int) -> str | None:
+    """The name of the part that a row came from."""
+    for name, rows in rows_by_part.items():
+        if raw_id <= rows:
+            return name
+        raw_id -= rows
     return None

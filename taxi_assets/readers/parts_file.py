@@ -14,13 +14,12 @@ import pyarrow.parquet as pq
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import write_json
 from taxi_assets.readers import limits
 from taxi_assets.readers.csv_file import CsvFile
 from taxi_assets.readers.header import Header, Schema, best_fitting, missing_columns
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parquet_file import corrupt
-from taxi_assets.readers.parts_archive import PARTS_LIST, unpack_archive
+from taxi_assets.readers.parts_archive import unpack_archive
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.reporter import Reporter
@@ -95,7 +94,7 @@ class PartsFile(SourceFile):
         if not total:
             raise no_rows()
         rows = _write_as_one(list(layouts.values()), reading)
-        write_json(reading.target.with_name(PARTS_LIST), counts)
+        self.rows_by_part = counts
         return rows
 
     def _merge_schemas(self, contracts: Collection[Contract]) -> None:
@@ -164,7 +163,6 @@ def _about_part(name: str) -> Iterator[None]:
 
 def _read_part(part: _Part, reading: Reading) -> _PartRows:
     quiet = Reporter()  # the folder has one progress bar, not one for each part
-    quiet.stopping = reading.reporter.stopping
     wanted = reading.header.positions
     positions = {name: part.positions[at] for name, at in wanted.items() if at in part.positions}
     own = replace(
@@ -174,7 +172,8 @@ def _read_part(part: _Part, reading: Reading) -> _PartRows:
         target=part.path.with_name("raw_rows.parquet"),
         reporter=quiet,
     )
-    rows = part.source.read(own)
+    with reading.reporter.on_stop(quiet.stop):
+        rows = part.source.read(own)
     # A Parquet column with no value has no type, so it cannot disagree with another part's.
     types = part.source.schema.types
     typed = {name: rows.columns[name] for name, at in positions.items() if types[at] != "null"}

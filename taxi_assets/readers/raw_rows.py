@@ -31,6 +31,14 @@ class RawRows:
         columns = {name: SourceColumn(sql.identifier(name), "text") for name in names}
         return cls(path, columns, is_text_file=True)
 
+    def written_to(self, path: Path) -> "RawRows":
+        """For a file that has some rows of `query`, with their types."""
+        columns = {
+            name: SourceColumn(sql.identifier(name), column.kind)
+            for name, column in self.columns.items()
+        }
+        return RawRows(path, columns, is_text_file=True)
+
     @property
     def query(self) -> str:
         return sql.render("duckdb/raw_rows", rows=self)

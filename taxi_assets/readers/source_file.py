@@ -33,6 +33,7 @@ class SourceFile(ABC):
 
     suffix: str
     schema: Schema
+    rows_by_part: dict[str, int] | None = None  # for a folder of parts, once it has been read
 
     @abstractmethod
     def read(self, reading: Reading) -> RawRows: ...

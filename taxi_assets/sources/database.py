@@ -19,7 +19,7 @@ import sqlalchemy as sa
 
 from taxi_assets import sql
 from taxi_assets.addresses import ESCAPE_THE_PASSWORD, has_unescaped_at_sign, is_host
-from taxi_assets.contracts.source import DatabaseSource, secret
+from taxi_assets.contracts.source import DatabaseSource, from_environment
 from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
@@ -96,7 +96,7 @@ class Database(Extractor):
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
         variable = self._source.url_env
-        url, engine = secret(variable), None
+        url, engine = from_environment(variable), None
         if not url:
             raise Refusal(
                 Cause.UNREACHABLE,

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 import requests
 
-from taxi_assets.contracts.source import ApiSource, secret
+from taxi_assets.contracts.source import ApiSource, from_environment
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.months import bounds, current_month
 from taxi_assets.reporter import Reporter
@@ -50,7 +50,7 @@ class Socrata(Extractor):
         self._reporter = reporter
         self._patience = Patience(settings, reporter)
         self._url = source.endpoint.removesuffix(".json").removesuffix(".csv") + ".csv"
-        token = secret(source.app_token_env) if source.app_token_env else None
+        token = from_environment(source.app_token_env) if source.app_token_env else None
         self._headers = {"X-App-Token": token.strip()} if token else {}
 
     def has_news(self, earlier: Sequence[Extract]) -> bool:

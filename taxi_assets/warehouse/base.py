@@ -1,4 +1,4 @@
-"""What a load asks of a warehouse. Every method may be repeated for the same batch."""
+"""What the stages ask of a warehouse. Every method may be repeated for the same batch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,22 +8,14 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import OPEN, Batch, Failure
+from taxi_assets.ledger.records import Batch, StoredFile
+from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers.raw_rows import RawRows
-from taxi_assets.reporter import Reporter
-from taxi_assets.staging.prepared import Prepared
+from taxi_assets.warehouse.stage_files import StageFiles, sweep
 
-_batch = tables.batches.c
-# The batches whose rows belong in landing and staging.
-HAS_ROWS = _batch.unloaded_at.is_(None) & (
-    _batch.is_current
-    | _batch.batch_status.in_(OPEN)
-    | ((_batch.failure == Failure.BLOCKED) & _batch.replaced_by_batch_id.is_(None))
-)
+REPAIR = "`taxi verify --repair`"
 
 
 @dataclass(frozen=True)
@@ -38,85 +30,87 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Load:
-    """A batch on its way in."""
+class Damage:
+    """A stored file that is not as it was written."""
 
-    contract: Contract
-    batch: Batch
-    prepared: Prepared
-    raw_rows: RawRows
-    reporter: Reporter
+    path: Path | None  # which the repair removes
+    month: str | None  # None for a file that serves all months
+    what: str  # such as "is missing"
+    repair: str = REPAIR
 
 
 class Warehouse(ABC):
-    name: str
     ledger: Ledger
+    # Whether readers query the stage files themselves. If not, they are only a cache.
+    serves_stage_files: bool
 
     @abstractmethod
-    def insert_landing(self, load: Load) -> int:
-        """Put the raw rows in landing, and return how many."""
+    def files(self, contract: Contract) -> StageFiles: ...
 
     @abstractmethod
-    def clean(self, load: Load) -> int:
-        """Put the typed rows in staging, and return how many."""
+    def land(self, contract: Contract, batch: Batch, rows: RawRows) -> int:
+        """Put the raw rows in landing, and return how many it has."""
 
     @abstractmethod
-    def reject(self, load: Load) -> int:
-        """Move the invalid rows to the rejected table, and return how many."""
-
-    @abstractmethod
-    def core_lock(self, contract: Contract) -> AbstractContextManager[None]:
-        """Held from `deduplicate` to the end of `swap`, since months can share trips."""
-
-    @abstractmethod
-    def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
-        """Mark the rows that an earlier line or a batch that stays already has; return how many."""
+    def stage(
+        self, contract: Contract, batch: Batch, rows: RawRows, staged: Sequence[StoredFile]
+    ) -> None:
+        """Put the rows of a batch's staged files in the clean and rejected tables."""
 
     @abstractmethod
     def swap(
-        self, contract: Contract, entering: Batch | None, leaving: Sequence[Batch]
-    ) -> AbstractContextManager[dict[int, int]]:
-        """Change core, together with what the block writes to the ledger.
+        self,
+        contract: Contract,
+        changed: Sequence[tuple[Batch, Sequence[StoredFile]]],
+        leaving: Sequence[Batch],
+    ) -> AbstractContextManager[None]:
+        """Change core in one commit, together with what the block writes to the ledger.
 
-        Yields the new duplicate count of each batch that got trips back from those leaving.
+        `changed` has the batches that enter or have new marks, each with its files.
         """
 
     @abstractmethod
-    def settle(self, contract: Contract) -> None:
-        """Make the tables agree with the ledger, and drop what it no longer needs."""
+    def total_by_day(
+        self, contract: Contract, month: str
+    ) -> AbstractContextManager[list[StoredFile]]:
+        """Replace a month's part of the daily mart, together with what the block records."""
+
+    @abstractmethod
+    def publish(self, contract: Contract) -> None:
+        """Make landing and staging agree with the ledger."""
 
     @abstractmethod
     def recount(self, contract: Contract, batch: Batch) -> Counts: ...
 
     @abstractmethod
-    def valid_trips(self, db: sql.Duck, contract: Contract, batch: Batch, scratch: Path) -> str:
-        """A DuckDB query for a current batch's valid rows, duplicates included."""
-
-    @abstractmethod
     def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
-        """The mart's trips for each day of a month, from every batch that has some."""
+        """The mart's trips for each day of a month, from every month's files that have some."""
 
     @abstractmethod
     def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None: ...
+
+    def sweep(self, contract: Contract) -> None:
+        """Remove the stage files that nothing needs any more."""
+        stored = self.ledger.stored_files(contract.fleet).values()
+        marts = [month.mart_files for month in self.ledger.core_months(fleet=contract.fleet)]
+        files = self.files(contract)
+        needed = {files.path(file) for some in (*stored, *marts) for file in some}
+        # A step that is under way has files that the ledger does not list yet.
+        for batch in self.ledger.in_state(BatchState.RECEIVED, *WAITING, fleet=contract.fleet):
+            needed.update(files.folder.glob(f"*/{batch.batch_id}-*"))
+        sweep(files.folder, needed)
+
+    def check_ledger(self) -> None:
+        """Raises if the ledger's own file is damaged."""
+        return
+
+    def find_damage(self, contract: Contract) -> list[Damage]:
+        """In files of the warehouse's own, which the ledger does not list."""
+        return []
 
     def clear_rebuildable_rows(self, contract: Contract, batch: Batch) -> None:
         """Retention, where landing and staging take room of their own."""
         return
 
-    def staying(self, contract: Contract, leaving: Sequence[Batch] = ()) -> list[Batch]:
-        gone = {batch.batch_id for batch in leaving}
-        current = self.ledger.batches(fleet=contract.fleet, is_current=True)
-        return [batch for batch in current if batch.batch_id not in gone]
-
     def close(self) -> None:
         self.ledger.close()
-
-
-def sharing_pickup_days(batch: Batch, others: Sequence[Batch]) -> list[Batch]:
-    """Pickup is in every key, so only these can hold one of the batch's trips."""
-    return [o for o in others if o.batch_id != batch.batch_id and batch.shares_a_day_with(o)]
-
-
-def heirs_of(leaving: Sequence[Batch], staying: Sequence[Batch]) -> list[Batch]:
-    """The batches that may hold another copy of a trip that is leaving core."""
-    return [b for b in staying if b.total_rows_duplicate and sharing_pickup_days(b, leaving)]

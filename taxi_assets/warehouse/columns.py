@@ -25,17 +25,18 @@ _ADDED = {
         TableColumn("trip_duration_minutes", "DECIMAL(14,2)", "Dropoff less pickup"),
         TableColumn("row_hash", "BINARY(32)", "SHA-256 of the typed key"),
         TableColumn("is_duplicate", "BIT", "An earlier line or another batch has this trip"),
-        TableColumn("is_reversed", "BIT", "A rejected, negative row of its batch cancels it"),
+        TableColumn("duplicate_of", "BIGINT", "The trip_id of the copy that was preferred"),
+        TableColumn("is_reversed", "BIT", "A rejected, negative row cancels it"),
         TableColumn("rejection_rule", "CHAR(4)", "The first rule broken"),
         TableColumn("rejection_reason", "TEXT", "Every rule broken, with its meaning"),
-        TableColumn("loaded_at", "DATETIME2(3)", "When its batch entered core, UTC"),
+        TableColumn("loaded_at", "DATETIME2(3)", "When its batch was loaded, UTC"),
     )
 }
 _AS_TEXT = "batch_id raw_id source_line_number malformed_line *"
 _DERIVED = "trip_duration_minutes row_hash"
 _LAYOUTS = {
     "raw": f"{_AS_TEXT} source_month",
-    "clean": f"batch_id raw_id * {_DERIVED} is_reversed is_duplicate source_month",
+    "clean": f"batch_id raw_id * {_DERIVED} is_reversed is_duplicate source_month duplicate_of",
     "rejected": f"{_AS_TEXT} rejection_rule rejection_reason source_month",
     "core": f"trip_id batch_id source_raw_id source_month * {_DERIVED} is_reversed loaded_at",
 }

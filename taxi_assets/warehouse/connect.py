@@ -9,33 +9,32 @@ if TYPE_CHECKING:
 
     from taxi_assets.contracts.model import Contract
     from taxi_assets.ledger.store import Ledger
-    from taxi_assets.locks import Worker
-    from taxi_assets.reporter import Reporter
     from taxi_assets.sql import Duck
     from taxi_assets.warehouse.base import Warehouse
+    from taxi_assets.worker import Worker
 
 
 def open_ledger(settings: Settings) -> "Ledger":
+    """For reading."""
     if settings.connection_string:
         from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
         from taxi_assets.warehouse.sqlserver.server import Server
 
         return open_server_ledger(Server(settings))
-    from taxi_assets.ledger.sqlite import read_sqlite_ledger
+    from taxi_assets.warehouse.embedded.opening import read_ledger
 
-    return read_sqlite_ledger(settings.data_dir)
+    return read_ledger(settings)
 
 
-def open_warehouse(
-    settings: Settings, contracts: "dict[str, Contract]", worker: "Worker", reporter: "Reporter"
-) -> "Warehouse":
-    if settings.connection_string:
+def open_warehouse(worker: "Worker", contracts: "dict[str, Contract]") -> "Warehouse":
+    if worker.settings.connection_string:
         from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
 
-        return SqlServerWarehouse(settings, contracts, worker, reporter)
-    from taxi_assets.warehouse.embedded import EmbeddedWarehouse
+        return SqlServerWarehouse(worker, contracts)
+    from taxi_assets.warehouse.embedded.opening import open_ledger_to_write
+    from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
 
-    return EmbeddedWarehouse(settings, contracts, worker, reporter)
+    return EmbeddedWarehouse(worker, open_ledger_to_write(worker.settings), contracts)
 
 
 def run_query(
@@ -47,6 +46,6 @@ def run_query(
         from taxi_assets.warehouse.sqlserver.server import Server
 
         return query_server(db, Server(settings), query)
-    from taxi_assets.warehouse.embedded_query import query_embedded
+    from taxi_assets.warehouse.embedded.query import query_embedded
 
     return query_embedded(db, settings, contracts.values(), query)

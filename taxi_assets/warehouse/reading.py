@@ -2,16 +2,20 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.errors import TaxiError
-from taxi_assets.settings import Settings
+from taxi_assets.settings import Settings, load_settings
 from taxi_assets.warehouse.connect import run_query
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 T = TypeVar("T")
 
@@ -30,6 +34,25 @@ def read(
             raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
         except duckdb.Error as error:
             raise TaxiError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Connection:
+    """It holds nothing open, so each query sees the latest load."""
+
+    settings: Settings
+
+    def query(self, sql: str) -> "pa.Table":
+        """The result of one read-only query, in the warehouse's own SQL."""
+        return read(self.settings, sql, lambda result: result.to_arrow_table())
+
+
+def connect(data_dir: str | Path | None = None, connection_string: str | None = None) -> Connection:
+    """To the warehouse that the settings name, unless an argument names another."""
+    given = {"data_dir": data_dir, "connection_string": connection_string}
+    return Connection(
+        load_settings(demo=False, **{k: v for k, v in given.items() if v is not None})
+    )
 
 
 def read_rows(settings: Settings, query: str) -> list[tuple[Any, ...]]:

@@ -34,7 +34,7 @@ FROM yellow
 WITHOUT_MARTS = """
 from taxi_assets.cli.main import main
 from taxi_assets import sql
-from taxi_assets.staging import prepared
+from taxi_assets.stages.staging import prepared
 nothing = "SELECT 0::BIGINT AS batch_id, 0::BIGINT AS raw_id, current_date AS pickup_date, 0 AS trips WHERE false"
 prepared.write_reversed = lambda db, contract, trips, repeats, target: sql.write_parquet(db, nothing, target)
 prepared.daily_totals = lambda *_: nothing.replace("0::BIGINT AS batch_id,", "")

@@ -32,7 +32,7 @@ EXTRACT_ONLY = """
 import gc, tempfile, pathlib
 gc.set_threshold(1_500_000)  # as the command has it
 from taxi_assets.contracts.files import load_sources
-from taxi_assets.loading.extraction import open_extractor
+from taxi_assets.stages.intake.from_source import open_extractor
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import load_settings
 settings = load_settings()

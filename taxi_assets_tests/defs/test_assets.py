@@ -19,7 +19,7 @@ def metadata(result):
 
 
 def test_definitions_have_the_documented_names(site):
-    defs = build_defs(site.settings)
+    defs = build_defs()
     dg.Definitions.validate_loadable(defs)
     graph = defs.resolve_asset_graph()
 
@@ -184,6 +184,6 @@ def test_daily_cleaning_expires_landing_copies(site):
     site.edit_contract({"landing_retention_days": 0})
     site.load("a.csv", trips(5))
 
-    build_defs(site.settings).resolve_job_def("clean_landing").execute_in_process()
+    build_defs().resolve_job_def("clean_landing").execute_in_process()
 
     assert site.imports()[0].landing_status == "EXPIRED"

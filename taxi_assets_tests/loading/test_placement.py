@@ -2,11 +2,11 @@
 
 import pytest
 
-from taxi_assets.loading.arrival import Arrival
-from taxi_assets.loading.intake import receive
+from taxi_assets.stages.intake.arrival import Arrival
+from taxi_assets.stages.intake.intake import receive
 from taxi_assets.readers.naming import named_month
-from taxi_assets.staging import routing
-from taxi_assets.warehouse.embedded import EmbeddedWarehouse
+from taxi_assets.stages.staging import routing
+from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
 from taxi_assets_tests.site import finish
 from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trips
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from taxi_assets.loading.month import holding_month
+from taxi_assets.stages.intake.month import holding_month
 from taxi_assets_tests.trips import row_hash, trip, trips
 
 MONTHS = ["2024-01", "2024-02", "2024-03"]

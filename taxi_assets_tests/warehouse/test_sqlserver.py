@@ -14,9 +14,9 @@ import pytest
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
-from taxi_assets.loading.arrival import Arrival
-from taxi_assets.loading.intake import receive
-from taxi_assets.loading.month import holding_month
+from taxi_assets.stages.intake.arrival import Arrival
+from taxi_assets.stages.intake.intake import receive
+from taxi_assets.stages.intake.month import holding_month
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
 from taxi_assets.warehouse.sqlserver.server import ServerError

@@ -1,8 +1,8 @@
 {# Every row that could be typed, valid or not: the server applies the rules itself. #}
 SELECT
-    batch_id, raw_id, {{ batch.month | literal }} AS source_month, false AS is_duplicate,
+    batch_id, source_raw_id AS raw_id, source_month, false AS is_duplicate,
 {% if contract.reversals %}
-    raw_id IN (SELECT raw_id FROM {{ reversed }}) AS is_reversed,
+    false AS is_reversed,
 {% endif %}
 {% for name in rows.columns %}
     {{ name | id }}{{ "::TIMESTAMP_MS" if contract.columns[name].kind == "time" }} AS {{ name | id }},

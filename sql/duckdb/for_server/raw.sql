@@ -8,6 +8,6 @@ SELECT
     malformed_line,
 {% endif %}
 FROM ({{ rows.text_query }})
-{% if only_rejected %}
-WHERE raw_id IN (SELECT raw_id FROM {{ trips }} WHERE rejection_reason IS NOT NULL)
+{% if only %}
+WHERE raw_id IN (SELECT source_raw_id FROM {{ only }})
 {% endif %}

@@ -1,5 +1,5 @@
 SELECT
-    batch_id, raw_id, {{ batch.month | literal }} AS source_month,
+    batch_id, source_raw_id AS raw_id, source_month,
     CAST(rejected_text ->> 'source_line_number' AS BIGINT) AS source_line_number,
     left(rejection_reason, 4) AS rejection_rule,
     left(rejection_reason, 2000) AS rejection_reason,

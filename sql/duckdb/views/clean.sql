@@ -1,12 +1,13 @@
 {% import "duckdb/views/parts.sql" as parts %}
 SELECT
     batch_id,
-    raw_id,
+    source_raw_id AS raw_id,
     {{ parts.trip_columns(contract) }},
-    marked_id IS NOT NULL AS is_duplicate,
-    source_month
-FROM {{ trips }} AS trips
-JOIN {{ parts.batches(catalog) }} USING (batch_id)
-LEFT JOIN {{ parts.marks(duplicates) }}
-{{ parts.reversals(contract, reversed) }}
-WHERE layer <> 'landing' AND rejection_reason IS NULL
+{% if contract.reversals %}
+    coalesce(marks.is_reversed, trips.is_reversed) AS is_reversed,
+{% endif %}
+    coalesce(marks.is_duplicate, trips.duplicate_of IS NOT NULL) AS is_duplicate,
+    source_month,
+    coalesce(marks.duplicate_of, trips.duplicate_of) AS duplicate_of
+FROM {{ views.staged("clean", "repeats") }} AS trips
+LEFT JOIN {{ views.staged("marks") }} AS marks USING (trip_id)

@@ -1,5 +1,2 @@
-{% import "duckdb/views/parts.sql" as parts %}
-{% set rows %}
-{{ daily }} JOIN {{ parts.batches(catalog) }} USING (batch_id, revision) WHERE layer = 'core'
-{% endset %}
+{% set rows = views.delta("daily") %}
 {% include "daily_zone.sql" %}

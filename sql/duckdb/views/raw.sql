@@ -1,23 +1,27 @@
-{% import "duckdb/views/parts.sql" as parts %}
-SELECT text.*, source_month
-FROM {{ text }} AS text
-JOIN {{ parts.batches(catalog) }} USING (batch_id)
-{% for layout in layouts %}
+SELECT
+    batch_id, raw_id, source_line_number, malformed_line,
+{% for name in contract.columns %}
+    {{ name | id }},
+{% endfor %}
+    source_month
+FROM {{ views.staged("raw") }}
+{% for layout, columns in views.layouts.items() %}
+{% set bronze = views.in_bronze(layout) %}
 UNION ALL
 SELECT
     batch_id, position, position, NULL,
     {% for name in contract.columns %}
-    {{ name | id if name in layout.columns else "NULL" }},
+    {{ name | id if name in columns else "NULL" }},
     {% endfor %}
     source_month
-FROM (
+FROM ({{ bronze.owners }}) AS owners
+JOIN (
     SELECT
-        sha256 AS bronze_hash,
+        "path in Bronze",
         file_row_number + 1 AS position,
-    {% for name, expression in layout.columns.items() %}
+    {% for name, expression in columns.items() %}
         CAST({{ expression }} AS VARCHAR) AS {{ name | id }},
     {% endfor %}
-    FROM read_parquet({{ layout.files }}, hive_partitioning = true, hive_types_autocast = false)
-)
-JOIN {{ parts.batches(catalog) }} USING (bronze_hash)
+    FROM read_parquet({{ bronze.pattern }}, hive_partitioning = false, filename = 'path in Bronze')
+) ON "path in Bronze" = owners.file
 {% endfor %}

@@ -26,7 +26,7 @@ BEGIN
 {% if not contract.primary_key %}
         row_hash = NULL
 {% else %}
-        row_hash = HASHBYTES('SHA2_256', CAST(CONCAT(
+        row_hash = {% if contract.no_key_without %}CASE WHEN [{{ contract.no_key_without | join("] IS NOT NULL OR [") }}] IS NOT NULL THEN {% endif %}HASHBYTES('SHA2_256', CAST(CONCAT(
 {{ key_text(contract.primary_key) }},
 {% if extra %}
             CASE WHEN [{{ extra | join("] IS NULL AND [") }}] IS NULL THEN '' ELSE CONCAT('|',
@@ -34,7 +34,7 @@ BEGIN
 {% else %}
             ''
 {% endif %}
-        ) AS VARCHAR(8000)))
+        ) AS VARCHAR(8000))){{ " END" if contract.no_key_without }}
 {% endif %}
     WHERE batch_id = @batch_id;
 END;

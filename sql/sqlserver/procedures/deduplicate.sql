@@ -1,54 +1,40 @@
 {% import "sqlserver/parts.sql" as parts %}
-{% set pickup = "[" ~ contract.roles.pickup ~ "]" %}
-{% set stays %}
-trip.batch_id <> @batch_id AND trip.batch_id NOT IN ({{ parts.ids("@leaving") }})
-{%- endset %}
+{% set carried = ["source_month"] + contract.columns | list + ["trip_duration_minutes", "row_hash"] %}
+{% macro mark(row, id) %}
+FROM {{ marks }} AS mark WHERE mark.batch_id = @batch_id AND mark.raw_id = {{ row }}.{{ id }}
+{%- endmacro %}
 {{ parts.drop_procedure(name) }}
--- Marks the rows whose trip an earlier line has, or core has from a batch that is not leaving.
+-- Gives a batch's clean rows the marks that the loader has sent to {{ marks }}.
+-- Each row is looked up by itself: statistics know nothing of a new batch, and a join could scan it for each.
 CREATE PROCEDURE {{ name }}
-    @batch_id BIGINT,
-    @month_start DATETIME2(3),
-    @leaving VARCHAR(8000) = ''  -- batch ids, separated by commas
+    @batch_id BIGINT
 AS
 BEGIN
     SET NOCOUNT ON;
-{% if contract.primary_key %}
     SET XACT_ABORT ON;
-    DECLARE @month_end DATETIME2(3) = DATEADD(MONTH, 1, @month_start);
-    DECLARE @duplicates TABLE (raw_id BIGINT PRIMARY KEY);
+    BEGIN TRANSACTION;
 
-    -- One sort, in which core's copy comes first as row 0. Of core it reads only the month, and an
-    -- entry for each stray. There is no join, since statistics know nothing of a new batch.
-    INSERT INTO @duplicates (raw_id)
-    SELECT raw_id
-    FROM (
-        SELECT raw_id, ROW_NUMBER() OVER (PARTITION BY row_hash ORDER BY raw_id) AS copy_number
-        FROM (
-            SELECT raw_id, row_hash FROM {{ tables.clean }} WHERE batch_id = @batch_id
-            UNION ALL
-            SELECT 0, row_hash FROM {{ tables.core }} AS trip
-            WHERE {{ pickup }} >= @month_start AND {{ pickup }} < @month_end
-                AND {{ stays }}
-            UNION ALL
-            SELECT 0, row_hash FROM {{ tables.clean }} AS stray
-            WHERE batch_id = @batch_id AND ({{ pickup }} < @month_start OR {{ pickup }} >= @month_end)
-                AND 0 < (
-                    SELECT COUNT(*) FROM {{ tables.core }} AS trip
-                    WHERE trip.{{ pickup }} = stray.{{ pickup }} AND trip.row_hash = stray.row_hash
-                        AND {{ stays }})
-        ) AS copies
-    ) AS numbered
-    WHERE copy_number > 1 AND raw_id > 0
+    -- Retention may have cleared the clean row of a trip that now gives way to a better copy.
+    INSERT INTO {{ tables.clean }} (batch_id, raw_id, is_duplicate, {{ parts.names(carried) }})
+    SELECT batch_id, source_raw_id, 0, {{ parts.names(carried) }}
+    FROM {{ tables.core }} AS trip
+    WHERE trip.batch_id = @batch_id
+        AND 0 < (SELECT COUNT(*) {{ mark("trip", "source_raw_id") }} AND mark.is_duplicate = 1)
+        AND 0 = (
+            SELECT COUNT(*) FROM {{ tables.clean }} AS clean
+            WHERE clean.batch_id = @batch_id AND clean.raw_id = trip.source_raw_id)
     OPTION (RECOMPILE);
 
-    BEGIN TRANSACTION;
-    UPDATE {{ tables.clean }} SET is_duplicate = 0 WHERE batch_id = @batch_id AND is_duplicate = 1;
-    IF EXISTS (SELECT 1 FROM @duplicates)
-        UPDATE clean SET is_duplicate = 1
-        FROM {{ tables.clean }} AS clean
-        WHERE clean.batch_id = @batch_id
-            AND 0 < (SELECT COUNT(*) FROM @duplicates AS found WHERE found.raw_id = clean.raw_id)
-        OPTION (RECOMPILE);
-    COMMIT TRANSACTION;
+    UPDATE clean
+    SET is_duplicate = COALESCE((SELECT mark.is_duplicate {{ mark("clean", "raw_id") }}), 0),
+{% if contract.reversals %}
+        is_reversed = COALESCE((SELECT mark.is_reversed {{ mark("clean", "raw_id") }}), 0),
 {% endif %}
+        duplicate_of = (SELECT mark.duplicate_of {{ mark("clean", "raw_id") }})
+    FROM {{ tables.clean }} AS clean
+    WHERE clean.batch_id = @batch_id AND (clean.is_duplicate = 1{{ " OR clean.is_reversed = 1" if contract.reversals }}
+        OR 0 < (SELECT COUNT(*) {{ mark("clean", "raw_id") }}))
+    OPTION (RECOMPILE);
+
+    COMMIT TRANSACTION;
 END;

@@ -3,18 +3,28 @@
     + (["is_reversed"] if contract.reversals else []) %}
 {% macro insert() %}
 INSERT INTO {{ tables.core }} (trip_id, batch_id, source_raw_id, loaded_at, {{ parts.names(carried) }})
-        SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id, batch_id, raw_id, @now, {{ parts.names(carried) }}
+            SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id, batch_id, raw_id, @now, {{ parts.names(carried) }}
+            FROM {{ tables.clean }} AS clean
+            WHERE batch_id = @one AND is_duplicate = 0
 {%- endmacro %}
-{% set rows %}
-{{ tables.core }} WHERE batch_id = @one{{ " AND is_reversed = 0" if contract.reversals }}
-{%- endset %}
-{% set roles = contract.roles %}
+{% macro marked(column) %}
+(SELECT COUNT(*) FROM {{ marks }} AS mark
+                WHERE mark.batch_id = @one AND mark.raw_id = trip.source_raw_id AND mark.{{ column }} = 1)
+{%- endmacro %}
+{% macro each(list) %}
+    SELECT @one = MIN(id) FROM ({{ parts.ids(list) }}) AS batches (id);
+    WHILE @one IS NOT NULL
+    BEGIN
+{{ caller() }}
+        SELECT @one = MIN(id) FROM ({{ parts.ids(list) }}) AS batches (id) WHERE id > @one;
+    END;
+{% endmacro %}
 {{ parts.drop_procedure(name) }}
--- The swap: one batch enters core and others leave, all or nothing.
+-- The swap, all or nothing: some batches leave core, and others come to have in it exactly their
+-- rows that are not marked as duplicates.
 CREATE PROCEDURE {{ name }}
-    @batch_id BIGINT = NULL,
-    @leaving VARCHAR(8000) = '',  -- batch ids, separated by commas
-    @heirs VARCHAR(8000) = ''     -- batches that may have a duplicate of a trip that leaves
+    @batches VARCHAR(MAX) = '',  -- batch ids, separated by commas
+    @leaving VARCHAR(MAX) = ''
 AS
 BEGIN
     SET NOCOUNT ON;
@@ -25,55 +35,33 @@ BEGIN
     {% filter indent %}{% include "sqlserver/lock_core.sql" %}{% endfilter %}
 
 
-    SELECT @one = MIN(id) FROM ({{ parts.ids("@leaving") }}) AS batches (id);
-    WHILE @one IS NOT NULL
-    BEGIN
+{% call each("@leaving") %}
         DELETE FROM {{ tables.core }} WHERE batch_id = @one;
-        DELETE FROM {{ totals }} WHERE batch_id = @one;
-        SELECT @one = MIN(id) FROM ({{ parts.ids("@leaving") }}) AS batches (id) WHERE id > @one;
-    END;
+{%- endcall %}
 
-    IF NOT EXISTS (SELECT 1 FROM {{ tables.core }} WHERE batch_id = @batch_id)
-        {{ insert() }}
-        FROM {{ tables.clean }}
-        WHERE batch_id = @batch_id AND is_duplicate = 0
+    -- Every copy that gives way leaves before the one that takes its place enters.
+{% call each("@batches") %}
+        DELETE trip FROM {{ tables.core }} AS trip
+        WHERE trip.batch_id = @one AND 0 < {{ marked("is_duplicate") }}
         OPTION (RECOMPILE);
-
-{% if contract.primary_key %}
-    -- A trip that has left comes back from the oldest batch that has a copy.
-    SELECT @one = MIN(id) FROM ({{ parts.ids("@heirs") }}) AS batches (id);
-    WHILE @one IS NOT NULL
-    BEGIN
-        {{ insert() }}
-        FROM (
-            SELECT *, ROW_NUMBER() OVER (PARTITION BY row_hash ORDER BY raw_id) AS copy_number
-            FROM {{ tables.clean }}
-            WHERE batch_id = @one AND is_duplicate = 1
-        ) AS copies
-        WHERE copy_number = 1 AND 0 = (
-            SELECT COUNT(*) FROM {{ tables.core }} AS trip
-            WHERE trip.[{{ roles.pickup }}] = copies.[{{ roles.pickup }}] AND trip.row_hash = copies.row_hash);
-        UPDATE clean SET is_duplicate = 0
-        FROM {{ tables.clean }} AS clean
-        WHERE clean.batch_id = @one AND clean.is_duplicate = 1 AND 0 < (
-            SELECT COUNT(*) FROM {{ tables.core }} AS trip
-            WHERE trip.batch_id = @one AND trip.source_raw_id = clean.raw_id);
-        SELECT @one = MIN(id) FROM ({{ parts.ids("@heirs") }}) AS batches (id) WHERE id > @one;
-    END;
-
+{% if contract.reversals %}
+        UPDATE trip SET is_reversed = 1 - CAST(trip.is_reversed AS INT)
+        FROM {{ tables.core }} AS trip
+        WHERE trip.batch_id = @one AND CAST(trip.is_reversed AS INT) <> {{ marked("is_reversed") }}
+        OPTION (RECOMPILE);
 {% endif %}
-    DECLARE @changed VARCHAR(8000) = CONCAT(@heirs, ',', @batch_id);
-    SELECT @one = MIN(id) FROM ({{ parts.ids("@changed") }}) AS batches (id);
-    WHILE @one IS NOT NULL
-    BEGIN
-        DELETE FROM {{ totals }} WHERE batch_id = @one;
-        INSERT INTO {{ totals }} (batch_id, pickup_date, pickup_location_id, trips, revenue, distance, tips)
-        SELECT @one, totals.* FROM (
-            {% filter indent(12) %}{% include "daily_totals.sql" %}{% endfilter %}
+{%- endcall %}
 
-        ) AS totals;
-        SELECT @one = MIN(id) FROM ({{ parts.ids("@changed") }}) AS batches (id) WHERE id > @one;
-    END;
+{% call each("@batches") %}
+        IF NOT EXISTS (SELECT 1 FROM {{ tables.core }} WHERE batch_id = @one)
+            {{ insert() }}
+            OPTION (RECOMPILE);
+        ELSE
+            {{ insert() }} AND 0 = (
+                SELECT COUNT(*) FROM {{ tables.core }} AS trip
+                WHERE trip.batch_id = @one AND trip.source_raw_id = clean.raw_id)
+            OPTION (RECOMPILE);
+{%- endcall %}
 
     COMMIT TRANSACTION;
 END;

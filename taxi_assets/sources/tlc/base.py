@@ -44,14 +44,14 @@ class Tlc(ABC):
         month: str,
         folder: Path,
         known: Sequence[str],
-        witness: str | None = None,
+        known_published: str | None = None,
     ) -> Published:
-        """`witness` names a file that has come from here before, and so shows up a block."""
+        """`known_published` is a file that came from here before. Refusing it is a block."""
         name = self.month_name(contract, month)
         try:
             # A month that is loaded already is not worth a wait.
             return self._past_blocks(
-                lambda: self.download(name, folder, known), None if known else witness
+                lambda: self.download(name, folder, known), None if known else known_published
             )
         except Absent:
             if month < shift(current_month(), -RECENT_MONTHS) or known:
@@ -63,7 +63,9 @@ class Tlc(ABC):
                 "newest there is.",
             ) from None
 
-    def _past_blocks(self, download: Callable[[], Published], witness: str | None) -> Published:
+    def _past_blocks(
+        self, download: Callable[[], Published], known_published: str | None
+    ) -> Published:
         return download()
 
     def latest(self, contract: Contract) -> str:

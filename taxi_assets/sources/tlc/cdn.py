@@ -33,7 +33,6 @@ class HttpTlc(Tlc):
         self._patience = Patience(settings, reporter)
         self._reporter = reporter
         self._longest_block = settings.patience_seconds
-        self._lasting_block: Refusal | None = None
         self.location = public_url(settings.api_base_url)
 
     def look(
@@ -42,29 +41,28 @@ class HttpTlc(Tlc):
         self._reporter.pause(_PAUSE_SECONDS if one_of_many else 0)
         return self._head(contract.official_name(month))
 
-    def _past_blocks(self, download: Callable[[], Published], witness: str | None) -> Published:
+    def _past_blocks(
+        self, download: Callable[[], Published], known_published: str | None
+    ) -> Published:
         """The CDN limits requests by the minute, so a block is waited out rather than retried."""
-        if self._lasting_block:
-            raise self._lasting_block
         try:
             return download()
         except Absent:
-            if not witness or self._head(witness):
+            if not known_published or self._head(known_published):
                 raise
         self._reporter.warn(
             f"The TLC is limiting requests. Waiting up to {self._longest_block:.0f} s for it."
         )
         for _ in range(_LOOKS_DURING_A_BLOCK):
             self._reporter.pause(self._longest_block / _LOOKS_DURING_A_BLOCK)
-            if self._head(witness):
+            if self._head(known_published):
                 return download()
-        self._lasting_block = Refusal(
-            Cause.UNREACHABLE,
-            f"{self.location} is blocking requests: it refuses even {witness}, which it has "
-            "given before.",
+        raise Refusal(
+            Cause.TLC_IS_BLOCKING,
+            f"{self.location} is blocking requests: it refuses even {known_published}, which it "
+            "has given before.",
             "Run the command again later; it goes on from where it stopped.",
         )
-        raise self._lasting_block
 
     def _head(self, name: str) -> Published | None:
         def ask() -> Published | None:

@@ -12,7 +12,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from taxi_assets import sql
 from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract, snake_case
 from taxi_assets.ledger import statements, tables
-from taxi_assets.ledger.schema import version_table
+from taxi_assets.ledger.schema import upgrades_as_t_sql, version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.warehouse.columns import (
     DAILY_TOTALS,
@@ -29,7 +29,10 @@ _KEYS = {
     "clean": ["batch_id", "raw_id"],
     "rejected": ["batch_id", "raw_id"],
     "core": ["batch_id", "source_raw_id"],
+    "marks": ["batch_id", "raw_id"],
 }
+_MARK_COLUMNS = dict.fromkeys(("batch_id", "raw_id", "duplicate_of"), "BIGINT")
+_MARK_COLUMNS |= dict.fromkeys(("is_duplicate", "is_reversed"), "BIT")
 
 # What has been rendered into this database, and which data folder loads it.
 deployment = sa.Table(
@@ -56,9 +59,18 @@ def totals_table(contract: Contract) -> str:
     return f"{contract.tables['daily']}ByBatch"
 
 
+def fleet_tables(contract: Contract) -> dict[str, str]:
+    """By layer. `marks` has the rows that the loader found to be duplicates, or reversed."""
+    marks = contract.tables["clean"].removesuffix("Clean") + "Mark"
+    return {layer: contract.tables.get(layer, marks) for layer in _KEYS}
+
+
 def fleet_columns(contract: Contract) -> dict[str, dict[str, str]]:
     """The types of each table's columns, by layer."""
-    return {layer: _typed(table_columns(contract, layer)) for layer in _KEYS}
+    return {
+        layer: _MARK_COLUMNS if layer == "marks" else _typed(table_columns(contract, layer))
+        for layer in _KEYS
+    }
 
 
 def shared_objects() -> list[str]:
@@ -67,7 +79,12 @@ def shared_objects() -> list[str]:
 
 
 def fleet_objects(contract: Contract) -> list[str]:
-    return [*contract.tables.values(), totals_table(contract), *procedures(contract).values()]
+    return [
+        *fleet_tables(contract).values(),
+        contract.tables["daily"],
+        totals_table(contract),
+        *procedures(contract).values(),
+    ]
 
 
 def shared_ddl() -> list[str]:
@@ -83,6 +100,11 @@ def shared_ddl() -> list[str]:
         parts.append(
             f"IF OBJECT_ID('{table.fullname}') IS NULL\nBEGIN\n" + ";\n".join(steps) + ";\nEND;"
         )
+        if table is version_table:
+            parts += [
+                sql.render("sqlserver/upgrade", old=old, new=new, statements=steps)
+                for old, new, steps in upgrades_as_t_sql()
+            ]
     parts.append(_table(ZONES_TABLE, _typed(ZONE_COLUMNS), ["location_id"]))
     parts += [
         sql.render("sqlserver/view", name=n, query=_compiled(q)) for n, q in tables.views.items()
@@ -106,13 +128,14 @@ def fleet_ddl(contract: Contract) -> list[str]:
         "tables": contract.tables,
         "columns": columns,
         "totals": totals,
+        "marks": fleet_tables(contract)["marks"],
     }
-    may_be_new = [*contract.columns, "is_reversed"]
+    may_be_new = [*contract.columns, "is_reversed", "duplicate_of"]
     mart = sql.render("daily_zone", rows=totals, zones=ZONES_TABLE)
     return _batches(
         [
             *(
-                _table(contract.tables[layer], columns[layer], key, may_be_new)
+                _table(fleet_tables(contract)[layer], columns[layer], key, may_be_new)
                 for layer, key in _KEYS.items()
             ),
             _table(totals, {"batch_id": "BIGINT"} | _typed(DAILY_TOTALS), []),

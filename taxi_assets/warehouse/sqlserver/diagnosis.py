@@ -77,7 +77,7 @@ def _schema(server: Server, settings: Settings, contracts: Collection[Contract])
 def _permissions(connection: sa.Connection, contracts: Collection[Contract]) -> str:
     written = [
         *tables.metadata.tables,
-        *(c.tables[layer] for c in contracts for layer in ddl.fleet_columns(c)),
+        *(table for contract in contracts for table in ddl.fleet_tables(contract).values()),
     ]
     called = [f"ops.{statement.procedure}" for statement in statements.ALL]
     called += [name for contract in contracts for name in ddl.procedures(contract).values()]

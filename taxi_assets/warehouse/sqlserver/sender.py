@@ -1,53 +1,48 @@
 """Streaming the reader's rows to the server, by the quickest way that works."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import pyarrow as pa
 
-from taxi_assets import sql
-from taxi_assets.contracts.model import MAX_TEXT_LENGTH
-from taxi_assets.locks import Worker
-from taxi_assets.settings import Settings
-from taxi_assets.staging.trips_scan import parquet, trips_in
-from taxi_assets.warehouse.base import Load
+from taxi_assets.contracts.model import Contract
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.server import Server
+from taxi_assets.worker import Worker
+
+_FEW_ROWS = 5000
 
 
 class Sender:
-    def __init__(self, server: Server, settings: Settings, worker: Worker) -> None:
+    def __init__(self, server: Server, worker: Worker) -> None:
         self._server = server
-        self._settings = settings
         self._worker = worker
         self._bulk_copy_works: bool | None = None
 
-    def send(self, load: Load, layer: str, expected: int, **options: bool) -> None:
-        if not expected:
-            return
-        contract, prepared, table = load.contract, load.prepared, load.contract.tables[layer]
-        query = sql.render(
-            f"duckdb/for_server/{layer}",
-            contract=contract,
-            batch=load.batch,
-            rows=load.raw_rows,
-            trips=trips_in(contract, prepared.trips),
-            reversed=parquet(prepared.reversed),
-            width=MAX_TEXT_LENGTH,
-            **options,
-        )
+    def send(self, contract: Contract, layer: str, query: str, expected: int | None) -> None:
+        """Put the rows of a DuckDB query in one of a fleet's tables."""
+        table, settings = ddl.fleet_tables(contract)[layer], self._worker.settings
         with (
-            sql.connect(self._worker.new_folder(), self._settings.memory_limit_mb // 2) as db,
-            load.reporter.progress(f"Sending rows to {table}", expected, " rows") as advance,
+            self._worker.duckdb(share=0.5) as (db, _),
+            self._worker.reporter.progress(
+                f"Sending rows to {table}", expected, " rows"
+            ) as advance,
         ):
-            size = self._settings.bulk_copy_batch_size
-            reader = db.sql(query).to_arrow_reader(size)
+            db.execute("SET preserve_insertion_order = true")  # as the table's key has them
+            reader = db.sql(query).to_arrow_reader(settings.bulk_copy_batch_size)
+            full = full_chunks(reader, settings.bulk_copy_batch_size)
+            first = next(full, None)
+            if first is None:
+                return
 
             def chunks() -> Iterator[pa.RecordBatch]:
-                for chunk in full_chunks(reader, size):
+                for chunk in chain([first], full):
                     yield chunk
                     advance(len(chunk))
 
-            if self._can_bulk_copy(load):
+            # A few rows arrive through pyodbc before bulk copy would have logged in.
+            is_few = layer == "marks" and len(first) < min(_FEW_ROWS, settings.bulk_copy_batch_size)
+            if not is_few and self._can_bulk_copy(contract):
                 bulk.bulk_copy(self._server, table, chunks())
             else:
                 known = ddl.fleet_columns(contract)[layer]
@@ -55,11 +50,11 @@ class Sender:
                 procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
                 bulk.execute_many(self._server, table, types, procedure, chunks())
 
-    def _can_bulk_copy(self, load: Load) -> bool:
+    def _can_bulk_copy(self, contract: Contract) -> bool:
         if self._bulk_copy_works is None and bulk.has_bulk_copy():
-            obstacle = bulk.obstacle_to_bulk_copy(self._server, load.contract.tables["raw"])
+            obstacle = bulk.obstacle_to_bulk_copy(self._server, contract.tables["raw"])
             if obstacle:
-                load.reporter.warn(
+                self._worker.reporter.warn(
                     f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}."
                 )
             self._bulk_copy_works = not obstacle

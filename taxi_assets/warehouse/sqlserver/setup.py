@@ -9,9 +9,10 @@ import sqlalchemy as sa
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
+from taxi_assets.files import remove
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.version import FORMAT_VERSION, refuse_newer
+from taxi_assets.ledger.version import refuse_newer
 from taxi_assets.locks import exclusive
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
@@ -42,8 +43,6 @@ def initialize(
             engine.dispose()  # the option can only change while no session is in the database
             _prepare_database(server)
         with engine.begin() as connection:
-            if version not in (None, FORMAT_VERSION):
-                schema.upgrade(connection)
             for batch in ddl.whole_ddl(contracts):
                 connection.exec_driver_sql(batch)
             if take_over:
@@ -52,6 +51,8 @@ def initialize(
                 )
     finally:
         engine.dispose()
+    for work_of_0001 in settings.data_dir.glob("work/sqlserver/*-*"):
+        remove(work_of_0001)
 
 
 def has_snapshot_reads(connection: sa.Connection) -> bool:

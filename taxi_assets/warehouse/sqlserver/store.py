@@ -1,149 +1,160 @@
-"""The SQL Server warehouse: the reader's rows go in, and stored procedures do the rest."""
+"""The SQL Server warehouse: the stages' rows and marks go in, and stored procedures do the rest."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from taxi_assets import sql
-from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
+from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import Batch
-from taxi_assets.locks import Worker
+from taxi_assets.ledger.records import Batch, StoredFile
+from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import bounds
-from taxi_assets.reporter import Reporter
-from taxi_assets.settings import Settings
-from taxi_assets.staging.trips_scan import trips_in, valid_trips
-from taxi_assets.warehouse.base import HAS_ROWS, Counts, Load, Warehouse, heirs_of
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.warehouse.base import Counts, Warehouse
 from taxi_assets.warehouse.columns import ZONE_COLUMNS, ZONES_TABLE
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
-from taxi_assets.warehouse.sqlserver.query import arrow_rows
 from taxi_assets.warehouse.sqlserver.sender import Sender
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment
+from taxi_assets.warehouse.stage_files import StageFiles, of_kind
+from taxi_assets.worker import Worker
 
-_STAGES = ("raw", "clean", "rejected")
 _RETRIES = 3
 
 
 class SqlServerWarehouse(Warehouse):
-    name = "sqlserver"
+    serves_stage_files = False
 
-    def __init__(
-        self, settings: Settings, contracts: dict[str, Contract], worker: Worker, reporter: Reporter
-    ) -> None:
-        self._settings = settings
-        self._reporter = reporter
-        self._server = Server(settings)
-        self._sender = Sender(self._server, settings, worker)
-        self.ledger = open_server_ledger(self._server)
+    def __init__(self, worker: Worker, contracts: dict[str, Contract]) -> None:
+        self._worker = worker
+        server = Server(worker.settings)
+        self._sender = Sender(server, worker)
+        self.ledger = open_server_ledger(server)
         try:
-            check_deployment(self.ledger, settings, contracts.values())
+            check_deployment(self.ledger, worker.settings, contracts.values())
         except BaseException:
             self.close()
             raise
 
-    def insert_landing(self, load: Load) -> int:
-        lean = self._settings.land_rejected_only
+    def files(self, contract: Contract) -> StageFiles:
+        folder = self._worker.settings.data_dir / "work" / "sqlserver" / contract.fleet
+        return StageFiles(folder, contract)
+
+    def land(self, contract: Contract, batch: Batch, rows: RawRows) -> int:
+        if self._worker.settings.land_rejected_only:  # staging will know which those are
+            self.ledger.update_batch(batch.batch_id, rows_cleared="landing")
+            return batch.rows
 
         def attempt() -> None:
-            self._empty(load.contract, load.batch.batch_id, "raw")
-            expected = load.prepared.description.summary.rejected if lean else load.batch.rows
-            self._sender.send(load, "raw", expected, only_rejected=lean)
+            self._empty(contract, batch.batch_id, "raw")
+            self._send(contract, "raw", batch.rows, batch=batch, rows=rows, only=None)
 
-        self._patiently(attempt)
-        if lean:
-            self.ledger.update_batch(load.batch.batch_id, rows_cleared="landing")
-        return load.batch.rows if lean else self._count(load.contract, "raw", load.batch)
+        self._retry_if_it_may_pass(attempt)
+        return self._count(contract, "raw", batch)
 
-    def clean(self, load: Load) -> int:
-        # Only the reader can see that a row is malformed or unreadable.
-        broken = load.prepared.description.summary.broken
-        untyped = sum(broken[code].rows for code in (MALFORMED, UNREADABLE) if code in broken)
+    def stage(
+        self, contract: Contract, batch: Batch, rows: RawRows, staged: Sequence[StoredFile]
+    ) -> None:
+        files = self.files(contract)
+        rejected = files.scan(of_kind(staged, "rejected"))
+        with self._worker.duckdb() as (db, _):
+            # Only the reader can see that a row is malformed or unreadable.
+            count, id_sum, untyped = sql.one_row(
+                db,
+                "SELECT count(*), sum(source_raw_id), "
+                f"count(*) FILTER (starts_with(rejection_reason, 'T')) FROM {rejected}",
+            )
+        send = partial(self._send, contract, batch=batch, rows=rows)
 
         def attempt() -> None:
+            if self.ledger.batch(batch.batch_id).rows_cleared:
+                self._empty(contract, batch.batch_id, "raw")
+                send("raw", count, only=rejected)
             # In the order in which the procedure for rejections locks them.
-            self._empty(load.contract, load.batch.batch_id, "rejected", "clean")
-            self._sender.send(load, "clean", load.batch.rows - untyped)
-            self._sender.send(load, "rejected", untyped)
-            self._call(load.contract, "clean", batch_id=load.batch.batch_id)
+            self._empty(contract, batch.batch_id, "rejected", "clean")
+            send("clean", batch.rows - untyped, trips=files.scan(staged))
+            send("rejected", untyped, trips=rejected)
+            self._call(contract, "clean", batch_id=batch.batch_id)
+            self._call(contract, "reject", batch_id=batch.batch_id)
 
-        self._patiently(attempt)
-        return sum(self._count(load.contract, layer, load.batch) for layer in ("clean", "rejected"))
-
-    def reject(self, load: Load) -> int:
-        batch_id = load.batch.batch_id
-        self._patiently(partial(self._call, load.contract, "reject", batch_id=batch_id))
-        rejected = f"{load.contract.tables['rejected']} WHERE batch_id = {batch_id}"
-        count, id_sum = self._row(f"SELECT COUNT_BIG(*), SUM(raw_id) FROM {rejected}")
-        with sql.connect() as db:
-            invalid = (
-                f"{trips_in(load.contract, load.prepared.trips)} WHERE rejection_reason IS NOT NULL"
-            )
-            readers = sql.one_row(db, f"SELECT count(*), sum(raw_id) FROM {invalid}")
-        if count == readers[0] and id_sum != readers[1]:
+        self._retry_if_it_may_pass(attempt)
+        of_batch = f"{contract.tables['rejected']} WHERE batch_id = {batch.batch_id}"
+        there = tuple(self._row(f"SELECT COUNT_BIG(*), SUM(raw_id) FROM {of_batch}"))
+        if there != (count, id_sum) or self._count(contract, "clean", batch) != batch.rows - count:
             raise TaxiError(
-                f"SQL Server and the reader reject different rows of batch {batch_id}. Check that "
-                "each rule in the contract means the same in T-SQL and in DuckDB."
+                f"Of batch {batch.batch_id}, the reader rejects {count:,} rows and SQL Server "
+                f"{there[0]:,}, and not the same ones. Check that each rule in the contract means "
+                "the same in T-SQL and in DuckDB."
             )
-        return int(count)
-
-    @contextmanager
-    def core_lock(self, contract: Contract) -> Iterator[None]:
-        with self.ledger.transaction() as connection:
-            connection.exec_driver_sql(sql.render("sqlserver/lock_core", contract=contract))
-            yield
-
-    def deduplicate(self, load: Load, leaving: Sequence[Batch]) -> int:
-        contract, batch = load.contract, load.batch
-        self._call(
-            contract,
-            "deduplicate",
-            batch_id=batch.batch_id,
-            month_start=bounds(batch.month)[0],
-            leaving=_ids(leaving),
-        )
-        return self._count(contract, "clean", batch, "is_duplicate = 1")
 
     @contextmanager
     def swap(
-        self, contract: Contract, entering: Batch | None, leaving: Sequence[Batch]
-    ) -> Iterator[dict[int, int]]:
-        with self.ledger.transaction():
-            heirs = heirs_of(leaving, self.staying(contract, leaving))
-            batch_id = entering.batch_id if entering else None
-            self._call(
-                contract, "load", batch_id=batch_id, leaving=_ids(leaving), heirs=_ids(heirs)
-            )
-            yield {b.batch_id: self._count(contract, "clean", b, "is_duplicate = 1") for b in heirs}
+        self,
+        contract: Contract,
+        changed: Sequence[tuple[Batch, Sequence[StoredFile]]],
+        leaving: Sequence[Batch],
+    ) -> Iterator[None]:
+        files = self.files(contract)
 
-    def settle(self, contract: Contract) -> None:
-        column = tables.batches.c
-        gone = sa.select(column.batch_id).where(
-            column.fleet == contract.fleet,
-            column.total_rows_read.is_not(None),
-            column.batch_id.not_in(sa.select(column.batch_id).where(HAS_ROWS)),
+        def send_marks(batch: Batch, stored: Sequence[StoredFile]) -> None:
+            self._empty(contract, batch.batch_id, "marks")
+            trips = files.scan(of_kind(stored, "clean", "repeats"))
+            self._send(contract, "marks", None, trips=trips, marks=files.scan_marks(stored))
+
+        for batch, stored in changed:
+            self._retry_if_it_may_pass(partial(send_marks, batch, stored))
+        with self._holding_core(contract):
+            for batch, _ in changed:
+                self._call(contract, "deduplicate", batch_id=batch.batch_id)
+            if changed or leaving:
+                batches = _ids([batch for batch, _ in changed])
+                self._call(contract, "load", batches=batches, leaving=_ids(leaving))
+            yield
+
+    @contextmanager
+    def total_by_day(self, contract: Contract, month: str) -> Iterator[list[StoredFile]]:
+        statements = sql.render(
+            "sqlserver/total_by_day",
+            contract=contract,
+            month=month,
+            totals=ddl.totals_table(contract),
+            batch_ids=[batch.batch_id for batch in self.ledger.current(contract.fleet, month)],
+            quoted=sql.bracketed,
         )
-        for layer in _STAGES:
-            schema, name = contract.tables[layer].split(".")
+        with self._holding_core(contract) as connection:
+            connection.exec_driver_sql(statements)
+            yield []
+
+    def publish(self, contract: Contract) -> None:
+        batch = tables.batches.c
+        gone = sa.select(batch.batch_id).where(
+            batch.fleet == contract.fleet,
+            batch.total_rows_read.is_not(None),
+            batch.state.not_in(WITH_ROWS),
+        )
+        for layer in ("raw", "clean", "rejected", "marks"):
+            schema, name = ddl.fleet_tables(contract)[layer].split(".")
             table = sa.table(name, sa.column("batch_id"), schema=schema)
             for (batch_id,) in self.ledger.select(
-                gone.where(sa.exists().where(table.c.batch_id == column.batch_id))
+                gone.where(sa.exists().where(table.c.batch_id == batch.batch_id))
             ):
-                self._patiently(partial(self._empty, contract, batch_id, layer))
+                self._retry_if_it_may_pass(partial(self._empty, contract, batch_id, layer))
 
     def clear_rebuildable_rows(self, contract: Contract, batch: Batch) -> None:
-        with self.core_lock(contract), self.ledger.transaction() as connection:
+        with self._holding_core(contract) as connection:
             connection.exec_driver_sql(
                 sql.render("sqlserver/retention", tables=contract.tables, batch_id=batch.batch_id),
             )
             self.ledger.update_batch(batch.batch_id, rows_cleared="landing, staging")
+        for file in of_kind(self.ledger.files_of(batch), "raw", "clean"):
+            self.files(contract).path(file).unlink(missing_ok=True)
 
     def recount(self, contract: Contract, batch: Batch) -> Counts:
         cleared = batch.rows_cleared or ""
@@ -154,28 +165,6 @@ class SqlServerWarehouse(Warehouse):
             duplicate=self._count(contract, "clean", batch, "is_duplicate = 1"),
             loaded=self._count(contract, "core", batch),
         )
-
-    def valid_trips(self, db: sql.Duck, contract: Contract, batch: Batch, scratch: Path) -> str:
-        target = scratch / f"batch-{batch.batch_id}.parquet"
-        if not target.exists():
-            roles = contract.roles
-            needed = {
-                *contract.key_columns,
-                roles.pickup,
-                roles.dropoff,
-                roles.vendor,
-                roles.distance,
-                *roles.revenue,
-            }
-            columns = ", ".join(f"[{name}]" for name in contract.columns if name in needed)
-            mine = f"WHERE batch_id = {batch.batch_id}"
-            query = (
-                f"SELECT {columns} FROM {contract.tables['core']} {mine} UNION ALL "
-                f"SELECT {columns} FROM {contract.tables['clean']} {mine} AND is_duplicate = 1"
-            )
-            db.register("from_server", arrow_rows(self._server, query))
-            sql.write_parquet(db, "FROM from_server", target)
-        return valid_trips(contract, target)
 
     def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
         query = sa.text(
@@ -198,7 +187,13 @@ class SqlServerWarehouse(Warehouse):
             connection.execute(table.delete())
             connection.execute(table.insert(), list(zones))
 
-    def _patiently(self, attempt: Callable[[], None]) -> None:
+    @contextmanager
+    def _holding_core(self, contract: Contract) -> Iterator[sa.Connection]:
+        with self.ledger.transaction() as connection:
+            connection.exec_driver_sql(sql.render("sqlserver/lock_core", contract=contract))
+            yield connection
+
+    def _retry_if_it_may_pass(self, attempt: Callable[[], None]) -> None:
         """Repeat a step after a deadlock, a timeout or a dropped connection."""
         for retry in range(_RETRIES + 1):
             try:
@@ -207,8 +202,14 @@ class SqlServerWarehouse(Warehouse):
             except ServerError as error:
                 if not error.may_pass or retry == _RETRIES:
                     raise
-                self._reporter.warn(f"Trying the step again. {error.said}.")
-                self._reporter.pause(self._settings.http_backoff_seconds * 4**retry)
+                self._worker.reporter.warn(f"Trying the step again. {error.said}.")
+                self._worker.reporter.pause(self._worker.settings.http_backoff_seconds * 4**retry)
+
+    def _send(self, contract: Contract, layer: str, expected: int | None, **values: Any) -> None:
+        if expected != 0:
+            template = f"duckdb/for_server/{layer}"
+            query = sql.render(template, contract=contract, width=MAX_TEXT_LENGTH, **values)
+            self._sender.send(contract, layer, query, expected)
 
     def _call(self, contract: Contract, procedure: str, **arguments: object) -> None:
         named = ", ".join(f"@{name} = :{name}" for name in arguments)
@@ -221,7 +222,7 @@ class SqlServerWarehouse(Warehouse):
         with self.ledger.transaction() as connection:
             for layer in layers:
                 connection.exec_driver_sql(
-                    f"DELETE FROM {contract.tables[layer]} WHERE batch_id = {batch_id}"
+                    f"DELETE FROM {ddl.fleet_tables(contract)[layer]} WHERE batch_id = {batch_id}"
                 )
 
     def _count(self, contract: Contract, layer: str, batch: Batch, condition: str = "1 = 1") -> int:

@@ -1,0 +1,28 @@
+{# Raw values as `"raw NAME"`, beside typed ones as `NAME`. A column that the file lacks is NULL. #}
+SELECT
+    *,
+{% for name, column in columns.items() %}
+    {% if name not in readings %}
+    NULL::{{ column.duckdb_type }} AS {{ name | id }},
+    {% elif in_utc and column.kind == "time" %}
+    timezone('America/New_York', timezone('UTC', {{ readings[name].value }})) AS {{ name | id }},
+    {% else %}
+    {{ readings[name].value }} AS {{ name | id }},
+    {% endif %}
+{% endfor %}
+FROM (
+    SELECT
+        *,
+    {% for name, reading in readings.items() if reading.first_try %}
+        {{ reading.first_try }} AS {{ ("first " ~ name) | id }},
+    {% endfor %}
+    FROM (
+        SELECT
+            raw_id, source_line_number, malformed_line,
+        {% for name in readings %}
+            {{ name | id }} AS {{ ("raw " ~ name) | id }},
+        {% endfor %}
+        FROM ({{ rows.query }})
+        WHERE {{ where }}
+    )
+)

@@ -1,0 +1,55 @@
+"""What every step opens for itself, and closes when it ends. Nothing passes between steps."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import dagster as dg
+
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
+from taxi_assets.defs import names
+from taxi_assets.defs.resources import TaxiWarehouse
+from taxi_assets.defs.watchdog import record_process
+from taxi_assets.errors import TaxiError
+from taxi_assets.reporter import Stopped, reporter_for
+from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.stages.intake.recovery import abandon_dead_intakes
+from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.connect import open_warehouse
+from taxi_assets.worker import Worker, working
+
+_TRIGGERS = {"sensor_name": "sensor", "schedule_name": "schedule", "backfill": "backfill"}
+
+
+@dataclass(frozen=True)
+class Step:
+    worker: Worker
+    warehouse: Warehouse
+    contracts: dict[str, Contract]
+
+    @property
+    def intake(self) -> Intake:
+        return Intake(self.worker, self.warehouse, self.contracts)
+
+
+@contextmanager
+def open_step(
+    context: dg.AssetExecutionContext | dg.OpExecutionContext, resource: TaxiWarehouse
+) -> Iterator[Step]:
+    """Our own errors become the failure's description, where a stack trace would bury them."""
+    run = context.run
+    triggers = (trigger for tag, trigger in _TRIGGERS.items() if f"dagster/{tag}" in run.tags)
+    trigger = next(triggers, run.tags.get(names.TRIGGER_TAG, "manual"))
+    try:
+        record_process(context.instance, run)
+        settings = resource.settings()
+        contracts = load_contracts(settings.contracts_dir)
+        with (
+            working(settings, reporter_for(context.log), run.run_id, trigger) as worker,
+            closing(open_warehouse(worker, contracts)) as warehouse,
+        ):
+            abandon_dead_intakes(warehouse.ledger, settings)
+            yield Step(worker, warehouse, contracts)
+    except (TaxiError, Stopped) as error:
+        raise dg.Failure(str(error), allow_retries=False) from None

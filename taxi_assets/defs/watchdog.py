@@ -1,0 +1,82 @@
+"""Failing this project's runs whose process has died, which Dagster would hold open for ever.
+
+Silence proves nothing, and nor does a process id from another machine or container. So a run says
+where its process is, and only a watchdog in that very place looks for it.
+"""
+
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import dagster as dg
+import psutil
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.defs import names
+from taxi_assets.defs.runs import IN_A_PROCESS, is_wholly_ours
+
+
+def process_tag(run_id: str, process: psutil.Process) -> dict[str, str]:
+    # With the run's id, since a retry inherits the tags of the run that died.
+    return {names.PROCESS_TAG: json.dumps([run_id, _this_place(), process.pid, process.name()])}
+
+
+def record_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    """Called in a step. The run's process is the step's own, or one that started it."""
+    if _process_of(run):
+        return
+    for start in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START)[-1:]:
+        with suppress(psutil.Error):
+            for process in (psutil.Process(), *psutil.Process().parents()):
+                # Every container has a process 1, so that number does not say where the run is.
+                is_telling = process.pid != 1 or process.pid == os.getpid()
+                if process.pid == start.get_dagster_event().pid and is_telling:
+                    instance.add_run_tags(run.run_id, process_tag(run.run_id, process))
+
+
+def fail_dead_runs(instance: dg.DagsterInstance, contracts: Collection[Contract]) -> int:
+    dead = 0
+    for listed in instance.get_runs(dg.RunsFilter(statuses=IN_A_PROCESS)):
+        if not (is_wholly_ours(listed, contracts) and _is_dead(listed)):
+            continue
+        run = instance.get_run_by_id(listed.run_id)  # it may have ended well since it was listed
+        if run and not run.is_finished:
+            dead += 1
+            if run.status == dg.DagsterRunStatus.CANCELING:
+                instance.report_run_canceled(run)
+            else:
+                instance.report_run_failed(run, "Its process is gone, as after a kill or a reboot.")
+    return dead
+
+
+def _is_dead(run: dg.DagsterRun) -> bool:
+    found = _process_of(run)
+    if not found or found[0] != _this_place():
+        return False
+    try:
+        process = psutil.Process(found[1])
+        return process.status() == psutil.STATUS_ZOMBIE or process.name() != found[2]
+    except psutil.NoSuchProcess:
+        return not psutil.pid_exists(found[1])  # /proc can hide the processes of other users
+    except psutil.Error:
+        return False
+
+
+def _process_of(run: dg.DagsterRun) -> tuple[str, int, str] | None:
+    """Its place, its id and its name."""
+    run_id, *process = json.loads(run.tags.get(names.PROCESS_TAG, "[null]"))
+    return (process[0], process[1], process[2]) if run_id == run.run_id else None
+
+
+def _this_place() -> str:
+    """The same for two processes only if a process id means the same to both."""
+    parts = [socket.gethostname()]
+    with suppress(OSError):
+        parts.append(str(Path("/proc/self/ns/pid").readlink()))
+    with suppress(OSError):
+        parts.append(hashlib.sha256(Path("/etc/machine-id").read_bytes()).hexdigest()[:12])
+    return " ".join(parts)

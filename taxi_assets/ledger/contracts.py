@@ -1,0 +1,72 @@
+"""Keeping on record each contract that a fleet has been loaded with."""
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import TaxiError
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.months import utc_now
+
+# Format 0001 kept only a contract's hash. These begin the hashes of those that shipped with it.
+_SHIPPED_WITH_0001 = (
+    "46501ffc3a139afa",
+    "91b14a62fa01500c",
+    "3528debc3bc20c5a",
+    "31b19f7c35b6b8f2",
+)
+
+
+def recorded_contracts(ledger: Ledger, fleet: str) -> dict[str, Contract]:
+    """By hash. The one that was last used comes last."""
+    version = tables.contract_versions.c
+    found: dict[str, Contract] = {}
+    for row in ledger.select(
+        tables.contract_versions.select().filter_by(fleet=fleet).order_by(version.version_id)
+    ):
+        found.pop(row.contract_hash, None)
+        found[row.contract_hash] = Contract.model_validate(row.content)
+    return found
+
+
+def is_shipped_with_0001(contract_hash: str) -> bool:
+    return contract_hash.startswith(_SHIPPED_WITH_0001)
+
+
+def put_in_force(ledger: Ledger, contract: Contract) -> None:
+    """Call before building anything with a contract. It stops if an override has gone missing."""
+    last = next(reversed(recorded_contracts(ledger, contract.fleet).values()), None)
+    if last and last.model_dump() == contract.model_dump():
+        return
+    if last:
+        missing = sorted(set(last.overrides) - set(contract.overrides))
+        same = last.model_dump(exclude={"overrides"}) == contract.model_dump(exclude={"overrides"})
+        if missing and not same:
+            raise override_is_missing(contract.fleet, missing[0])
+    else:
+        for batch in ledger.batches(fleet=contract.fleet, is_current=True)[-1:]:
+            if lacks_override(contract, batch.contract_hash):
+                raise override_is_missing(contract.fleet, contract.fleet)
+    record(ledger, contract)
+
+
+def lacks_override(contract: Contract, hash_from_0001: str) -> bool:
+    """Whether a batch of format 0001 seems to have had an override that is now missing."""
+    known = hash_from_0001 == contract.hash or is_shipped_with_0001(hash_from_0001)
+    return not (known or contract.overrides)
+
+
+def record(ledger: Ledger, contract: Contract) -> None:
+    ledger.insert(
+        tables.contract_versions,
+        fleet=contract.fleet,
+        contract_hash=contract.hash,
+        content=contract.model_dump(mode="json"),
+        recorded_at=utc_now(),
+    )
+
+
+def override_is_missing(fleet: str, file_stem: str) -> TaxiError:
+    return TaxiError(
+        f"{fleet} was last loaded with a {file_stem}.yaml of your own, which is not in "
+        "TAXIPIPELINE_CONTRACTS_DIR now. Nothing was changed. Set that to the file's folder or, to "
+        "go back to the shipped rules, run `taxi reprocess --stale --use-shipped-contract`."
+    )

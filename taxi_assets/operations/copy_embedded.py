@@ -1,0 +1,43 @@
+"""Bringing the embedded warehouse's months into SQL Server, from the Bronze that they share."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+
+from taxi_assets.ledger.records import Batch
+from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
+from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.warehouse.embedded.opening import read_ledger
+
+
+def copy_embedded(intake: Intake) -> Iterator[Receipt]:
+    """Files come in the order in which they first arrived, so later versions stay the later."""
+    settings = intake.worker.settings
+    zones = WarehouseFolder.of(settings.data_dir).zones
+    if lines := zones.read_bytes().splitlines() if zones.exists() else None:
+        intake.warehouse.replace_zones([json.loads(line) for line in lines])
+    with closing(read_ledger(settings)) as embedded:
+        current = embedded.batches(is_current=True, is_partial=False)
+        by_arrival: dict[tuple[int, str], list[Batch]] = {}
+        for batch in current:
+            by_arrival.setdefault((batch.arrival_id, batch.fleet), []).append(batch)
+        files = [(embedded.import_of(some[0]), some) for _, some in sorted(by_arrival.items())]
+    hashes = {batch.file_hash for batch in current}
+    for file, batches in files:
+        there = intake.ledger.current(file.fleet, batches[0].month)
+        has_newer = any(other.is_whole_month and other.file_hash not in hashes for other in there)
+        if not (batches[0].is_official and has_newer):
+            yield intake.receive(
+                Arrival(
+                    settings.bronze / str(file.bronze_path),
+                    file.file_name,
+                    Options.of(batches[0]).but(replace=None, rebuild=False),
+                    file.fleet,
+                    is_ours=True,
+                    origin=origin_of(file),
+                    expected_hash=file.file_hash,
+                    months=file.months,
+                    only_months=[batch.month for batch in batches],
+                )
+            )

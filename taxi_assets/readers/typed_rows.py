@@ -1,0 +1,42 @@
+"""Queries that give a file's raw rows their contract's types, and apply its rules."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
+from taxi_assets.readers.casts import casts_for
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.spelling import Spelling
+
+
+def define_reading_macros(db: sql.Duck) -> None:
+    """The queries here need these."""
+    db.execute(sql.render("duckdb/reading_macros"))
+
+
+@dataclass(frozen=True)
+class TypedRows:
+    rows: RawRows
+    contract: Contract
+    spelling: Spelling
+    in_utc: bool  # the file's times are UTC, and are converted to New York's
+
+    def only(self, names: Collection[str]) -> str:
+        """`raw_id` and these columns, without the cost of planning the others."""
+        return sql.render("duckdb/typed_rows", **self._values(names), where="true")
+
+    def judged(self, where: str = "true") -> str:
+        """The rows whose `raw_id` meets a condition, with the columns that the file has.
+
+        Also `rejection_reason` (NULL for a valid row), `rejected_text` (a rejected row's line
+        number and raw values, as JSON) and `unknown_words` (the coded columns that held one).
+        """
+        return sql.render("duckdb/judge_rows", **self._values(self.contract.columns), where=where)
+
+    def _values(self, names: Collection[str]) -> dict[str, Any]:
+        columns = {name: self.contract.columns[name] for name in names}
+        casts = casts_for(self.rows, self.contract, self.spelling)
+        readings = {name: reading for name, reading in casts.items() if name in names}
+        return vars(self) | {"columns": columns, "readings": readings}

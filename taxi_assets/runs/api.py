@@ -1,0 +1,45 @@
+"""`taxi_assets.load`."""
+
+from pathlib import Path
+
+from taxi_assets.contracts.files import contract_of
+from taxi_assets.errors import TaxiError
+from taxi_assets.reporter import Reporter
+from taxi_assets.runs.loading import Loading
+from taxi_assets.runs.results import LoadResult
+from taxi_assets.runs.targets import find_targets, runs_for
+from taxi_assets.settings import load_settings
+
+
+class LoadFailed(TaxiError):
+    """Something was not loaded. `result` says what, and what was."""
+
+    def __init__(self, result: LoadResult) -> None:
+        super().__init__("\n".join(result.errors))
+        self.result = result
+
+
+def load(
+    *targets: str | Path,
+    fleet: str | None = None,
+    force: bool = False,
+    max_rows: int | None = None,
+    data_dir: str | Path | None = None,
+    workers: int = 1,
+) -> LoadResult:
+    """Do what `taxi load` does with the same files, months or ranges; with none, load the inbox.
+
+    Raises a TaxiError if anything was not loaded, once the rest has been. With more than one
+    worker, months load in new processes, so a script needs `if __name__ == "__main__"`.
+    """
+    settings = load_settings(demo=False, **{"data_dir": data_dir} if data_dir else {})
+    contract, reporter = contract_of(fleet, settings.contracts_dir), Reporter()
+    wanted = find_targets(settings, contract, [str(target) for target in targets], reporter)
+    loading = Loading(settings, reporter, workers)
+    loading.launch(
+        runs_for(settings, contract, fleet, wanted, {"force": force, "max_rows": max_rows})
+    )
+    result = loading.result()
+    if result.errors:
+        raise LoadFailed(result)
+    return result

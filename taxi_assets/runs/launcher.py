@@ -1,0 +1,133 @@
+"""Executing runs in this process, on the Dagster instance that the UI shows."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import psutil
+
+from taxi_assets import job_names
+from taxi_assets.contracts.files import load_contracts, load_sources
+from taxi_assets.dagster_home import dagster_home, storage_config
+from taxi_assets.defs import names
+from taxi_assets.defs.alerting import send_alerts
+from taxi_assets.defs.assets import fleet_assets
+from taxi_assets.defs.jobs import copy_embedded_job, extract_job, intake_job, load_job
+from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
+from taxi_assets.defs.runs import cause_of_failure
+from taxi_assets.defs.taxi_zones import taxi_zone, zones_job
+from taxi_assets.defs.watchdog import fail_dead_runs, process_tag
+from taxi_assets.files import remove
+from taxi_assets.locks import exclusive
+from taxi_assets.reporter import Reporter, reporting_to
+from taxi_assets.runs.requests import Outcome, Run
+from taxi_assets.settings import Settings
+
+# Capturing a run's output would take over the terminal's, and its log is in the history anyway.
+_NO_CAPTURE = {
+    "compute_logs": {
+        "module": "dagster.core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
+_TAGS = {
+    names.TRIGGER_TAG: "command",
+    "dagster/max_retries": "0",  # the daemon cannot start again what a command started
+}
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# Intake and the ledger tell the command line of these first.
+_SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED)
+
+
+class Launcher:
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self._settings = settings
+        self._reporter = reporter
+        self._contracts = load_contracts(settings.contracts_dir)
+        self._jobs: dict[str, dg.JobDefinition] = {}
+        self._instance = open_instance(settings)
+        fail_dead_runs(self._instance, self._contracts.values())
+
+    def execute(self, run: Run) -> Outcome:
+        run_id = str(uuid.uuid4())
+        with reporting_to(self._reporter):
+            result = self._job(run).execute_in_process(
+                _QUIET | {"ops": {step: {"config": given} for step, given in run.config.items()}},
+                instance=self._instance,
+                partition_key=run.month,
+                raise_on_error=False,
+                run_id=run_id,
+                tags=_TAGS | process_tag(run_id, psutil.Process()),
+            )
+        failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
+        warnings = [
+            f"{check.check_name}: {_what_it_says(check)}"
+            for check in failed
+            if check.severity == dg.AssetCheckSeverity.WARN
+            and check.check_name not in _SAID_ELSEWHERE
+        ]
+        errors = [_what_it_says(check) for check in failed if check.check_name == names.RECONCILES]
+        errors += [] if result.success else [cause_of_failure(self._instance, run_id)]
+        core = {
+            name: value.value
+            for event in result.get_asset_materialization_events()
+            if event.step_key == job_names.step_name(str(run.fleet), "core")
+            and event.partition == run.month
+            for name, value in event.materialization.metadata.items()
+        }
+        return Outcome(run, run_id, " ".join(errors) or None, warnings, core)
+
+    def send_alerts(self) -> None:
+        send_alerts(self._instance, self._settings, self._reporter)
+
+    def close(self) -> None:
+        self._instance.dispose()
+
+    def _job(self, run: Run) -> dg.JobDefinition:
+        """Resolving only the job in hand is much quicker than resolving all the definitions."""
+        if run.job not in self._jobs:
+            contract = self._contracts.get(run.fleet or "")
+            sources = load_sources(self._settings.contracts_dir).values()
+            others: list[Any] = [zones_job, intake_job, copy_embedded_job]
+            others += map(extract_job, sources)
+            definitions = dg.Definitions(
+                assets=fleet_assets(contract) if contract else [taxi_zone],
+                jobs=[load_job(contract)] if contract else [j for j in others if j.name == run.job],
+                resources={
+                    WAREHOUSE_KEY: TaxiWarehouse(data_dir=str(self._settings.data_dir)),
+                    TLC_KEY: TaxiTlc(),
+                },
+            )
+            self._jobs[run.job] = definitions.resolve_job_def(run.job)
+        return self._jobs[run.job]
+
+
+def open_instance(settings: Settings) -> dg.DagsterInstance:
+    """`local_temp` is the public way to open a folder's instance with one setting overruled."""
+    home = dagster_home(settings)
+    with exclusive(settings.data_dir, "dagster-set-up"):
+        if home == settings.dagster_home:
+            _create_history(home)
+        instance = dg.DagsterInstance.local_temp(str(home), _NO_CAPTURE)
+        instance.get_runs(limit=1)  # which sets up its storage
+    return instance
+
+
+def _create_history(home: Path) -> None:
+    """Made aside and moved in: Dagster cannot use a database whose set-up was cut short."""
+    history, aside = home / "history", home / "new"
+    if not any(history.glob("*.db")):
+        remove(aside)
+        aside.mkdir()
+        config = storage_config(aside / "history") | _NO_CAPTURE
+        with dg.DagsterInstance.local_temp(str(aside), config) as instance:
+            instance.get_runs(limit=1)
+        remove(history)
+        (aside / "history").rename(history)
+        remove(aside)
+
+
+def _what_it_says(check: dg.AssetCheckEvaluation) -> str:
+    problems = check.metadata.get("problems")
+    return str(problems.value if problems else check.description)

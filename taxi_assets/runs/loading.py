@@ -1,0 +1,83 @@
+"""Launching some runs, and then a run for each month that they have left waiting."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import timedelta
+
+from taxi_assets.errors import Cause
+from taxi_assets.ledger.states import WAITING, BatchState
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.reporter import Reporter
+from taxi_assets.runs.requests import Outcome, Run, month_run
+from taxi_assets.runs.results import LoadResult, batches_touched, summarize
+from taxi_assets.runs.runner import Runner
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.connect import open_ledger
+
+
+class Loading:
+    """After Ctrl-C, `result` has what was done until then."""
+
+    def __init__(self, settings: Settings, reporter: Reporter, workers: int) -> None:
+        self._settings = settings
+        self._reporter = reporter
+        self._workers = workers
+        self._outcomes: list[Outcome] = []
+        self._tlc_is_blocking: str | None = None
+
+    def launch(self, runs: Sequence[Run]) -> None:
+        """Runs that only take files in go first, so that each month needs one run."""
+        with closing(Runner(self._settings, self._reporter, self._workers)) as runner:
+            self._execute(runner, [run for run in runs if not run.month])
+            asked = [run for run in runs if run.month]
+            self._execute(
+                runner, asked + self._left_waiting(0, {(r.fleet, r.month) for r in asked})
+            )
+            # A month's run can take in a file of the inbox that turns out to be for other months.
+            self._execute(runner, self._left_waiting(len(runs) - len(asked), set()))
+
+    def result(self) -> LoadResult:
+        if not self._outcomes:
+            return LoadResult()
+        with closing(open_ledger(self._settings)) as ledger:
+            return summarize(ledger, self._outcomes)
+
+    def _execute(self, runner: Runner, runs: Sequence[Run]) -> None:
+        started = time.monotonic()
+        for done, outcome in enumerate(runner.execute(runs, self._why_not), 1):
+            self._outcomes.append(outcome)
+            if outcome.error and outcome.run.asks_the_tlc and outcome.run_id:
+                with closing(open_ledger(self._settings)) as ledger:
+                    for file in ledger.imports(
+                        execution_id=outcome.run_id, cause=Cause.TLC_IS_BLOCKING
+                    ):
+                        self._tlc_is_blocking = file.message
+            if len(runs) > 1:
+                left = (time.monotonic() - started) / done * (len(runs) - done)
+                estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
+                self._reporter.info(f"[{done}/{len(runs)}] {outcome.run.month}{estimate}")
+
+    def _why_not(self, run: Run) -> str | None:
+        return self._tlc_is_blocking if run.asks_the_tlc else None
+
+    def _left_waiting(self, since: int, planned: set[tuple[str | None, str | None]]) -> list[Run]:
+        """The months of the batches that these runs accepted for others, or were given again."""
+        months = set()
+        if outcomes := self._outcomes[since:]:
+            with closing(open_ledger(self._settings)) as ledger:
+                for outcome in outcomes:
+                    batches, skipped = batches_touched(ledger, outcome.run_id)
+                    found = [b for b in batches if b.is_waiting] + [batch for _, batch in skipped]
+                    its_own = (outcome.run.fleet, outcome.run.month)
+                    months |= {(b.fleet, b.month) for b in found if (b.fleet, b.month) != its_own}
+        return [month_run(fleet, month) for fleet, month in sorted(months - planned)]
+
+
+def unfinished_months(ledger: Ledger) -> list[tuple[str, str]]:
+    """Each with its fleet: those whose last run did not get to its end."""
+    months = {(b.fleet, b.month) for b in ledger.in_state(*WAITING, BatchState.UNLOADING)}
+    for one in ledger.core_months():
+        if not one.data_version == one.reported_version == one.mart_version:
+            months.add((one.fleet, one.source_month))
+    return sorted(months)

@@ -1,0 +1,94 @@
+"""Turning what a user asks to load into runs."""
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import WrongCall
+from taxi_assets.files import path_as_text
+from taxi_assets.months import parse_months
+from taxi_assets.readers.naming import is_official, named_month
+from taxi_assets.reporter import Reporter
+from taxi_assets.runs.loading import unfinished_months
+from taxi_assets.runs.requests import Run, intake_run, month_run
+from taxi_assets.settings import Settings
+from taxi_assets.sources.inbox import arrivals_in
+from taxi_assets.warehouse.connect import open_ledger
+
+Target = Path | str  # a file, a folder of parts, or a month
+_LIKE_MONTHS = re.compile(r"\d{4}([-/]\d\d?){0,2}(\.\.[\w-]*)?|\.\.\d{4}-\d\d")
+
+
+def find_targets(
+    settings: Settings, contract: Contract, arguments: Sequence[str], reporter: Reporter
+) -> list[Target]:
+    targets: list[Target] = []
+    for argument in arguments:
+        path = Path(argument).expanduser()
+        if argument == "latest" or (_LIKE_MONTHS.fullmatch(argument) and not path.is_file()):
+            if argument.endswith("latest"):
+                from taxi_assets.sources.tlc.connect import open_tlc  # slow to import
+
+                argument = argument.replace("latest", open_tlc(settings, reporter).latest(contract))
+            months, known = parse_months(argument), contract.months
+            if months[0] < known[0] or months[-1] > known[-1]:
+                raise WrongCall(
+                    f"{argument} is out of range: {contract.fleet} months run from "
+                    f"{known[0]} to {known[-1]}."
+                )
+            targets += months
+        elif path.is_dir():
+            targets += sorted(one.path for one in arrivals_in(path, settings)) or [path.absolute()]
+        else:
+            targets.append(path.absolute())
+    return list(dict.fromkeys(targets))
+
+
+def runs_for(
+    settings: Settings,
+    contract: Contract,
+    fleet: str | None,
+    targets: Sequence[Target],
+    options: dict[str, Any],
+) -> list[Run]:
+    """No target means the inbox, and whatever an earlier load left unfinished."""
+    contracts = load_contracts(settings.contracts_dir)
+    if not targets:
+        settings.inbox.mkdir(parents=True, exist_ok=True)
+        with closing(open_ledger(settings)) as ledger:
+            runs = [
+                month_run(*place) for place in unfinished_months(ledger) if place[0] in contracts
+            ]
+        return runs + [intake_run(fleet=fleet, **options)] * bool(
+            arrivals_in(settings.inbox, settings)
+        )
+    runs = [
+        month_run(contract.fleet, month, fetch=True, inbox_files=None, **options)
+        for month in targets
+        if isinstance(month, str)
+    ]
+    files = [target for target in targets if isinstance(target, Path)]
+    places = {} if fleet or runs else {file: _official_place(file, contracts) for file in files}
+    if places and None not in places.values():
+        # Each name tells its month, so its month's run can take it in.
+        return [
+            month_run(
+                *place, paths=[path_as_text(f) for f in files if places[f] == place], **options
+            )
+            for place in dict.fromkeys(filter(None, places.values()))
+        ]
+    return runs + [intake_run(paths=[*map(path_as_text, files)], fleet=fleet, **options)] * bool(
+        files
+    )
+
+
+def _official_place(file: Path, contracts: dict[str, Contract]) -> tuple[str, str] | None:
+    month = named_month(file.name)
+    for contract in contracts.values():
+        if month in contract.months and is_official(file.name, contract):
+            return contract.fleet, str(month)
+    return None

@@ -1,0 +1,72 @@
+"""A batch's trips in core: its clean rows with its marks applied, and a digest of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from taxi_assets import sql
+from taxi_assets.ledger.records import StageOutput
+from taxi_assets.stages.staging.staged_batch import StagedBatch
+from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind
+
+NO_MARKS = f"FROM {sql.scan([], MARK_COLUMNS)}"
+
+
+class CoreFacts(BaseModel):
+    made_from: str  # the clean files and the marks
+    trips: int
+    content: int  # the sum of the trips' hashes, so the same however they are divided among files
+
+
+@dataclass(frozen=True)
+class BatchTrips:
+    staged: StagedBatch
+    output: StageOutput
+    has_changed: bool
+
+    @property
+    def facts(self) -> CoreFacts:
+        return CoreFacts.model_validate(self.output.facts)
+
+
+def apply_marks(
+    db: sql.Duck,
+    scratch: Path,
+    files: StageFiles,
+    staged: StagedBatch,
+    marks: str,
+    before: StageOutput | None,
+    *,
+    write_trips: bool,
+) -> BatchTrips:
+    """`marks` is a query. With the same marks as `before`, nothing is written."""
+    count, digest = 0, 0
+    if marks != NO_MARKS:
+        db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {marks}")
+        count, digest = sql.one_row(db, "SELECT count(*), coalesce(sum(hash(marks)), 0) FROM marks")
+    made_from = " ".join([*(file.name for file in staged.files("clean")), str(digest)])
+    if before and before.facts["made_from"] == made_from and files.are_there(before.files):
+        return BatchTrips(staged, before, has_changed=False)
+
+    contract, batch_id, stored = files.contract, staged.batch.batch_id, []
+    values = [*map(sql.identifier, contract.columns), *["is_reversed"] * bool(contract.reversals)]
+    trips = files.scan(staged.files("clean"))
+    if count:
+        stored.append(files.write(db, scratch, "marks", batch_id, "FROM marks"))
+        trips = "({})".format(sql.render("duckdb/marked_trips", clean=trips, contract=contract))
+        if write_trips:
+            stored.append(files.write(db, scratch, "core", batch_id, f"FROM {trips}"))
+            trips = files.scan(of_kind(stored, "core"))
+    rows, content = sql.one_row(
+        db, f"SELECT count(*), coalesce(sum(hash({', '.join(values)})), 0) FROM {trips}"
+    )
+    facts = CoreFacts(made_from=made_from, trips=rows, content=content % (1 << 64))
+    return BatchTrips(staged, StageOutput(stored, facts.model_dump()), has_changed=True)
+
+
+def data_version(batches: Sequence[BatchTrips]) -> str:
+    """It changes exactly when the trips do, ids and times of loading aside."""
+    trips = sum(one.facts.trips for one in batches)
+    return f"{trips}-{sum(one.facts.content for one in batches) % (1 << 64):016x}"

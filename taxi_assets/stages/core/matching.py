@@ -1,0 +1,212 @@
+"""Finding the trips that several batches hold, and those that a negative row of any cancels.
+
+Copies of a trip, and its reversal, share the minute of its pickup. So only *contested* minutes are
+read: those in which two batches or more have a pickup. Most months have a few dozen, or none.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from itertools import pairwise, product
+
+import numpy as np
+import pyarrow as pa
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
+from taxi_assets.months import bounds
+from taxi_assets.stages.core.ranking import Comparison, Part, comparisons, grouped, shared_columns
+from taxi_assets.stages.staging.staged_batch import (
+    MINUTES_IN_A_DAY,
+    StagedBatch,
+    is_negative,
+    pickup_minute,
+)
+from taxi_assets.warehouse.stage_files import StageFiles
+
+Minutes = dict[date, int]  # for each day, a bit for each minute
+_WHOLE_DAY = (1 << MINUTES_IN_A_DAY) - 1
+_LEAST_SHARE_WITHOUT_KEY = 0.95
+_MOST_STRETCHES = 8
+
+
+def contested_minutes(
+    contract: Contract, wanted: Collection[StagedBatch], others: Collection[StagedBatch]
+) -> Minutes:
+    """Those of the `wanted` batches. Without a key, days are judged whole."""
+    everyone = [*wanted, *others]
+    contested = _overlap([one.minutes for one in everyone])
+    mine = _union(one.minutes for one in wanted)
+    contested = {
+        day: bits & mine[day] for day, bits in contested.items() if bits & mine.get(day, 0)
+    }
+    keyless = _union(one.minutes for one in everyone if not contract.has_key(one.facts.columns))
+    return {day: _WHOLE_DAY if day in keyless else bits for day, bits in contested.items()}
+
+
+def has_a_pickup_in(staged: StagedBatch, minutes: Minutes) -> bool:
+    return any(bits & minutes.get(day, 0) for day, bits in staged.minutes.items())
+
+
+@dataclass
+class Matcher:
+    """Fills two tables of `db`: `duplicates` and `reversals`, each with a `trip_id`."""
+
+    db: sql.Duck
+    files: StageFiles
+    parts: Sequence[Part]
+    contested: Minutes
+    _minutes: dict[int, Minutes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for part in self.parts:
+            first, after = bounds(part.staged.batch.month)
+            self._minutes[part.id] = {
+                day: bits & self.contested[day]
+                for day, bits in part.staged.minutes.items()
+                if bits & self.contested.get(day, 0) and (first <= day < after) != part.is_stray
+            }
+        self.parts = sorted((p for p in self.parts if self._minutes[p.id]), key=lambda p: p.rank)
+        self.db.register("arrow_minutes", pa.table({"minute": _numbered(self.contested)}))
+        self.db.execute(
+            "CREATE OR REPLACE TEMP TABLE contested AS FROM arrow_minutes;"
+            "CREATE OR REPLACE TEMP TABLE duplicates (trip_id BIGINT, duplicate_of BIGINT);"
+            "CREATE OR REPLACE TEMP TABLE reversals (trip_id BIGINT, negative_id BIGINT)"
+        )
+
+    def find_duplicates(self) -> None:
+        for comparison in comparisons(self.files.contract, self.parts):
+            sides = [_union(self._minutes[part.id] for part in side) for side in comparison.sides]
+            if shared := _overlap(sides):
+                self.db.execute(f"INSERT INTO duplicates {self._copies(comparison, shared)}")
+
+    def find_reversals(self) -> None:
+        """After the duplicates. Files that keep more of a trip's times are paired first."""
+        contract = self.files.contract
+        if not contract.reversals:
+            return
+        same = contract.reversals.same
+        kinds = grouped(
+            sorted(self.parts, key=lambda part: part.precision_ms),
+            lambda part: (part.precision_ms, *shared_columns(same, [part])),
+        )
+        pairs = sorted(product(kinds, kinds), key=lambda pair: pair[0] is not pair[1])
+        for with_negatives, with_trips in pairs:
+            holders = [part for part in with_negatives if part.staged.facts.negative_rows]
+            days = _overlap([self._minutes_of(holders), self._minutes_of(with_trips)])
+            if not days:
+                continue
+            both = [with_negatives[0], with_trips[0]]
+            query = sql.render(
+                "duckdb/reversals",
+                negatives=f"FROM ({self._rows([holders], days, 'rejected')}) WHERE is_negative "
+                "AND trip_id NOT IN (SELECT negative_id FROM reversals)",
+                trips=f"FROM ({self._rows([with_trips], days, 'clean')}) "
+                "ANTI JOIN reversals USING (trip_id)",
+                minute=pickup_minute(contract),
+                same=self._compared(shared_columns(same, both), max(p.precision_ms for p in both)),
+                opposite=contract.reversals.opposite,
+            )
+            self.db.execute(f"INSERT INTO reversals {query}")
+
+    def marks(self, staged: StagedBatch) -> str:
+        """A query for the batch's clean rows that turn out otherwise than staging had them."""
+        first_id = staged.batch.batch_id * sql.TRIP_ID_STRIDE
+        return sql.render(
+            "duckdb/marks",
+            clean=self.files.scan(staged.files("clean")),
+            rejected=self.files.scan(staged.files("rejected")),
+            of_batch=f"trip_id BETWEEN {first_id} AND {first_id + sql.TRIP_ID_STRIDE - 1}",
+            minute=pickup_minute(self.files.contract),
+            has_negatives=staged.facts.negative_rows,
+        )
+
+    def _copies(self, comparison: Comparison, days: Collection[date]) -> str:
+        contract = self.files.contract
+        # The values of an unreadable row cannot be trusted to say which trip it is.
+        readable = f"left(rejection_reason, 4) NOT IN ('{UNREADABLE}', '{MALFORMED}')"
+        counted = readable if comparison.with_rejected else "false"
+        rows = self._rows(comparison.sides, days, "clean", "rejected")
+        return sql.render(
+            "duckdb/copies",
+            rows=f"FROM ({rows}) WHERE NOT is_rejected OR is_negative OR {counted}",
+            minute=pickup_minute(contract),
+            compared=self._compared(comparison.columns, comparison.precision_ms),
+            exact=contract.key_columns or comparison.columns,
+            least_share=comparison.without_key and _LEAST_SHARE_WITHOUT_KEY,
+        )
+
+    def _compared(self, columns: Iterable[str], precision_ms: int) -> list[str]:
+        kinds = self.files.contract.columns
+        return [
+            f"epoch_ms({sql.identifier(name)}) // {precision_ms}"
+            if kinds[name].kind == "time"
+            else sql.identifier(name)
+            for name in columns
+        ] or ["NULL"]
+
+    def _rows(self, sides: list[list[Part]], days: Collection[date], *kinds: str) -> str:
+        """The contested rows of these days that are not known to be duplicates yet."""
+        ranks = {part.id: rank for rank, part in enumerate(self.parts)}
+        places = [(p.id, side, ranks[p.id]) for side, parts in enumerate(sides) for p in parts]
+        stretches = []
+        for first, after in _stretches(days):
+            holders = {
+                part.staged.batch.batch_id: part.staged
+                for side in sides
+                for part in side
+                if any(first <= day < after for day in self._minutes[part.id])
+            }
+            scan = self.files.scan(file for one in holders.values() for file in one.files(*kinds))
+            stretches.append((scan, first, after))
+        contract = self.files.contract
+        return sql.render(
+            "duckdb/contested_rows",
+            stretches=stretches,
+            places=places,
+            pickup=sql.identifier(contract.roles.pickup),
+            minute=pickup_minute(contract),
+            is_negative=is_negative(contract),
+        )
+
+    def _minutes_of(self, parts: Iterable[Part]) -> Minutes:
+        return _union(self._minutes[part.id] for part in parts)
+
+
+def _union(several: Iterable[Minutes]) -> Minutes:
+    found: Minutes = {}
+    for minutes in several:
+        for day, bits in minutes.items():
+            found[day] = found.get(day, 0) | bits
+    return found
+
+
+def _overlap(several: Iterable[Minutes]) -> Minutes:
+    """The minutes that two or more of them have."""
+    once: Minutes = {}
+    twice: Minutes = {}
+    for minutes in several:
+        for day, bits in minutes.items():
+            if again := once.get(day, 0) & bits:
+                twice[day] = twice.get(day, 0) | again
+            once[day] = once.get(day, 0) | bits
+    return twice
+
+
+def _numbered(minutes: Minutes) -> pa.Array:
+    """As minutes since 1970."""
+    numbers = [np.empty(0, np.int64)]
+    for day, bits in minutes.items():
+        packed = np.frombuffer(bits.to_bytes(MINUTES_IN_A_DAY // 8, "little"), np.uint8)
+        of_day = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
+        numbers.append(of_day + (day - date(1970, 1, 1)).days * MINUTES_IN_A_DAY)
+    return pa.array(np.concatenate(numbers))
+
+
+def _stretches(days: Collection[date]) -> list[tuple[date, date]]:
+    """A few ranges that cover the days, so that DuckDB can pass over the rest of each file."""
+    ordered = sorted(days)
+    gaps = sorted(range(1, len(ordered)), key=lambda at: ordered[at - 1] - ordered[at])
+    cuts = [at for at in gaps[: _MOST_STRETCHES - 1] if (ordered[at] - ordered[at - 1]).days > 1]
+    edges = [0, *sorted(cuts), len(ordered)]
+    return [(ordered[start], ordered[end - 1] + timedelta(1)) for start, end in pairwise(edges)]

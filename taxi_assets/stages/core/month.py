@@ -1,0 +1,205 @@
+"""Computing a month of core from the current batches, and swapping it in with one commit."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from taxi_assets.contracts.changes import can_share_a_table
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.ledger.contracts import recorded_contracts
+from taxi_assets.ledger.records import Batch, Stage, Step
+from taxi_assets.ledger.states import BatchState
+from taxi_assets.ledger.store import user
+from taxi_assets.months import utc_now
+from taxi_assets.stages.core.batch_trips import BatchTrips, data_version
+from taxi_assets.stages.core.distinct_trips import DistinctTrips
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.receive import overtake
+from taxi_assets.stages.landing import working_on
+from taxi_assets.stages.staging.month import stage_month
+from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.worker import Worker
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What a commit did to the fleet's trips, in whichever month."""
+
+    trips_entered: int
+    trips_already_there: int  # brought by the new batches, and in core before
+    trips_left: int
+    why_trips_left: str
+
+
+def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: str) -> Movement:
+    """Months can share trips, so a fleet's months take turns. Anything unstaged is staged."""
+    with worker.lock(f"core-{contract.fleet}"), ExitStack() as locks:
+        months = sorted({month, *(b.month for b in _unfit_for_table(warehouse, contract))})
+        if len(months) > 1:
+            worker.reporter.warn(
+                f"The key or a column's type changed, so all {len(months)} months of "
+                f"{contract.tables['core']} are rebuilt, and swapped in together."
+            )
+        for each in months:
+            locks.enter_context(worker.lock_month(contract.fleet, each))
+            stage_month(worker, warehouse, contract, each)
+        with worker.duckdb() as (db, scratch):
+            swap = _Swap(
+                worker, warehouse, contract, DistinctTrips(worker, warehouse, contract, db, scratch)
+            )
+            movement = swap.run(months)
+        warehouse.publish(contract)
+        warehouse.sweep(contract)
+    return movement
+
+
+def _unfit_for_table(warehouse: Warehouse, contract: Contract) -> list[Batch]:
+    """The current batches that were built with another key, or other types."""
+    versions = recorded_contracts(warehouse.ledger, contract.fleet)
+    unfit = {key for key, old in versions.items() if not can_share_a_table(old, contract)}
+    current = warehouse.ledger.batches(fleet=contract.fleet, is_current=True) if unfit else []
+    return [batch for batch in current if batch.contract_hash in unfit]
+
+
+@dataclass
+class _Swap:
+    worker: Worker
+    warehouse: Warehouse
+    contract: Contract
+    distinct: DistinctTrips
+    started: datetime = field(default_factory=utc_now)
+    entering: list[Batch] = field(default_factory=list)
+    # Each batch that leaves, with the one that replaces it; None when it is unloaded.
+    leaving: list[tuple[Batch, Batch | None]] = field(default_factory=list)
+
+    def run(self, months: list[str]) -> Movement:
+        ledger = self.warehouse.ledger
+        try:
+            in_core = self._choose_batches(months)
+            gone = [batch for batch, _ in self.leaving if batch.is_current]
+            results = self.distinct.compute({*months, *(b.month for b in gone)}, in_core, gone)
+            movement = self._movement(results, in_core, gone)
+            changed = [
+                (one.staged.batch, [*one.staged.output.files, *one.output.files])
+                for of_month in results.values()
+                for one in of_month
+                if one.has_changed
+            ]
+            compared_at = utc_now()
+            with self.warehouse.swap(self.contract, changed, gone):
+                self._record(results, compared_at)
+        except BaseException as error:
+            for batch in self.entering:
+                ledger.record_interruption(batch, first_line(error), getattr(error, "number", None))
+            raise
+        return movement
+
+    def _choose_batches(self, months: list[str]) -> list[Batch]:
+        """The fleet's batches after the swap. Files are judged in the order that they arrived."""
+        ledger, fleet = self.warehouse.ledger, self.contract.fleet
+        in_core = []
+        for batch in ledger.batches(fleet=fleet, is_current=True):
+            if batch.state == BatchState.UNLOADING and batch.month in months:
+                self.leaving.append((batch, None))
+            else:
+                in_core.append(batch)
+        replacement = self.distinct.replacement()
+        staged = [b for b in ledger.in_state(BatchState.STAGED, fleet=fleet) if b.month in months]
+        for batch in sorted(staged, key=lambda batch: (batch.arrival_id, batch.batch_id)):
+            with working_on(self.worker, ledger, self.contract, batch):
+                replaced = replacement.by(batch, in_core)
+                in_core = [other for other in in_core if other not in replaced] + [batch]
+                self.entering = [other for other in self.entering if other not in replaced] + [
+                    batch
+                ]
+                self.leaving += [(other, batch) for other in replaced]
+        for batch in _unfit_for_table(self.warehouse, self.contract):
+            if batch in in_core:
+                raise TaxiError(
+                    f"Batch {batch.batch_id} ({batch.source_file_name}) could not be rebuilt with "
+                    f"the new key or types, so {self.contract.tables['core']} is unchanged. `taxi "
+                    f"status` says why: mend that, or run `taxi unload {batch.batch_id}`."
+                )
+        return in_core
+
+    def _movement(
+        self, results: dict[str, list[BatchTrips]], in_core: list[Batch], gone: list[Batch]
+    ) -> Movement:
+        after = {one.staged.batch.batch_id: one for month in results.values() for one in month}
+        growth = sum(one.facts.trips - one.staged.batch.count("loaded") for one in after.values())
+        growth -= sum(batch.count("loaded") for batch in gone)
+        left = self.distinct.count_only_in(gone, in_core)
+        reasons = [
+            f"batch {batch.batch_id} was {'replaced' if successor else 'unloaded'}"
+            for batch, successor in self.leaving
+            if left and batch.is_current
+        ]
+        if growth + left < 0:
+            left, reasons = -growth, [*reasons, "a better file has them as rejected rows"]
+        brought = sum(after[batch.batch_id].staged.rows("clean") for batch in self.entering)
+        return Movement(growth + left, max(0, brought - growth - left), left, ", ".join(reasons))
+
+    def _record(self, results: dict[str, list[BatchTrips]], compared_at: datetime) -> None:
+        ledger = self.warehouse.ledger
+        for month, batches in results.items():
+            for one in (one for one in batches if one.has_changed):
+                batch, trips = one.staged.batch, one.facts.trips
+                ledger.set_output(batch, Stage.CORE, one.output)
+                duplicates = batch.count("cleaned") - trips
+                ledger.update_batch(
+                    batch.batch_id, total_rows_duplicate=duplicates, total_rows_loaded=trips
+                )
+            if batches or any(batch.month == month for batch, _ in self.leaving):
+                ledger.update_core_month(
+                    self.contract.fleet,
+                    month,
+                    trips=sum(one.facts.trips for one in batches),
+                    data_version=data_version(batches),
+                    **{"mart_version": None} if self._has_other_batches(month, batches) else {},
+                )
+        for batch, successor in self.leaving:
+            if not successor:
+                said = f"By {user()}."
+                ledger.log_step(
+                    batch.batch_id, Step.UNLOAD, self.started, batch.count("loaded"), said
+                )
+                ledger.move_batch(batch, BatchState.UNLOADED, unloaded_at=utc_now())
+            elif not batch.is_current:
+                overtake(ledger, batch, successor)
+            elif batch.state == BatchState.UNLOADING:
+                ledger.move_batch(batch, BatchState.UNLOADED, unloaded_at=utc_now())
+            else:
+                ledger.move_batch(
+                    batch, BatchState.REPLACED, replaced_by_batch_id=successor.batch_id
+                )
+        for batch in self.entering:
+            self._complete(ledger.batch(batch.batch_id), compared_at)
+
+    def _has_other_batches(self, month: str, batches: list[BatchTrips]) -> bool:
+        """Then its marts are made again, even if the trips are the same."""
+        return any(one.has_changed for one in batches) or any(
+            batch.month == month for batch, _ in self.leaving
+        )
+
+    def _complete(self, batch: Batch, compared_at: datetime) -> None:
+        ledger, batch_id = self.warehouse.ledger, batch.batch_id
+        replaced = [
+            str(old.batch_id) for old, new in self.leaving if new and new.batch_id == batch_id
+        ]
+        outcome = (
+            f"Replaced batch {', '.join(replaced)}." if replaced else f"Added to {batch.month}."
+        )
+        duplicates = batch.count("duplicate")
+        ledger.log_step(
+            batch_id, Step.DEDUPLICATE, self.started, duplicates, finished_at=compared_at
+        )
+        ledger.log_step(batch_id, Step.LOAD_CORE, compared_at, batch.count("loaded"))
+        ledger.log_step(batch_id, Step.FINISH_BATCH, utc_now(), message=outcome)
+        ledger.move_batch(batch, BatchState.CURRENT)
+        if batch.is_whole_month and not Options.of(batch).add:
+            for other in ledger.batches(
+                fleet=batch.fleet, source_month=batch.month, is_official=True, is_current=False
+            ):
+                if other.arrival_id < batch.arrival_id:
+                    overtake(ledger, other, batch)

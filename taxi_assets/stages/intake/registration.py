@@ -1,0 +1,143 @@
+"""The ledger's first rows for an arrival: its file, and a batch for each of its months."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from taxi_assets.contracts.model import FLEET_NAME, Contract
+from taxi_assets.errors import Cause
+from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.ledger.states import FileState
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.months import utc_now
+from taxi_assets.readers.naming import is_official, named_month
+from taxi_assets.stages.intake.arrival import Arrival, Options
+from taxi_assets.stages.intake.inspection import Inspector
+from taxi_assets.stages.intake.landing_folders import LandingFolders
+from taxi_assets.worker import Worker
+
+
+@dataclass
+class Registration:
+    worker: Worker
+    ledger: Ledger
+    arrival: Arrival
+    contract: Contract  # a guess, until the header has been read
+    size: int | None
+    file_hash: str | None
+    batches: list[Batch] = field(default_factory=list)
+    _months_given: int = 0
+
+    def start(self) -> None:
+        """A file has a batch from the first, so that whatever goes wrong is on record."""
+        month = named_month(self.arrival.name)
+        with self.ledger.transaction():
+            batch = self._start_batch(month if month in self.contract.months else None)
+            file = self.ledger.move_file(self._add_import(batch.batch_id), FileState.VALIDATING)
+            parents = self.arrival.parents
+            batch = self.ledger.update_batch(
+                batch.batch_id,
+                import_file_id=file.import_file_id,
+                arrival_id=parents[0][0].arrival_id if parents else file.import_file_id,
+            )
+        self.batches = [batch]
+
+    def describe(self, inspector: Inspector) -> None:
+        """Put on record what the header told."""
+        self.contract, first = inspector.contract, self.batches[0]
+        self.arrival = replace(self.arrival, options=inspector.options)
+        values = self._source_values(first.batch_id)
+        if inspector.schema:
+            values["schema_hash"] = inspector.schema.hash
+        if hasattr(inspector, "header"):
+            values["contract_columns"] = [n for n in inspector.header.positions if n != FLEET_NAME]
+        with self.ledger.transaction():
+            self.ledger.update_batch(
+                first.batch_id, fleet=self.contract.fleet, contract_hash=self.contract.hash
+            )
+            self.ledger.move_file(self.ledger.import_of(first), **values)
+
+    def batch_for(self, month: str) -> Batch:
+        """The first batch takes the first month, and each further month gets one of its own."""
+        first = self.batches[0]
+        if self._months_given:
+            shared = {"import_file_id": first.import_file_id, "arrival_id": first.arrival_id}
+            self.batches.append(self._start_batch(month, **shared))
+        else:
+            self.batches[0] = self.ledger.update_batch(first.batch_id, **self._values_for(month))
+        self._months_given += 1
+        return self.batches[-1]
+
+    def record_skip(self, same_bytes: list[Batch]) -> None:
+        """Those batches that still wait take on what this arrival asks for."""
+        with self.ledger.transaction():
+            self.ledger.move_file(
+                self._add_import(same_bytes[0].batch_id),
+                FileState.VALIDATING,
+                FileState.FAILED_VALIDATION,
+                cause=Cause.SEEN_BEFORE,
+                message=f"Skipped: batch {same_bytes[0].batch_id} has the same bytes.",
+                finished_at=utc_now(),
+            )
+            for batch in same_bytes:
+                if batch.is_waiting:
+                    asked = self._options_for(batch.month).but(times=None, fleets=None).record
+                    self.ledger.update_batch(
+                        batch.batch_id,
+                        options=batch.options | asked,
+                        dagster_run_id=self.worker.run_id,
+                    )
+
+    def _start_batch(self, month: str | None, **values: Any) -> Batch:
+        return self.ledger.start_batch(
+            source_file_name=self.arrival.name,
+            dagster_run_id=self.worker.run_id,
+            file_hash=self.file_hash,
+            is_partial=bool(self.arrival.options.max_rows),
+            worker_id=self.worker.id,
+            **self._values_for(month) | values,
+        )
+
+    def _values_for(self, month: str | None) -> dict[str, Any]:
+        name, parents = self.arrival.name, [parent for parent, _ in self.arrival.parents]
+        parent = next((p for p in parents if p.source_month == month), next(iter(parents), None))
+        return {
+            "fleet": self.contract.fleet,
+            "contract_hash": self.contract.hash,
+            "source_month": month,
+            "is_official": is_official(name, self.contract) and month == named_month(name),
+            "options": self._options_for(month).record,
+            "parent_batch_id": parent and parent.batch_id,
+        }
+
+    def _options_for(self, month: str | None) -> Options:
+        for parent, own in self.arrival.parents:
+            if parent.rows and parent.source_month == month:
+                return own
+        options = self.arrival.options
+        if options.replace and not self.ledger.batches(
+            batch_id=options.replace, fleet=self.contract.fleet, source_month=month, is_current=True
+        ):
+            return options.but(replace=None)  # that batch may be of another of the file's months
+        return options
+
+    def _add_import(self, batch_id: int) -> ImportFile:
+        values = {
+            "batch_id": batch_id,
+            "file_name": self.arrival.name,
+            "file_path": str(self.arrival.path).encode(errors="replace").decode(),
+            "file_size_bytes": self.size,
+            "file_hash": self.file_hash,
+            "named_month": named_month(self.arrival.name),
+            "trigger_type": self.worker.trigger,
+            "execution_id": self.worker.run_id or self.worker.id,
+            "source_details": {},
+        }
+        return self.ledger.add_import(**values | self._source_values(batch_id))
+
+    def _source_values(self, batch_id: int) -> dict[str, Any]:
+        values = self.contract.model_dump(
+            include={"fleet", "source_system", "domain", "entity", "source_type", "load_type"}
+        )
+        values |= self.arrival.origin
+        folder = LandingFolders(self.worker.settings).free_folder(values, batch_id)
+        return values | {"folder": folder}

@@ -1,0 +1,141 @@
+"""Taking a file in again from Bronze or quarantine, with no download. Each batch gets a child."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from taxi_assets.contracts.changes import describe_changes
+from taxi_assets.errors import Cause, Refusal, TaxiError
+from taxi_assets.files import sha256_of
+from taxi_assets.ledger.contracts import put_in_force, recorded_contracts
+from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.ledger.states import BatchState, BatchStatus, FileState
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
+from taxi_assets.stages.intake.receive import Intake
+
+# The judgements that a release from quarantine overrules; anything else must be mended first.
+_WAIVABLE = (Cause.NAME, Cause.SCHEMA_DRIFT, Cause.CUT_SHORT, Cause.WRONG_MONTH, Cause.VOLUME)
+
+
+def reprocess(
+    intake: Intake,
+    batches: Iterable[Batch],
+    reason: str,
+    overrule: Options | None = None,
+    *,
+    release: bool = False,
+    fleet: str | None = None,
+) -> list[Receipt]:
+    """The batches of a file that spans months are rebuilt in one reading."""
+    by_file: dict[int | None, list[Batch]] = {}
+    for batch in batches:
+        by_file.setdefault(batch.import_file_id, []).append(batch)
+    return [
+        _read_again(intake, parents, reason, overrule or Options(), release, fleet)
+        for parents in by_file.values()
+    ]
+
+
+def _read_again(
+    intake: Intake,
+    parents: Sequence[Batch],
+    reason: str,
+    overrule: Options,
+    release: bool,
+    fleet: str | None,
+) -> Receipt:
+    ledger, first = intake.ledger, parents[0]
+    file = ledger.import_of(first)
+    if first.state == BatchState.RECEIVED:
+        raise TaxiError(f"Batch {first.batch_id} is still being read. Try again afterwards.")
+    if first.rows and file.fleet not in intake.contracts:
+        raise TaxiError(f"There is no contract for {file.fleet}. Set TAXIPIPELINE_CONTRACTS_DIR.")
+    held = intake.folders.in_quarantine(file)
+    mended = held if held and _was_mended(held, file) else None
+    path = mended or intake.folders.kept_copy(file)
+    if path is None:
+        problem = f"Neither Bronze nor the quarantine holds the file of batch {first.batch_id}."
+        refusal = Refusal(Cause.MISSING, problem, "Load the original file again.")
+        return intake.record_absence(Arrival(Path(file.file_path), file.file_name), refusal)
+    if first.rows:
+        reason += _what_changed(intake, first)
+    released = file if release else None
+    own = [_options(ledger, parent, released).but(**overrule.record) for parent in parents]
+    as_before = bool(first.rows) and not mended
+    arrival = Arrival(
+        path,
+        file.file_name,
+        own[0].but(replace=None) if first.rows else own[0],
+        fleet=fleet or (file.fleet if first.rows or file.contract_columns else None),
+        is_ours=True,
+        origin=origin_of(file) | {"parent_batch_id": first.batch_id, "reprocess_reason": reason},
+        expected_hash=file.file_hash if as_before else None,
+        months=file.months if as_before else (),
+        only_months=[parent.month for parent in parents] if as_before else (),
+        parents=tuple(zip(parents, own, strict=True)),
+    )
+    ledger.move_file(file, FileState.REPROCESS_REQUESTED)
+    receipt = intake.receive(arrival)
+    _close_request(intake, parents, receipt)
+    return receipt
+
+
+def _was_mended(held: Path, file: ImportFile) -> bool:
+    try:
+        return sha256_of(held) != file.file_hash
+    except OSError:
+        return False
+
+
+def _what_changed(intake: Intake, parent: Batch) -> str:
+    """Tells the user, and returns the same for the record."""
+    contract = intake.contracts[parent.fleet]
+    put_in_force(intake.ledger, contract)
+    if parent.contract_hash == contract.hash:
+        return ""
+    before = recorded_contracts(intake.ledger, parent.fleet).get(parent.contract_hash)
+    changes = describe_changes(before, contract) if before else "the earlier one is not on record"
+    intake.worker.reporter.warn(
+        f"{parent.source_file_name} (batch {parent.batch_id}) is rebuilt under another contract: "
+        f"{changes}."
+    )
+    return f" In the contract: {changes}."
+
+
+def _options(ledger: Ledger, parent: Batch, released: ImportFile | None) -> Options:
+    options = Options.of(parent)
+    if released and released.cause in _WAIVABLE:
+        options = options.but(waived=(*options.waived, Cause(released.cause)))
+    if parent.batch_status != BatchStatus.COMPLETED:
+        return options.but(rebuild=options.rebuild or parent.is_waiting)
+    successor = parent
+    while successor.replaced_by_batch_id:
+        successor = ledger.batch(successor.replaced_by_batch_id)
+    # Only --replace evicts a batch that is official or larger; a trial evicts no full load.
+    is_evicted = (
+        successor.is_current
+        and successor.arrival_id != parent.arrival_id
+        and not (successor.is_official or successor.rows > parent.rows or parent.is_partial)
+    )
+    return options.but(rebuild=True, replace=successor.batch_id if is_evicted else None)
+
+
+def _close_request(intake: Intake, parents: Sequence[Batch], receipt: Receipt) -> None:
+    """The quarantined copy goes only once its bytes have another home."""
+    ledger = intake.ledger
+    with ledger.transaction():
+        for parent in (ledger.batch(parent.batch_id) for parent in parents):
+            was_turned_away = parent.state in (BatchState.REFUSED, BatchState.ABANDONED)
+            if receipt.is_kept and was_turned_away and not parent.replaced_by_batch_id:
+                ledger.update_batch(parent.batch_id, replaced_by_batch_id=receipt.batch_id)
+        file = ledger.import_of(parents[0])
+        left = file.quarantine_path if receipt.is_kept else None
+        if file.landing_status != FileState.REPROCESS_REQUESTED:
+            return  # a parallel request has closed it
+        if file.quarantine_path and not left:
+            file = ledger.move_file(file, FileState.QUARANTINED)
+        else:
+            file = ledger.move_file(file, FileState.REPROCESSED, quarantine_path=None)
+    if left:
+        intake.folders.leave_quarantine(file, left)
+    intake.folders.write_manifest(file)

@@ -1,0 +1,70 @@
+"""What a run can ask of intake: files by their paths, the inbox, the TLC, or batches again."""
+
+from collections.abc import Sequence
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import TaxiError
+from taxi_assets.files import path_from_text
+from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.readers.naming import named_fleet, named_month
+from taxi_assets.sources.inbox import Found, arrivals_in, relative_name
+from taxi_assets.sources.tlc.base import Tlc
+from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
+from taxi_assets.stages.intake.from_inbox import receive_from_inbox
+from taxi_assets.stages.intake.from_tlc import receive_from_tlc
+from taxi_assets.stages.intake.receive import Intake
+
+
+def receive_paths(
+    intake: Intake, paths: Sequence[str], options: Options, fleet: str | None
+) -> list[Receipt]:
+    """Each is a file or one folder of parts, as `path_as_text` spells it. None is touched."""
+    receipts = []
+    with intake.worker.reporter.progress("Taking files in", len(paths), " files") as advance:
+        for path in map(path_from_text, paths):
+            inside = arrivals_in(path, intake.worker.settings) if path.is_dir() else []
+            found = next((one for one in inside if one.path == path), None)
+            file = Arrival(path, relative_name(path, path.parent), options, fleet)
+            receipts.append(intake.receive(Arrival.of(found, options, fleet) if found else file))
+            advance(1)
+    return receipts
+
+
+def receive_for_month(
+    intake: Intake,
+    tlc: Tlc | None,
+    contract: Contract,
+    month: str,
+    options: Options,
+    inbox_files: Sequence[str] | None,
+) -> list[Receipt]:
+    """What waits in the inbox and, unless that has the official file, what is new at the TLC."""
+
+    def is_wanted(found: Found) -> bool:
+        name = relative_name(found.path, intake.worker.settings.inbox)
+        return (
+            (inbox_files is None or name in inbox_files)
+            and named_fleet(found.name, intake.contracts) in (None, contract.fleet)
+            and named_month(found.name) in (None, month)
+            and not found.refusal
+        )
+
+    receipts = receive_from_inbox(intake, is_wanted, options)
+    batches = [batch for receipt in receipts for batch in receipt.batches]
+    if tlc and not any(
+        b.is_official and (b.fleet, b.month) == (contract.fleet, month) for b in batches
+    ):
+        receipts.append(receive_from_tlc(intake, tlc, contract, month, options))
+    return receipts
+
+
+def batches_of_month(ledger: Ledger, ids: Sequence[int], fleet: str, month: str) -> list[Batch]:
+    batches = [ledger.batch(batch_id) for batch_id in ids]
+    for batch in batches:
+        if (batch.fleet, batch.source_month) != (fleet, month):
+            raise TaxiError(
+                f"Batch {batch.batch_id} belongs to {batch.fleet} {batch.source_month}. Launch "
+                "that partition instead."
+            )
+    return batches

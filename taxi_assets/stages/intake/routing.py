@@ -1,0 +1,128 @@
+"""What a file's pickups tell: its months, and whether its times are New York's."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.typed_rows import TypedRows
+
+_ONE_MONTH_SHARE = 0.9
+_STRAY_DAY_SHARE = 0.05  # of the busiest day's pickups
+_ENOUGH_TO_TELL_THE_CLOCK = 1000
+# DuckDB holds all the rows of a partitioned write, and cannot spill enough of them.
+_ROWS_IN_A_STRETCH = 4 * 122_880
+
+
+@dataclass(frozen=True)
+class Pickups:
+    rows: int  # with those that have no readable pickup
+    by_hour: dict[datetime, int]
+
+    @classmethod
+    def count(cls, db: sql.Duck, typed: TypedRows) -> "Pickups":
+        pickup = typed.contract.roles.pickup
+        hour = f"date_trunc('hour', {sql.identifier(pickup)})"
+        query = f"SELECT {hour}, count(*) FROM ({typed.only([pickup])}) GROUP BY ALL"
+        counts = db.execute(query).fetchall()
+        return cls(sum(n for _, n in counts), {hour: n for hour, n in counts if hour})
+
+    @cached_property
+    def by_day(self) -> Counter[date]:
+        days: Counter[date] = Counter()
+        for hour, count in self.by_hour.items():
+            days[hour.date()] += count
+        return days
+
+    @property
+    def first_and_last_day(self) -> tuple[date, date] | None:
+        """Without the days of strays."""
+        least = _STRAY_DAY_SHARE * max(self.by_day.values(), default=0)
+        days = [day for day, count in self.by_day.items() if count >= least]
+        return (min(days), max(days)) if days else None
+
+    def days_in(self, month: str, months: list[str]) -> dict[str, list[int]]:
+        """The pickup days, by month, of the batch for one of the file's `months`."""
+        days: dict[str, list[int]] = {}
+        for day in sorted(self.by_day):
+            its_month = f"{day:%Y-%m}"
+            if month == (its_month if its_month in months else months[0]):
+                days.setdefault(its_month, []).append(day.day)
+        return days
+
+    def months(self, contract: Contract, named: str | None) -> list[str]:
+        """The file's months. The first is the largest, and takes the rows that fit no other."""
+        counts: Counter[str] = Counter()
+        for day, count in self.by_day.items():
+            counts[f"{day:%Y-%m}"] += count
+        pickups = counts.total()
+        largest_first = sorted(counts, key=lambda month: (-counts[month], month))
+        if named:
+            if counts[named] * 2 < pickups:
+                busiest = largest_first[0]
+                raise Refusal(
+                    Cause.WRONG_MONTH,
+                    f"Its name says {named}, but only {counts[named]:,} of its {pickups:,} "
+                    f"pickups are in that month; {counts[busiest]:,} are in {busiest}.",
+                    "Rename it, or run `taxi quarantine release {batch}` to go by its pickups.",
+                )
+            return [named]
+        partitions = contract.months
+        months = [month for month in largest_first if month in partitions]
+        if not months:
+            raise Refusal(
+                Cause.WRONG_MONTH,
+                f"It has no readable pickup from {partitions[0]} to {partitions[-1]}, and no "
+                "month in its name.",
+                "Check its pickup column, and load it again.",
+            )
+        return months[:1] if counts[months[0]] >= _ONE_MONTH_SHARE * pickups else months
+
+    def refuse_if_in_utc(self) -> None:
+        """New York is quietest at four in the morning, which in UTC is eight or nine."""
+        hours: Counter[int] = Counter()
+        for hour, count in self.by_hour.items():
+            if (hour.month, hour.day) != (1, 1):  # that night is busy, and its morning is quiet
+                hours[hour.hour] += count
+        at = {hour: hours[hour] + hours[hour + 1] for hour in (2, 4, 8, 15)}
+        is_quiet_at_eight = at[8] < min(at[2] / 3, at[4] / 1.5, at[15] / 2)
+        if hours.total() >= _ENOUGH_TO_TELL_THE_CLOCK and is_quiet_at_eight:
+            raise Refusal(
+                Cause.AMBIGUOUS,
+                f"Its times seem to be UTC rather than New York's: it has {at[2]:,} pickups from "
+                f"2 to 4 in the morning, and only {at[8]:,} from 8 to 10.",
+                "Run `taxi quarantine release {batch} --times utc` to convert them, or with "
+                "`--times local` to take them as written.",
+            )
+
+
+def split_by_month(
+    db: sql.Duck, typed: TypedRows, row_count: int, months: list[str], folder: Path
+) -> dict[str, RawRows]:
+    """Each month's rows, in a file of its own."""
+    pickup = typed.contract.roles.pickup
+    for first in range(1, row_count + 1, _ROWS_IN_A_STRETCH):
+        stretch = sql.render(
+            "duckdb/split_rows",
+            rows=typed.rows,
+            pickups=typed.only([pickup]),
+            first=first,
+            last=first + _ROWS_IN_A_STRETCH - 1,
+            pickup=pickup,
+            months=months,
+            target=folder,
+        )
+        db.execute(stretch)
+    parts = {}
+    for month in months:
+        if (part := folder / f"part={month}").is_dir():
+            pieces = sql.file_literal(part, "*.parquet")
+            target = folder / f"{month}.parquet"
+            sql.write_parquet(db, f"FROM read_parquet({pieces}, hive_partitioning = false)", target)
+            parts[month] = typed.rows.written_to(target)
+    return parts

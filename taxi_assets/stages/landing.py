@@ -1,0 +1,119 @@
+"""Landing: the raw rows of a month's accepted batches go into the landing table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import Refusal, TaxiError, first_line
+from taxi_assets.files import link_or_copy, remove, sha256_of
+from taxi_assets.ledger.contracts import put_in_force
+from taxi_assets.ledger.records import Batch, Stage, Step
+from taxi_assets.ledger.states import WAITING, BatchState
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.months import utc_now
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import no_rows
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.inspection import Inspector
+from taxi_assets.stages.intake.landed_rows import LandingFacts
+from taxi_assets.stages.intake.receive import Intake, changed_in_bronze
+from taxi_assets.stages.intake.refusals import refuse_from_bronze
+from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.worker import Worker
+
+
+def land_month(
+    worker: Worker, warehouse: Warehouse, contract: Contract, month: str, *, force: bool = False
+) -> None:
+    """The caller holds the month's lock. Batches of an earlier contract are read again first."""
+    ledger = warehouse.ledger
+    put_in_force(ledger, contract)
+    reprocess(
+        Intake(worker, warehouse, {contract.fleet: contract}),
+        _to_rebuild(ledger, contract, month, worker.run_id, force),
+        "The contract changed.",
+        Options(force=force),
+    )
+    for batch in ledger.in_state(BatchState.ACCEPTED, fleet=contract.fleet, source_month=month):
+        with working_on(worker, ledger, contract, batch):
+            started = utc_now()
+            rows, _ = raw_rows(worker, warehouse, contract, batch)
+            landed = warehouse.land(contract, batch, rows)
+            if landed != batch.rows:
+                raise TaxiError(
+                    f"Batch {batch.batch_id} has {batch.rows:,} rows, but {landed:,} landed. Run "
+                    "the load again."
+                )
+            with ledger.transaction():
+                ledger.log_step(batch.batch_id, Step.INSERT_LANDING, started, landed)
+                ledger.move_batch(batch, BatchState.LANDED, total_rows_landed=landed)
+
+
+@contextmanager
+def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch) -> Iterator[None]:
+    """A fault in the file refuses the batch, and the step goes on. Any other ends the step."""
+    ledger.update_batch(batch.batch_id, dagster_run_id=worker.run_id)
+    try:
+        yield
+    except Refusal as refusal:
+        refuse_from_bronze(worker, ledger, contract, batch, refusal)
+    except BaseException as error:
+        ledger.record_interruption(batch, first_line(error), getattr(error, "number", None))
+        raise
+
+
+def raw_rows(
+    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch, *, to_type: bool = False
+) -> tuple[RawRows, LandingFacts]:
+    """A batch's rows as intake stored them. They are read again from Bronze if they are lost."""
+    ledger, files = warehouse.ledger, warehouse.files(contract)
+    file = ledger.import_of(batch)
+    in_bronze = worker.settings.bronze / str(file.bronze_path)
+    output = ledger.output(batch, Stage.LANDING)
+    is_usable = output and files.are_there(output.files) and (output.files or in_bronze.exists())
+    if not (output and is_usable) or (to_type and not output.facts["spelling"]):
+        if not (in_bronze.is_file() and sha256_of(in_bronze) == batch.file_hash):
+            raise changed_in_bronze(in_bronze)
+        copy = worker.new_folder() / "source"
+        link_or_copy(in_bronze, copy)
+        inspector = Inspector(
+            worker, copy, file.file_name, Options.of(batch), contract, file.months
+        )
+        inspector.open([contract])
+        part = inspector.read(batch.batch_id, {contract.fleet: contract}, contract.fleet).get(
+            batch.month
+        )
+        if not part:
+            raise no_rows()
+        output = part.store(files, batch)
+        ledger.set_output(batch, Stage.LANDING, output)
+        ledger.update_batch(batch.batch_id, pickup_months=part.pickup_days)
+        remove(copy.parent)
+    facts = LandingFacts.model_validate(output.facts)
+    path = files.path(output.files[0]) if output.files else in_bronze
+    return RawRows(path, facts.columns, is_text_file=bool(output.files)), facts
+
+
+def _to_rebuild(
+    ledger: Ledger, contract: Contract, month: str, run_id: str | None, force: bool
+) -> list[Batch]:
+    batches = ledger.batches(fleet=contract.fleet, source_month=month)
+    fresh = [batch for batch in batches if batch.contract_hash == contract.hash]
+    tried = {
+        batch.arrival_id
+        for batch in fresh
+        if batch.is_waiting
+        or (batch.state == BatchState.BLOCKED and not force)
+        or (batch.failure and batch.dagster_run_id == run_id)
+    }
+    official_is_coming = any(batch.is_waiting and batch.is_whole_month for batch in fresh)
+    stale = {
+        batch.arrival_id: batch  # of a batch and its waiting child, the child
+        for batch in batches
+        if batch.state in (*WAITING, BatchState.CURRENT)
+        and batch.contract_hash != contract.hash
+        and batch.arrival_id not in tried
+        and not (batch.is_current and batch.is_official and official_is_coming)
+    }
+    return list(stale.values())

@@ -1,0 +1,125 @@
+"""Staging a month's landed batches, and holding each against the gate."""
+
+from contextlib import suppress
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import Refusal
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.records import Batch, Finding, Stage, StageOutput, Step
+from taxi_assets.ledger.states import BatchState
+from taxi_assets.months import utc_now
+from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.typed_rows import TypedRows, define_reading_macros
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.inspection import refusing_if_corrupt
+from taxi_assets.stages.intake.landed_rows import LandingFacts
+from taxi_assets.stages.intake.landing_folders import LandingFolders
+from taxi_assets.stages.landing import land_month, raw_rows, working_on
+from taxi_assets.stages.staging.query_progress import query_progress
+from taxi_assets.stages.staging.sorting import SET_ASIDE, sort_rows
+from taxi_assets.stages.staging.staged_batch import StagedBatch
+from taxi_assets.stages.staging.summary import UNKNOWN_WORD, Summary, summarize
+from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.worker import Worker
+
+GATE = "gate"
+
+
+def stage_month(worker: Worker, warehouse: Warehouse, contract: Contract, month: str) -> None:
+    """The caller holds the month's lock. What has not landed yet is landed first."""
+    land_month(worker, warehouse, contract, month)
+    ledger = warehouse.ledger
+    for batch in ledger.in_state(BatchState.LANDED, fleet=contract.fleet, source_month=month):
+        with working_on(worker, ledger, contract, batch):
+            _stage(worker, warehouse, contract, batch)
+    if warehouse.serves_stage_files:
+        for batch in ledger.in_state(
+            BatchState.CURRENT, BatchState.BLOCKED, fleet=contract.fleet, source_month=month
+        ):
+            if batch.contract_hash == contract.hash:
+                with suppress(Refusal):  # core says so if it cannot do without them
+                    staged_batch(worker, warehouse, contract, batch)
+                    raw_rows(worker, warehouse, contract, batch)
+
+
+def staged_batch(
+    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch
+) -> StagedBatch:
+    """A batch as staging stored it. Files that are lost are made again, with the same ids."""
+    output = warehouse.ledger.output(batch, Stage.STAGING)
+    if not (output and warehouse.files(contract).are_there(output.files)):
+        worker.reporter.info(f"Making the files of batch {batch.batch_id} again, from Bronze.")
+        rows, facts = raw_rows(worker, warehouse, contract, batch, to_type=True)
+        output, _ = _sort(worker, warehouse, contract, batch, rows, facts)
+        warehouse.ledger.set_output(batch, Stage.STAGING, output)
+    return StagedBatch(batch, output)
+
+
+def _sort(
+    worker: Worker,
+    warehouse: Warehouse,
+    contract: Contract,
+    batch: Batch,
+    rows: RawRows,
+    facts: LandingFacts,
+) -> tuple[StageOutput, Summary]:
+    assert facts.spelling
+    typed = TypedRows(rows, contract, facts.spelling, Options.of(batch).times == "utc")
+    loaded_at = batch.finished_at or utc_now()
+    with (
+        worker.duckdb() as (db, scratch),
+        refusing_if_corrupt(rows),
+        query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
+    ):
+        define_reading_macros(db)
+        output = sort_rows(db, scratch, warehouse.files(contract), batch, typed, loaded_at)
+        return output, summarize(db, contract, SET_ASIDE)
+
+
+def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch) -> None:
+    ledger, started = warehouse.ledger, utc_now()
+    rows, facts = raw_rows(worker, warehouse, contract, batch, to_type=True)
+    output, summary = _sort(worker, warehouse, contract, batch, rows, facts)
+    typed_at = utc_now()
+    warehouse.stage(contract, batch, rows, output.files)
+
+    file_rows, file_rejected = facts.whole_file or (batch.rows, summary.rejected)
+    findings, verdict = summary.findings(contract), None
+    if objection := contract.gate.objection(file_rows, file_rejected):
+        forced = Options.of(batch).force
+        said = f"{'Loaded by force, although' if forced else 'Kept out of core:'} {objection}."
+        findings.append(Finding(GATE, "ERROR", said, summary.rejected, contract.tables["core"]))
+        verdict = None if forced else _why_blocked(contract, batch, summary, objection)
+    folders = LandingFolders(worker.settings)
+    with ledger.transaction() as connection:
+        found = tables.findings.c
+        connection.execute(  # format 0001 may have staged it before it was interrupted
+            tables.findings.delete().where(
+                found.batch_id == batch.batch_id,
+                found.rule_name.in_([*contract.reasons, UNKNOWN_WORD, GATE]),
+            )
+        )
+        ledger.set_output(batch, Stage.STAGING, output)
+        ledger.log_step(batch.batch_id, Step.CLEAN_DATA, started, batch.rows, finished_at=typed_at)
+        ledger.log_step(batch.batch_id, Step.REJECT_INVALID, typed_at, summary.rejected)
+        ledger.add_findings(batch.batch_id, findings)
+        ledger.move_batch(
+            batch,
+            BatchState.BLOCKED if verdict else BatchState.STAGED,
+            verdict,
+            total_rows_rejected=summary.rejected,
+            total_rows_cleaned=sum(f.rows for f in output.files if f.kind != "rejected"),
+        )
+        file = ledger.move_file(ledger.import_of(batch), error_count=file_rejected)
+        of_the_file = ledger.findings(ledger.batches(import_file_id=batch.import_file_id))
+        folders.write_rejections(file, contract.tables["rejected"], of_the_file)
+        folders.write_manifest(file)
+
+
+def _why_blocked(contract: Contract, batch: Batch, summary: Summary, objection: str) -> str:
+    worst = max(summary.broken, key=lambda code: summary.broken[code].rows, default=None)
+    mostly = f", most for {worst} ({contract.reasons[worst]})" if worst else ""
+    return (
+        f"The gate kept it out of core: {objection}{mostly}. See {contract.tables['rejected']}; "
+        f"to load its valid rows anyway, run `taxi reprocess {batch.batch_id} --force`."
+    )

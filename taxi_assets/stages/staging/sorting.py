@@ -1,0 +1,205 @@
+"""Sorting a batch's rows into clean, repeated and rejected ones, and storing each kind.
+
+Encoding rows is most of a load's time, so each is written once. A large batch's *plain* rows, which
+are valid and share their times with no other, go straight to a clean file. The few others are then
+*set aside* in a table, where repeats and reversals are found.
+"""
+
+from collections.abc import Collection
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
+from taxi_assets.ledger.records import Batch, StageOutput, StoredFile
+from taxi_assets.readers import limits
+from taxi_assets.stages.staging.staged_batch import (
+    MINUTES_IN_A_DAY,
+    StagingFacts,
+    is_negative,
+    pickup_minute,
+)
+from taxi_assets.warehouse.stage_files import StageFiles, of_kind
+
+SET_ASIDE = "set_aside"
+# A smaller batch is set aside whole, which takes fewer queries.
+_LARGE_BATCH_ROWS = 150_000
+Ids = npt.NDArray[np.uint64]
+
+
+class Judge(Protocol):
+    """See readers/typed_rows.py."""
+
+    def only(self, names: Collection[str]) -> str: ...
+
+    def judged(self, where: str = "true") -> str: ...
+
+
+def sort_rows(
+    db: sql.Duck, scratch: Path, files: StageFiles, batch: Batch, judge: Judge, loaded_at: datetime
+) -> StageOutput:
+    """Afterwards the table SET_ASIDE has every row that is rejected or has an unknown word."""
+    contract, stored = files.contract, []
+    ids = (
+        f"{batch.batch_id * sql.TRIP_ID_STRIDE}::BIGINT + raw_id AS trip_id, "
+        f"{batch.batch_id}::BIGINT AS batch_id, raw_id AS source_raw_id, "
+        f"{sql.literal(batch.month)} AS source_month, "
+        f"date_trunc('millisecond', TIMESTAMP {sql.literal(loaded_at)}) AS loaded_at"
+    )
+    verdicts = "rejection_reason, rejected_text, unknown_words"
+    unmarked = ", false AS is_reversed" * bool(contract.reversals)
+
+    def write(kind: str, query: str) -> None:
+        stored.append(files.write(db, scratch, kind, batch.batch_id, query))
+
+    the_rest = "true"
+    if batch.rows >= _LARGE_BATCH_ROWS:
+        every_id, alike = _find_alike(db, contract, judge, batch.rows)
+        _register_ids(db, "alike", alike)
+        write(
+            "clean",
+            f"SELECT {ids}, * EXCLUDE (raw_id, {verdicts}){unmarked} "
+            f"FROM ({judge.judged('NOT EXISTS (FROM alike WHERE id = raw_id)')}) "
+            "WHERE rejection_reason IS NULL AND unknown_words IS NULL",
+        )
+        for chunk in db.sql(f"SELECT source_raw_id FROM {files.scan(stored)}").to_arrow_reader():
+            every_id[chunk[0].to_numpy()] = False
+        _register_ids(db, "the_rest", np.flatnonzero(every_id))
+        the_rest = "raw_id IN (FROM the_rest)"
+    db.execute(
+        f"CREATE OR REPLACE TEMP TABLE {SET_ASIDE} AS "
+        f"SELECT {ids}, * EXCLUDE (raw_id) FROM ({judge.judged(the_rest)})"
+    )
+    present = db.table(SET_ASIDE).columns
+    _find_repeats(db, contract, present)
+    firsts = f"FROM {SET_ASIDE} ANTI JOIN repeats USING (trip_id) WHERE rejection_reason IS NULL"
+    negatives = f"FROM {_with_every_column(contract, present)} WHERE {is_negative(contract)}"
+    negative_rows = sql.count(db, f"({negatives})")
+    marked = unmarked
+    if negative_rows:
+        marked = f", trip_id IN ({_reversed(contract, present, negatives)}) AS is_reversed"
+    for kind, columns, rows in (
+        ("clean", f"* EXCLUDE ({verdicts}){marked}", firsts),
+        (
+            "repeats",
+            f"* EXCLUDE ({verdicts}){unmarked}",
+            f"FROM {SET_ASIDE} JOIN repeats USING (trip_id)",
+        ),
+        (
+            "rejected",
+            "* EXCLUDE (unknown_words)",
+            f"FROM {SET_ASIDE} WHERE rejection_reason IS NOT NULL",
+        ),
+    ):
+        if sql.count(db, f"({rows})"):
+            write(kind, f"SELECT {columns} {rows}")
+    return StageOutput(stored, _facts(db, files, stored, negative_rows).model_dump(mode="json"))
+
+
+def _find_alike(
+    db: sql.Duck, contract: Contract, judge: Judge, rows: int
+) -> tuple[npt.NDArray[np.bool_], Ids]:
+    """Which ids the batch has, and those of the rows that could be repeats or reversals."""
+    matched_on = [contract.key_columns, contract.reversals.same if contract.reversals else ()]
+    times = [contract.roles.pickup]
+    if all(contract.roles.dropoff in names for names in matched_on if names):
+        times.append(contract.roles.dropoff)
+    likeness = (
+        f"hash({', '.join(map(sql.identifier, times))})" if any(matched_on) else "hash(raw_id)"
+    )
+    # Hash and id share one integer, so that sorting in place brings alike rows together:
+    # three times as fast as a GROUP BY, in 8 bytes a row.
+    id_limit = 1 << limits.ROWS.bit_length()
+    query = (
+        f"SELECT ({likeness} & {(1 << 64) - id_limit}::UBIGINT) | raw_id::UBIGINT "
+        f"FROM ({judge.only(times)})"
+    )
+    packed, filled = np.empty(rows, np.uint64), 0
+    has_id = np.zeros(id_limit, bool)  # memory that is not touched takes no room
+    highest = 0
+    for chunk in db.sql(query).to_arrow_reader():
+        values = packed[filled : filled + len(chunk)] = chunk[0].to_numpy()
+        its_ids = values & np.uint64(id_limit - 1)
+        has_id[its_ids] = True
+        highest = max(highest, int(its_ids.max(initial=0)))
+        filled += len(chunk)
+    packed.sort()
+    like_the_next = (packed[1:] ^ packed[:-1]) < id_limit
+    is_alike = np.append(like_the_next, False) | np.append(False, like_the_next)
+    return has_id[: highest + 1], packed[is_alike] & np.uint64(id_limit - 1)
+
+
+def _register_ids(db: sql.Duck, name: str, ids: npt.ArrayLike) -> None:
+    # A table rather than a view, so that DuckDB knows its size.
+    db.register("arrow_ids", pa.table({"id": np.asarray(ids, np.int64)}))
+    db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM arrow_ids")
+
+
+def _with_every_column(contract: Contract, present: Collection[str]) -> str:
+    absent = "".join(
+        f", NULL::{column.duckdb_type} AS {sql.identifier(name)}"
+        for name, column in contract.columns.items()
+        if name not in present
+    )
+    return f"(SELECT *, 0 AS rank{absent} FROM {SET_ASIDE})"
+
+
+def _find_repeats(db: sql.Duck, contract: Contract, present: Collection[str]) -> None:
+    query = "SELECT 0::BIGINT AS trip_id, 0::BIGINT AS duplicate_of WHERE false"
+    if contract.has_key(present):
+        key = [name for name in contract.key_columns if name in present]
+        query = sql.render("duckdb/repeats", rows=SET_ASIDE, key=key)
+    db.execute(f"CREATE OR REPLACE TEMP TABLE repeats AS {query}")
+
+
+def _reversed(contract: Contract, present: Collection[str], negatives: str) -> str:
+    assert contract.reversals
+    pairs = sql.render(
+        "duckdb/reversals",
+        negatives=negatives,
+        trips=f"FROM {_with_every_column(contract, present)} ANTI JOIN repeats USING (trip_id) "
+        "WHERE rejection_reason IS NULL",
+        minute=pickup_minute(contract),
+        same=list(map(sql.identifier, contract.reversals.same)),
+        opposite=contract.reversals.opposite,
+    )
+    return f"SELECT trip_id FROM ({pairs})"
+
+
+def _facts(
+    db: sql.Duck, files: StageFiles, stored: list[StoredFile], negative_rows: int
+) -> StagingFacts:
+    contract = files.contract
+    pickup, dropoff = (
+        sql.identifier(name) for name in (contract.roles.pickup, contract.roles.dropoff)
+    )
+    found = db.execute(
+        sql.render(
+            "duckdb/pickup_minutes",
+            rows=files.scan(of_kind(stored, "clean", "rejected")),
+            minute=pickup_minute(contract),
+            times=[pickup, dropoff],
+        )
+    ).fetchall()
+    minutes = {
+        date(1970, 1, 1) + timedelta(day): f"{sum(1 << (m % MINUTES_IN_A_DAY) for m in of_day):x}"
+        for day, of_day, _ in sorted(found)
+    }
+    filled = set()
+    for file in of_kind(stored, "clean"):
+        metadata = pq.read_metadata(files.path(file))
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            chunks = map(group.column, range(group.num_columns))
+            filled |= {c.path_in_schema for c in chunks if c.statistics.null_count < group.num_rows}
+    return StagingFacts(
+        columns=[name for name in contract.columns if name in filled],
+        precision_ms=min((precision for _, _, precision in found), default=1),
+        pickup_minutes=minutes,
+        negative_rows=negative_rows,
+    )

@@ -1,0 +1,91 @@
+"""Counting a batch's rejected rows and unknown words, for the ledger's findings."""
+
+import json
+from collections import Counter, defaultdict
+from typing import Any
+
+from pydantic import BaseModel
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import UNREADABLE, Contract
+from taxi_assets.ledger.quality import SAMPLE_ROWS
+from taxi_assets.ledger.records import Finding
+
+UNKNOWN_WORD = "unknown_word"
+_VENDORS_LISTED = 20
+
+
+class Broken(BaseModel):
+    rows: int
+    by_vendor: dict[str, int]
+    samples: list[dict[str, Any]]
+
+
+class Summary(BaseModel):
+    rejected: int
+    broken: dict[str, Broken]
+    unknown_words: dict[str, int]
+
+    def findings(self, contract: Contract) -> list[Finding]:
+        tables = contract.tables
+        broken = [
+            Finding(
+                code,
+                "ERROR",
+                reason,
+                self.broken[code].rows,
+                tables["rejected"],
+                _columns_behind(code, self.broken[code], contract),
+                self.broken[code].model_dump(exclude={"rows"}),
+            )
+            for code, reason in contract.reasons.items()
+            if code in self.broken
+        ]
+        unknown = [
+            Finding(
+                UNKNOWN_WORD, "WARNING", "an unknown word became NULL", n, tables["clean"], name
+            )
+            for name, n in self.unknown_words.items()
+        ]
+        return broken + unknown
+
+
+def summarize(db: sql.Duck, contract: Contract, trips: str) -> Summary:
+    """`trips` is a table with every row that is rejected or has an unknown word."""
+    unknown: Counter[str] = Counter()
+    vendors: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    rejected, role = 0, contract.roles.vendor
+    vendor_column = sql.identifier(role) if role in db.table(trips).columns else "NULL"
+    groups = db.execute(
+        f"SELECT {vendor_column}, rejection_reason, unknown_words, count(*) FROM {trips} "
+        "WHERE rejection_reason IS NOT NULL OR unknown_words IS NOT NULL GROUP BY ALL"
+    )
+    for vendor, reason, unknown_words, count in groups.fetchall():
+        rejected += count if reason else 0
+        for code in {part[:4] for part in reason.split("; ")} if reason else ():
+            vendors[code]["none" if vendor is None else str(vendor)] += count
+        for name in unknown_words.split(",") if unknown_words else ():
+            unknown[name] += count
+    query = sql.render("duckdb/rejected_samples", trips=trips, count=SAMPLE_ROWS)
+    broken = {
+        code: Broken(
+            rows=vendors[code].total(),
+            by_vendor=dict(vendors[code].most_common(_VENDORS_LISTED)),
+            samples=[_sample(*sample) for sample in samples],
+        )
+        for code, samples in (db.execute(query).fetchall() if rejected else ())
+    }
+    return Summary(rejected=rejected, broken=broken, unknown_words=unknown)
+
+
+def _sample(reason: str, text: str) -> dict[str, Any]:
+    values = {name: str(value)[:500] for name, value in json.loads(text).items() if value}
+    return {"source_line_number": None, "rejection_reason": reason} | values
+
+
+def _columns_behind(code: str, broken: Broken, contract: Contract) -> str | None:
+    if code in contract.rules:
+        return ", ".join(contract.columns_in(code))[:400]
+    reasons = " ".join(sample["rejection_reason"] for sample in broken.samples)
+    named = [name for name in contract.columns if f"{UNREADABLE}: {name} " in reasons]
+    return ", ".join(named)[:400] if code == UNREADABLE else None

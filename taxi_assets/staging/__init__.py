@@ -1,1 +1,0 @@
-"""Raw rows to typed, judged rows. One reader serves every warehouse."""

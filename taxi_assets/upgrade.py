@@ -1,0 +1,205 @@
+"""Upgrading a data folder of format 0001. Every batch and trip keeps its id.
+
+The new files are written beside the old ones, and one transaction of the ledger switches over. The
+old files go last, so after a kill at any point the next command simply goes on.
+"""
+
+import json
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from taxi_assets import sql
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import TaxiError
+from taxi_assets.files import link_or_copy, remove
+from taxi_assets.ledger import schema
+from taxi_assets.ledger.contracts import lacks_override, record
+from taxi_assets.ledger.records import Batch, Stage, StageOutput
+from taxi_assets.ledger.states import IN_CORE, BatchState
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
+from taxi_assets.locks import is_held
+from taxi_assets.readers.raw_rows import RawRows, SourceColumn
+from taxi_assets.settings import Settings
+from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks, data_version
+from taxi_assets.stages.intake.landed_rows import LandingFacts
+from taxi_assets.stages.marts import refresh_marts
+from taxi_assets.stages.staging.sorting import sort_rows
+from taxi_assets.stages.staging.staged_batch import StagedBatch
+from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
+from taxi_assets.warehouse.stage_files import StageFiles, is_whole, typed_columns
+from taxi_assets.worker import Worker, working
+
+_OLD_FOLDERS = ("trips", "text", "repeats", "reversed", "strays", "duplicates", "daily", "layouts")
+
+
+def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
+    folder = WarehouseFolder.of(settings.data_dir)
+    if not os.access(folder.path, os.W_OK):
+        raise TaxiError(
+            f"{folder.path} has an earlier format, and you cannot write there. Have its owner run "
+            "`taxi status`, which upgrades it."
+        )
+    contracts = load_contracts(settings.contracts_dir)
+    with working(settings) as worker, worker.lock("ledger-upgrade", "the upgrade"):
+        warehouse = EmbeddedWarehouse(worker, ledger, contracts)
+        if sqlite_version(ledger_path(settings.data_dir)) != FORMAT_VERSION:
+            _refuse_while_loading(settings)
+            worker.reporter.warn(f"Upgrading {folder.path} to format {FORMAT_VERSION}.")
+            with ledger.transaction() as connection:
+                query = "SELECT batch_id, revision FROM BatchControl"
+                revisions = {row[0]: row[1] for row in connection.exec_driver_sql(query)}
+                schema.upgrade(connection)
+                _convert(worker, warehouse, contracts, revisions)
+        for catalog in folder.catalogs_of_0001:
+            if contract := contracts.get(catalog.parent.name):
+                with worker.lock(f"core-{contract.fleet}"):
+                    warehouse.publish_core(contract)
+                refresh_marts(worker, warehouse, contract, "")
+                warehouse.publish(contract)
+            elif ledger.batches(fleet=catalog.parent.name, is_current=True):
+                raise _contract_is_needed(catalog.parent.name)
+            for name in (*_OLD_FOLDERS, catalog.name):
+                remove(catalog.with_name(name))
+            with suppress(OSError):
+                catalog.parent.rmdir()
+        remove(settings.data_dir / "work" / "embedded")
+
+
+def _refuse_while_loading(settings: Settings) -> None:
+    for path in settings.data_dir.glob("scratch/*/alive.lock"):
+        if is_held(path):
+            raise TaxiError(
+                "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try again."
+            )
+
+
+def _convert(
+    worker: Worker,
+    warehouse: EmbeddedWarehouse,
+    contracts: dict[str, Contract],
+    revisions: dict[int, int],
+) -> None:
+    ledger = warehouse.ledger
+    batches = ledger.in_state(*IN_CORE, BatchState.BLOCKED)
+    for fleet, newest in {batch.fleet: batch for batch in batches if batch.is_current}.items():
+        if fleet not in contracts or lacks_override(contracts[fleet], newest.contract_hash):
+            raise _contract_is_needed(fleet)
+        record(ledger, contracts[fleet])
+    months: dict[tuple[str, str], list[BatchTrips]] = {}
+    with worker.reporter.progress("Upgrading", len(batches), " batches") as advance:
+        for batch in (batch for batch in batches if batch.fleet in contracts):
+            old = _OldBatch(worker.settings, warehouse.files(contracts[batch.fleet]), batch)
+            # One whose files were lost is made again from Bronze; `taxi verify` says so.
+            if is_whole(old.path("trips")):
+                with worker.duckdb() as (db, scratch):
+                    trips = old.convert(ledger, db, scratch, revisions[batch.batch_id])
+                months.setdefault((batch.fleet, batch.month), []).extend(filter(None, [trips]))
+            advance(1)
+    for (fleet, month), of_month in months.items():
+        if of_month:
+            version, count = data_version(of_month), sum(one.facts.trips for one in of_month)
+            ledger.update_core_month(
+                fleet, month, trips=count, data_version=version, reported_version=version
+            )
+
+
+@dataclass(frozen=True)
+class _OldBatch:
+    """Format 0001 kept all of a batch's rows, typed and judged, in one file."""
+
+    settings: Settings
+    files: StageFiles
+    batch: Batch
+
+    def path(self, kind: str, suffix: str = "") -> Path:
+        return self._folder / kind / f"{self.batch.batch_id}{suffix}.parquet"
+
+    def convert(
+        self, ledger: Ledger, db: sql.Duck, scratch: Path, revision: int
+    ) -> BatchTrips | None:
+        batch = self.batch
+        if landing := self._landing(ledger, scratch):
+            ledger.set_output(batch, Stage.LANDING, landing)
+        loaded_at = batch.finished_at or batch.started_at
+        staged = StagedBatch(batch, sort_rows(db, scratch, self.files, batch, self, loaded_at))
+        ledger.set_output(batch, Stage.STAGING, staged.output)
+        ledger.update_batch(batch.batch_id, pickup_months=_by_month(staged.minutes))
+        if not batch.is_current:
+            return None
+        marks, duplicates = NO_MARKS, self.path("duplicates", f"-{revision}")
+        if is_whole(duplicates):
+            marks = (
+                "SELECT trip_id, true AS is_duplicate, NULL::BIGINT AS duplicate_of, false AS "
+                f"is_reversed FROM {self.files.scan(staged.files('clean'))} WHERE source_raw_id IN "
+                f"(FROM {sql.scan([duplicates], {'raw_id': 'BIGINT'})})"
+            )
+        trips = apply_marks(db, scratch, self.files, staged, marks, None, write_trips=True)
+        ledger.set_output(batch, Stage.CORE, trips.output)
+        return trips
+
+    def only(self, names: Collection[str]) -> str:
+        return self.judged()
+
+    def judged(self, where: str = "true") -> str:
+        known, present = (
+            typed_columns(self.files.contract),
+            pq.read_schema(self.path("trips")).names,
+        )
+        roles = self.files.contract.roles
+        columns = {
+            name: known[name]
+            for name in self.files.contract.columns
+            if name in (*present, roles.dropoff)
+        }
+        verdicts = dict.fromkeys(("rejection_reason", "rejected_text", "unknown_words"), "VARCHAR")
+        rows = sql.scan([self.path("trips")], {"raw_id": "BIGINT"} | columns | verdicts)
+        return f"FROM {rows} WHERE {where}"
+
+    def _landing(self, ledger: Ledger, scratch: Path) -> StageOutput | None:
+        file, stored = ledger.import_of(self.batch), []
+        layout = self._folder / "layouts" / f"{Path(str(file.bronze_path)).parts[-3]}.json"
+        if is_whole(self.path("text")):
+            link_or_copy(self.path("text"), scratch / "raw")
+            stored = [self.files.keep("raw", self.batch.batch_id, scratch / "raw", self.batch.rows)]
+            columns = RawRows.of_text_file(scratch, file.contract_columns).columns
+        elif layout.exists() and not self.path("text").exists():
+            expressions = json.loads(layout.read_bytes())["columns"]
+            columns = {name: SourceColumn(text, "text") for name, text in expressions.items()}
+        else:
+            return None
+        days = [
+            date.fromisoformat(f"{month}-{day:02}")
+            for sibling in ledger.batches(import_file_id=file.import_file_id)
+            for month, day in sibling.pickup_days
+            if month in file.months
+        ]
+        span = (min(days), max(days)) if days else None
+        facts = LandingFacts(columns=columns, spelling=None, first_and_last_day=span)
+        return StageOutput(stored, facts.model_dump(mode="json"))
+
+    @property
+    def _folder(self) -> Path:
+        return WarehouseFolder.of(self.settings.data_dir).path / self.batch.fleet
+
+
+def _by_month(days: Collection[date]) -> dict[str, list[int]]:
+    months: dict[str, list[int]] = {}
+    for day in sorted(days):
+        months.setdefault(f"{day:%Y-%m}", []).append(day.day)
+    return months
+
+
+def _contract_is_needed(fleet: str) -> TaxiError:
+    return TaxiError(
+        f"The warehouse must be upgraded, and {fleet} was loaded with a contract that is not here. "
+        "Set TAXIPIPELINE_CONTRACTS_DIR to the folder that has it, and run the command again."
+    )

@@ -1,0 +1,56 @@
+"""Where the embedded warehouse keeps what: docs/development.md, "The stored format"."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.warehouse.embedded.delta import DeltaFolder
+from taxi_assets.warehouse.stage_files import StageFiles
+
+
+@dataclass(frozen=True)
+class WarehouseFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, data_dir: Path) -> "WarehouseFolder":
+        return cls(data_dir / "warehouse")
+
+    def stage_files(self, contract: Contract) -> StageFiles:
+        return StageFiles(self.path / "stages" / contract.fleet, contract)
+
+    def listing(self, contract: Contract) -> Path:
+        """A copy of what the ledger says of landing's and staging's files, for DuckDB to read."""
+        return self.path / "stages" / f"{contract.fleet}.jsonl"
+
+    def table(self, contract: Contract, layer: str) -> DeltaFolder:
+        """`layer` is core or daily."""
+        return DeltaFolder(self.path.joinpath(*contract.tables[layer].split(".")))
+
+    @property
+    def has_data(self) -> bool:
+        patterns = ("core/*/*/*.parquet", "stages/*/*/*.parquet", "*/trips/*.parquet")
+        return any(next(self.path.glob(pattern), None) for pattern in patterns)
+
+    @property
+    def catalogs_of_0001(self) -> list[Path]:
+        """One for each fleet that the upgrade has not finished with."""
+        return list(self.path.glob("*/catalog.jsonl"))
+
+    @property
+    def zones(self) -> Path:
+        return self.path / "zones.jsonl"
+
+    @property
+    def views(self) -> Path:
+        return self.path / "taxi.duckdb"
+
+    @property
+    def no_rows(self) -> Path:
+        """DuckDB needs one Parquet file to learn even a schema that it is given."""
+        return self.path / "no_rows.parquet"
+
+    @property
+    def no_lines(self) -> Path:
+        """The same, for JSON."""
+        return self.path / "no_lines.jsonl"

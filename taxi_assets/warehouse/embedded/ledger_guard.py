@@ -1,0 +1,70 @@
+"""Refusing to work with a ledger that is missing, or older than the trips that it accounts for.
+
+Publishing makes the tables agree with the ledger, so such a ledger would take trips out.
+"""
+
+import re
+
+import sqlalchemy as sa
+
+from taxi_assets.errors import TaxiError
+from taxi_assets.files import replacing
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+
+_MARK = "ledger.mark"
+
+
+def mark_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:
+    """Note beside the data how far the ledger has come: its last step, and that step's batch."""
+    step = tables.steps.c
+    for (last,) in ledger.select(sa.select(step.log_id).order_by(step.log_id.desc()).limit(1)):
+        text = f"{last} {_batch_guid_of_step(ledger, last)}"
+        if _read_mark(folder) != text:
+            with replacing(folder.path / _MARK) as partial:
+                partial.write_text(text)
+
+
+def missing_ledger(folder: WarehouseFolder) -> TaxiError:
+    return TaxiError(
+        f"{folder.path} has trips, but its ledger.sqlite is missing or empty. Nothing was changed. "
+        "Put the ledger back from a backup. With no backup, move that folder aside and load the "
+        "months again; Bronze has every file."
+    )
+
+
+def refuse_older_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:
+    step, _, guid = _read_mark(folder).partition(" ")
+    is_older = (
+        step.isdecimal() and len(guid) == 36 and _batch_guid_of_step(ledger, int(step)) != guid
+    )
+    # Without a mark, as in format 0001, the names of the data files tell which batches there are.
+    if not guid:
+        names = [
+            *folder.path.glob("*/trips/*.parquet"),
+            *folder.path.glob("stages/*/clean/*.parquet"),
+        ]
+        ids = [int(found[0]) for path in names if (found := re.match(r"\d+", path.name))]
+        ((newest,),) = ledger.select(sa.select(sa.func.max(tables.batches.c.batch_id)))
+        is_older = max(ids, default=0) > (newest or 0)
+    if is_older:
+        raise TaxiError(
+            f"The ledger in {folder.path} is older than its trips, or is another warehouse's. "
+            "Nothing was changed. Put the newer ledger.sqlite back. To go on with this one, move "
+            "all else out of that folder, run `taxi reprocess --status COMPLETED`, and load again "
+            "what came after it; Bronze has every file."
+        )
+
+
+def _read_mark(folder: WarehouseFolder) -> str:
+    path = folder.path / _MARK
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def _batch_guid_of_step(ledger: Ledger, log_id: int) -> str | None:
+    step, batch = tables.steps.c, tables.batches.c
+    query = sa.select(batch.batch_guid).where(
+        step.log_id == log_id, step.batch_id == batch.batch_id
+    )
+    return next((guid for (guid,) in ledger.select(query)), None)

@@ -1,0 +1,39 @@
+"""Read-only SQL on the embedded warehouse. Only what a query names is opened."""
+
+import re
+from collections.abc import Collection
+from contextlib import closing
+
+import duckdb
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
+from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.warehouse.embedded.views import create_view, view_queries
+from taxi_assets.warehouse.read_only import refuse_writes
+
+_LISTS_TABLES = r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_master|pg_\w+)"
+_OF_THE_LEDGER = {"ops", "importfile", "importfilehistory", "rulemonth"}
+
+
+def query_embedded(
+    db: sql.Duck, settings: Settings, contracts: Collection[Contract], query: str
+) -> duckdb.DuckDBPyRelation:
+    refuse_writes(db, query)
+    everything = bool(re.search(_LISTS_TABLES, query, re.IGNORECASE))
+    words = set(re.findall(r"\w+", query.lower()))
+    wants_ledger = everything or words & _OF_THE_LEDGER
+    is_older = sqlite_version(ledger_path(settings.data_dir)) not in (None, FORMAT_VERSION)
+    if wants_ledger or is_older or WarehouseFolder.of(settings.data_dir).catalogs_of_0001:
+        # SQLAlchemy is slow to import.
+        from taxi_assets.ledger.to_duckdb import copy_ledger
+        from taxi_assets.warehouse.embedded.opening import read_ledger
+
+        with closing(read_ledger(settings)) as ledger:
+            copy_ledger(ledger, db, None if everything else words)
+    for table, view in view_queries(settings, contracts).items():
+        if everything or table.partition(".")[2].lower() in words:
+            create_view(db, table, view())
+    return db.sql(query)

@@ -1,0 +1,56 @@
+"""taxi.duckdb, which has only views: a reader of a DuckDB file locks its writers out."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
+from taxi_assets.files import PARTIAL_SUFFIX, replacing, sha256_of, shipped
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.warehouse.embedded.views import FleetViews, create_view, view_queries
+
+
+def write_views_file(settings: Settings, contracts: Collection[Contract]) -> None:
+    """The views find new files by themselves, so this only writes when a definition changes."""
+    folder = WarehouseFolder.of(settings.data_dir)
+    fleets = [FleetViews(settings, contract, lasting=True) for contract in contracts]
+    templates = [path.read_bytes() for path in sorted(shipped("sql").glob("duckdb/views/*"))]
+    inputs = [
+        settings.data_dir,
+        settings.bronze,
+        templates,
+        [(f.contract, f.layouts) for f in fleets],
+    ]
+    digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    if folder.views.exists() and folder.no_rows.exists() and _stamp(folder)[:1] == [digest]:
+        return
+    for left_by_a_kill in folder.path.glob(f".*{PARTIAL_SUFFIX}*"):
+        left_by_a_kill.unlink()
+    folder.zones.touch()
+    folder.no_lines.touch()
+    with replacing(folder.no_rows) as file, sql.connect() as db:
+        sql.write_parquet(db, "SELECT 0::BIGINT AS batch_id WHERE false", file)
+    with replacing(folder.views) as file, sql.connect(file=file) as db:
+        db.begin()
+        for table, query in view_queries(settings, contracts, lasting=True).items():
+            create_view(db, table, query())
+        db.commit()
+    stamp = [digest, sha256_of(folder.views), sha256_of(folder.no_rows)]
+    _stamp_file(folder).write_text(" ".join(stamp))
+
+
+def damaged_views(folder: WarehouseFolder) -> list[Path]:
+    stamped = zip((folder.views, folder.no_rows), _stamp(folder)[1:], strict=False)
+    return [path for path, digest in stamped if not path.exists() or sha256_of(path) != digest]
+
+
+def _stamp(folder: WarehouseFolder) -> list[str]:
+    """A digest of what the views were made from, and the hashes of the files."""
+    path = _stamp_file(folder)
+    return path.read_text(errors="replace").split() if path.exists() else []
+
+
+def _stamp_file(folder: WarehouseFolder) -> Path:
+    return folder.views.with_name(f".{folder.views.name}.sha256")

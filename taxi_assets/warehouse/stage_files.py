@@ -1,0 +1,112 @@
+"""The files that the stages store for a fleet's batches. The ledger says which of them count.
+
+raw       a batch's rows before typing, unless they are a whole Parquet file in Bronze
+clean     its valid rows, typed, without repeats; in one file or two
+repeats   its valid rows whose key an earlier line has
+rejected  its other rows, typed as far as they can be, with their reasons and their text
+marks     its clean rows that core sees otherwise: as duplicates, or as reversed or not
+core      its clean rows with the marks applied; with no marks, the clean files serve
+daily     a month's totals
+"""
+
+import os
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
+from taxi_assets.files import has_parquet_footer, link_or_copy, sha256_of
+from taxi_assets.ledger.records import StoredFile
+
+# How long a file outlives its use, for queries that are still reading it.
+GRACE_SECONDS = 15 * 60
+MARK_COLUMNS = {
+    "trip_id": "BIGINT",
+    "is_duplicate": "BOOLEAN",
+    "duplicate_of": "BIGINT",
+    "is_reversed": "BOOLEAN",
+}
+
+
+def typed_columns(contract: Contract) -> dict[str, str]:
+    """The columns that files of typed rows can have, with DuckDB's types."""
+    return (
+        dict.fromkeys(("trip_id", "batch_id", "source_raw_id"), "BIGINT")
+        | {"source_month": "VARCHAR"}
+        | {name: column.duckdb_type for name, column in contract.columns.items()}
+        | {"is_reversed": "BOOLEAN", "loaded_at": "TIMESTAMP", "duplicate_of": "BIGINT"}
+        | dict.fromkeys(("rejection_reason", "rejected_text"), "VARCHAR")
+    )
+
+
+def in_core(files: Collection[StoredFile]) -> list[StoredFile]:
+    """Of a current batch's files, those that hold its trips in core."""
+    return of_kind(files, "core") or of_kind(files, "clean")
+
+
+def of_kind(files: Iterable[StoredFile], *kinds: str) -> list[StoredFile]:
+    return [file for file in files if file.kind in kinds]
+
+
+@dataclass(frozen=True)
+class StageFiles:
+    folder: Path
+    contract: Contract
+
+    def path(self, file: StoredFile) -> Path:
+        return self.folder / file.kind / file.name
+
+    def keep(self, kind: str, owner: int | str, written: Path, rows: int) -> StoredFile:
+        """Store a file from scratch space. It counts once the ledger lists it."""
+        digest = sha256_of(written)
+        file = StoredFile(kind, f"{owner}-{digest[:12]}.parquet", digest, rows)
+        link_or_copy(written, self.path(file))
+        written.unlink()
+        self.path(file).touch()
+        return file
+
+    def write(
+        self, db: sql.Duck, scratch: Path, kind: str, owner: int | str, query: str
+    ) -> StoredFile:
+        written = scratch / f"{kind}.parquet"
+        return self.keep(kind, owner, written, sql.write_parquet(db, query, written))
+
+    def are_there(self, files: Iterable[StoredFile]) -> bool:
+        """A quick look. `taxi verify` reads every byte."""
+        return all(is_whole(self.path(file)) for file in files)
+
+    def scan(self, files: Iterable[StoredFile]) -> str:
+        """A relation over files of typed rows."""
+        return sql.scan(map(self.path, files), typed_columns(self.contract))
+
+    def scan_marks(self, files: Iterable[StoredFile]) -> str:
+        return sql.scan(map(self.path, of_kind(files, "marks")), MARK_COLUMNS)
+
+
+def is_whole(path: Path) -> bool:
+    return path.exists() and has_parquet_footer(path)
+
+
+def harm_to(path: Path, file: StoredFile) -> str | None:
+    if not path.exists():
+        return "is missing"
+    return None if sha256_of(path) == file.sha256 else "is damaged"
+
+
+def start_grace(paths: Iterable[Path]) -> None:
+    """For files that are about to go out of use."""
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.utime(path)
+
+
+def sweep(folder: Path, needed: Collection[Path]) -> None:
+    """Remove the other files of its subfolders, once their grace is over."""
+    for path in folder.glob("[!_]*/*"):
+        # Windows refuses while a reader has one open; the next sweep takes it.
+        with suppress(FileNotFoundError, PermissionError):
+            if path not in needed and time.time() - path.stat().st_mtime >= GRACE_SECONDS:
+                path.unlink()

@@ -1,0 +1,91 @@
+"""A step or command at work: its scratch space, and the proof that its process is alive."""
+
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from taxi_assets import sql
+from taxi_assets.files import remove
+from taxi_assets.locks import exclusive, is_held
+from taxi_assets.reporter import Reporter
+from taxi_assets.settings import Settings
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    settings: Settings
+    reporter: Reporter
+    run_id: str | None  # Dagster's
+    trigger: str  # what started the run: command, manual, sensor, schedule or backfill
+
+    def new_folder(self) -> Path:
+        """It is removed when the worker ends, however it ends."""
+        folder = self.settings.data_dir / "scratch" / self.id / uuid.uuid4().hex[:8]
+        folder.mkdir()
+        return folder
+
+    @contextmanager
+    def duckdb(self, share: float = 1) -> Iterator[tuple[sql.Duck, Path]]:
+        """A connection that Ctrl-C interrupts, and a folder that lasts as long as it does.
+
+        It may take `share` of the memory limit.
+        """
+        folder = self.new_folder()
+        try:
+            with (
+                sql.connect(folder / "spill", int(self.settings.memory_limit_mb * share)) as db,
+                self.reporter.on_stop(db.interrupt),
+            ):
+                db.execute("SET preserve_insertion_order = false")
+                yield db, folder
+        finally:
+            remove(folder)
+
+    def lock(self, name: str, what_for: str | None = None) -> AbstractContextManager[None]:
+        """Given `what_for`, a wait is reported."""
+        return exclusive(
+            self.settings.data_dir,
+            name,
+            lambda: self.reporter.info(f"Waiting for {what_for}.") if what_for else None,
+            self.reporter.pause,
+        )
+
+    def lock_month(self, fleet: str, month: str) -> AbstractContextManager[None]:
+        return self.lock(f"month-{fleet}-{month}", f"another load of {fleet} {month}")
+
+
+@contextmanager
+def working(
+    settings: Settings,
+    reporter: Reporter | None = None,
+    run_id: str | None = None,
+    trigger: str = "manual",
+) -> Iterator[Worker]:
+    worker = Worker(uuid.uuid4().hex, settings, reporter or Reporter(), run_id, trigger)
+    scratch = settings.data_dir / "scratch" / worker.id
+    try:
+        with ExitStack() as until_the_end:
+            with exclusive(settings.data_dir, "workers"):
+                until_the_end.enter_context(exclusive(scratch, "alive"))
+            yield worker
+    finally:
+        with exclusive(settings.data_dir, "workers"):
+            remove(scratch)
+
+
+def living_workers(data_dir: Path) -> set[str]:
+    """The ids of workers that still run. What the others left in scratch is removed."""
+    alive = set()
+    with exclusive(data_dir, "workers"):
+        for folder in (data_dir / "scratch").glob("*"):
+            if not re.fullmatch("[0-9a-f]{32}", folder.name):
+                continue
+            if is_held(folder / "locks" / "alive.lock"):
+                alive.add(folder.name)
+            else:
+                remove(folder)
+    return alive
