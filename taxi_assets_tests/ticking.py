@@ -9,7 +9,8 @@ from taxi_assets.defs.build import build_defs
 class Ticker:
     def __init__(self, site, name):
         self.instance = dg.DagsterInstance.from_config(str(dagster_home(site.settings)))
-        self.repository = build_defs().get_repository_def()
+        definitions = build_defs()
+        self.resources, self.repository = definitions.resources, definitions.get_repository_def()
         self._sensor = self.repository.get_sensor_def(name)
         self._cursor = self.why_not = None
 
@@ -21,10 +22,10 @@ class Ticker:
 
     def tick(self, run=True):
         """Returns the month of each run, or the job's name where it has none."""
-        context = dg.build_sensor_context(
-            self.instance, self._cursor, repository_def=self.repository
-        )
-        result = self._sensor.evaluate_tick(context)
+        with dg.build_sensor_context(
+            self.instance, self._cursor, repository_def=self.repository, resources=self.resources
+        ) as context:
+            result = self._sensor.evaluate_tick(context)
         self._cursor, self.why_not = result.cursor, result.skip_message
         for request in result.run_requests if run else ():
             self.repository.get_job(request.job_name or self._sensor.job_name).execute_in_process(
