@@ -36,7 +36,7 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
         return
     contracts = load_contracts(settings.contracts_dir)
     if settings.connection_string:
-        from taxi_assets.warehouse.sqlserver.diagnosis import diagnose_server
+        from taxi_assets.warehouse.sqlserver.doctor_checks import diagnose_server
 
         yield from diagnose_server(settings, contracts.values())
     else:
