@@ -18,7 +18,11 @@ IF OBJECT_ID('{{ name }}') IS NOT NULL DROP PROCEDURE {{ name }};
 GO
 {%- endmacro %}
 
+{% macro has_index(table, name) %}
+EXISTS (SELECT 1 FROM sys.indexes WHERE object_id = OBJECT_ID('{{ table }}') AND name LIKE '{{ name }}%')
+{%- endmacro %}
+
 {% macro index(table, name, definition, unique=false) %}
-IF NOT EXISTS (SELECT 1 FROM sys.indexes WHERE object_id = OBJECT_ID('{{ table }}') AND name LIKE '{{ name }}%')
+IF NOT {{ has_index(table, name) }}
     CREATE {{ "UNIQUE " if unique }}INDEX {{ name }} ON {{ table }} {{ definition }};
 {%- endmacro %}

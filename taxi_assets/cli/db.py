@@ -28,8 +28,10 @@ def init(take_over: bool) -> None:
     if not settings.connection_string:
         say(_NO_SERVER)
         return
-    initialize(settings, load_contracts(settings.contracts_dir).values(), take_over=take_over)
-    say(f"The database {Server(settings).address.place} is up to date.")
+    contracts = load_contracts(settings.contracts_dir).values()
+    earlier = initialize(settings, contracts, take_over=take_over)
+    upgraded = f"was upgraded from format {earlier}, and " if earlier else ""
+    say(f"The database {Server(settings).address.place} {upgraded}is up to date.")
 
 
 @db.command()

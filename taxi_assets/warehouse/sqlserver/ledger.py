@@ -5,17 +5,34 @@ from typing import Any
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.schema import stored_version, version_table
+from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.statements import Statement
-from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.version import FORMAT_VERSION, refuse_newer
+from taxi_assets.ledger.store import Condition, Ledger
+from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.warehouse.sqlserver.ledger_guard import ledger_version
 from taxi_assets.warehouse.sqlserver.server import Server
 
 
 class SqlServerLedger(Ledger):
+    """No NULL is sent as a parameter. For each, pyodbc would first ask the server for its type,
+    and would hide a failure of that question even though it can end the transaction.
+    """
+
+    def insert(self, table: sa.Table, **values: Any) -> int:
+        return super().insert(table, **_without_nulls(values))
+
+    def update(self, table: sa.Table, where: Condition, **values: Any) -> None:
+        super().update(table, where, **dict.fromkeys(values, sa.null()) | _without_nulls(values))
+
+    def _put(self, table: sa.Table, **values: Any) -> None:
+        super()._put(table, **_without_nulls(values))
+
     def _run(self, statement: Statement, values: dict[str, Any]) -> Any:
-        arguments = ", ".join(f"@{column.name} = :{column.name}" for column in statement.parameters)
-        bound = [sa.bindparam(c.name, values.get(c.name), c.type) for c in statement.parameters]
+        given, columns = _without_nulls(values), statement.parameters
+        arguments = ", ".join(
+            f"@{c.name} = :{c.name}" if c.name in given else f"@{c.name} = NULL" for c in columns
+        )
+        bound = [sa.bindparam(c.name, given[c.name], c.type) for c in columns if c.name in given]
         with self.transaction() as connection:
             result = connection.execute(
                 sa.text(f"EXEC ops.{statement.procedure} {arguments}").bindparams(*bound)
@@ -27,15 +44,17 @@ def open_server_ledger(server: Server) -> SqlServerLedger:
     engine = server.engine()
     try:
         with engine.connect() as connection:
-            version = stored_version(connection)
-        refuse_newer(version, server.address.place)
+            version = ledger_version(connection, server)
         if version != FORMAT_VERSION:
             state = (
-                "was set up by an older taxi-assets"
+                f"has format {version}, of an earlier taxi-assets, and must be upgraded"
                 if version
-                else ("is not set up for taxi-assets, or this login has no permission to see it")
+                else "is not set up for taxi-assets, or this login has no permission to see it"
             )
-            raise TaxiError(f"The database {server.address.place} {state}. Run `taxi db init`.")
+            raise TaxiError(
+                f"The database {server.address.place} {state}. Run `taxi db init`, or give "
+                "`taxi db script` to a DBA."
+            )
     except BaseException:
         engine.dispose()
         raise
@@ -47,3 +66,7 @@ def _begin(connection: sa.Connection) -> None:
     # Reading a table starts ODBC's implicit transaction, which sp_getapplock needs; EXEC does not.
     if connection.get_execution_options().get("writes"):
         connection.execute(version_table.select()).all()
+
+
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

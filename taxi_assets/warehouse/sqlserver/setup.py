@@ -6,24 +6,29 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import remove
-from taxi_assets.ledger import schema
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.version import refuse_newer
+from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.locks import exclusive
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.ledger_guard import (
+    exists,
+    ledger_version,
+    refuse_older_ledger,
+)
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
+from taxi_assets.worker import living_workers
 
 _DATA_FOLDER = "data_folder"
 
 
 def initialize(
     settings: Settings, contracts: Collection[Contract], *, take_over: bool = False
-) -> None:
+) -> str | None:
+    """Returns the format that the database had, if it was upgraded from one."""
     server = Server(settings)
     try:
         server.connect().close()
@@ -34,8 +39,16 @@ def initialize(
     engine = server.engine()
     try:
         with engine.connect() as connection:
-            version = schema.stored_version(connection)
-            refuse_newer(version, server.address.place)
+            version = ledger_version(connection, server)
+            earlier = None if version == FORMAT_VERSION else version
+            if earlier and living_workers(settings.data_dir):
+                raise TaxiError(
+                    "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try "
+                    "again."
+                )
+            if version:
+                there = [c for c in contracts if exists(connection, ddl.totals_table(c))]
+                refuse_older_ledger(connection, server, there)
             _refuse_foreign_objects(connection, contracts, version, server)
             _refuse_changed_types(connection, contracts)
             snapshot_reads = has_snapshot_reads(connection)
@@ -53,6 +66,7 @@ def initialize(
         engine.dispose()
     for work_of_0001 in settings.data_dir.glob("work/sqlserver/*-*"):
         remove(work_of_0001)
+    return earlier
 
 
 def has_snapshot_reads(connection: sa.Connection) -> bool:
@@ -63,13 +77,15 @@ def has_snapshot_reads(connection: sa.Connection) -> bool:
 def check_deployment(
     ledger: Ledger, settings: Settings, contracts: Collection[Contract], *, claim: bool = True
 ) -> None:
-    """Raise unless the database has these contracts' rules and is loaded from this data folder."""
+    """Raise unless the database has these contracts' rules, a whole ledger, and this data folder."""
     deployed = {row.name: row.value for row in ledger.select(ddl.deployment.select())}
     if stale := [c.fleet for c in contracts if deployed.get(c.fleet) != ddl.fingerprint(c)]:
         raise TaxiError(
             "The database's tables and procedures do not match the contract of "
             f"{', '.join(stale)}. Run `taxi db init`, or give `taxi db script` to a DBA."
         )
+    with ledger.engine.connect() as connection:
+        refuse_older_ledger(connection, Server(settings), contracts)
     with exclusive(settings.data_dir, "data-folder-id"):
         marker = settings.data_dir / "warehouse" / "data-folder.id"
         if not marker.exists() or not marker.read_text():
@@ -109,13 +125,7 @@ def _refuse_foreign_objects(
     ours = set(connection.scalars(sa.select(ddl.deployment.c.name))) if version else set()
     names = [] if version else ddl.shared_objects()
     names += [name for c in contracts if c.fleet not in ours for name in ddl.fleet_objects(c)]
-    exists = "SELECT OBJECT_ID({})"
-    found = [
-        name
-        for name in names
-        if connection.exec_driver_sql(exists.format(sql.literal(name))).scalar()
-    ]
-    if found:
+    if found := [name for name in names if exists(connection, name)]:
         raise TaxiError(
             f"The database {server.address.place} has objects that taxi-assets did not make, "
             f"perhaps the C# tool's: {', '.join(found)}. Nothing was changed; name a new "
