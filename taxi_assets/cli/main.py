@@ -13,6 +13,7 @@ from taxi_assets.cli import batches, db, doctor, load, quarantine, query, report
 from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, WrongCall, first_line
+from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 
 # By name, since `taxi --help` should import none of them.
 _STORES = ("_duckdb", "duckdb", "sqlalchemy", "sqlite3")
@@ -24,7 +25,8 @@ class _Commands(StrictGroup):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with keeping_servers():
+                return super().invoke(ctx)
         except WrongCall as problem:
             raise click.UsageError(str(problem)) from None
         except TaxiError as problem:

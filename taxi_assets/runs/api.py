@@ -9,6 +9,7 @@ from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.results import LoadResult
 from taxi_assets.runs.targets import find_targets, runs_for
 from taxi_assets.settings import load_settings
+from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 
 
 class LoadFailed(TaxiError):
@@ -36,10 +37,11 @@ def load(
     contract, reporter = contract_of(fleet, settings.contracts_dir), Reporter()
     wanted = find_targets(settings, contract, [str(target) for target in targets], reporter)
     loading = Loading(settings, reporter, workers)
-    loading.launch(
-        runs_for(settings, contract, fleet, wanted, {"force": force, "max_rows": max_rows})
-    )
-    result = loading.result()
+    with keeping_servers():
+        loading.launch(
+            runs_for(settings, contract, fleet, wanted, {"force": force, "max_rows": max_rows})
+        )
+        result = loading.result()
     if result.errors:
         raise LoadFailed(result)
     return result

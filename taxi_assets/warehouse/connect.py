@@ -18,9 +18,8 @@ def open_ledger(settings: Settings) -> "Ledger":
     """For reading."""
     if settings.connection_string:
         from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
-        from taxi_assets.warehouse.sqlserver.server import Server
 
-        return open_server_ledger(Server(settings))
+        return open_server_ledger(settings)
     from taxi_assets.warehouse.embedded.opening import read_ledger
 
     return read_ledger(settings)

@@ -34,7 +34,7 @@ def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iter
     engine = server.engine()
     with engine.connect() as connection:
         yield examine("snapshot reads", partial(_snapshot_reads, connection))
-        schema = examine("schema version", partial(_schema, server, settings, contracts))
+        schema = examine("schema version", partial(_schema, settings, contracts))
         yield schema
         if schema.passed:
             yield examine("permissions", partial(_permissions, connection, contracts))
@@ -68,8 +68,8 @@ def _snapshot_reads(connection: sa.Connection) -> str:
     return "on"
 
 
-def _schema(server: Server, settings: Settings, contracts: Collection[Contract]) -> str:
-    with closing(open_server_ledger(server)) as ledger:
+def _schema(settings: Settings, contracts: Collection[Contract]) -> str:
+    with closing(open_server_ledger(settings)) as ledger:
         check_deployment(ledger, settings, contracts, claim=False)
     return f"{FORMAT_VERSION}, and it matches the contracts"
 

@@ -9,6 +9,8 @@ from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.statements import Statement
 from taxi_assets.ledger.store import Condition, Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.sqlserver.kept_servers import release, server_for
 from taxi_assets.warehouse.sqlserver.ledger_guard import ledger_version
 from taxi_assets.warehouse.sqlserver.server import Server
 
@@ -17,6 +19,15 @@ class SqlServerLedger(Ledger):
     """No NULL is sent as a parameter. For each, pyodbc would first ask the server for its type,
     and would hide a failure of that question even though it can end the transaction.
     """
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(server.engine())
+        self.server = server
+        if not sa.event.contains(self.engine, "begin", _begin):
+            sa.event.listen(self.engine, "begin", _begin)
+
+    def close(self) -> None:
+        release(self.server)
 
     def insert(self, table: sa.Table, **values: Any) -> int:
         return super().insert(table, **_without_nulls(values))
@@ -40,10 +51,11 @@ class SqlServerLedger(Ledger):
             return result.scalar() if result.returns_rows else None
 
 
-def open_server_ledger(server: Server) -> SqlServerLedger:
-    engine = server.engine()
+def open_server_ledger(settings: Settings) -> SqlServerLedger:
+    server = server_for(settings)
+    ledger = SqlServerLedger(server)
     try:
-        with engine.connect() as connection:
+        with ledger.engine.connect() as connection:
             version = ledger_version(connection, server)
         if version != FORMAT_VERSION:
             state = (
@@ -56,10 +68,9 @@ def open_server_ledger(server: Server) -> SqlServerLedger:
                 "`taxi db script` to a DBA."
             )
     except BaseException:
-        engine.dispose()
+        ledger.close()
         raise
-    sa.event.listen(engine, "begin", _begin)
-    return SqlServerLedger(engine)
+    return ledger
 
 
 def _begin(connection: sa.Connection) -> None:

@@ -17,7 +17,6 @@ class Sender:
     def __init__(self, server: Server, worker: Worker) -> None:
         self._server = server
         self._worker = worker
-        self._bulk_copy_works: bool | None = None
 
     def send(self, contract: Contract, layer: str, query: str, expected: int | None) -> None:
         """Put the rows of a DuckDB query in one of a fleet's tables."""
@@ -51,14 +50,14 @@ class Sender:
                 bulk.execute_many(self._server, table, types, procedure, chunks())
 
     def _can_bulk_copy(self, contract: Contract) -> bool:
-        if self._bulk_copy_works is None and bulk.has_bulk_copy():
+        if self._server.bulk_copy_works is None and bulk.has_bulk_copy():
             obstacle = bulk.obstacle_to_bulk_copy(self._server, contract.tables["raw"])
             if obstacle:
                 self._worker.reporter.warn(
                     f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}."
                 )
-            self._bulk_copy_works = not obstacle
-        return bool(self._bulk_copy_works)
+            self._server.bulk_copy_works = not obstacle
+        return bool(self._server.bulk_copy_works)
 
 
 def full_chunks(pieces: bulk.Chunks, size: int) -> Iterator[pa.RecordBatch]:

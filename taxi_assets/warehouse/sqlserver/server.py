@@ -75,6 +75,8 @@ class Server:
         assert settings.connection_string
         self.address = ConnectionString.parse(settings.connection_string.get_secret_value())
         self.timeout = settings.bulk_copy_timeout_seconds
+        self.bulk_copy_works: bool | None = None  # until it has been tried
+        self._engine: sa.Engine | None = None
 
     def driver(self) -> str | None:
         """The one that the string names, or else the newest of Microsoft's."""
@@ -102,6 +104,14 @@ class Server:
         return connection
 
     def engine(self) -> sa.Engine:
+        self._engine = self._engine or self._new_engine()
+        return self._engine
+
+    def disconnect(self) -> None:
+        if self._engine:
+            self._engine.dispose()
+
+    def _new_engine(self) -> sa.Engine:
         odbc()
         # The URL stays empty, so that nothing that prints it can print the password.
         engine = sa.create_engine(

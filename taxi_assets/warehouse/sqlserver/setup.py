@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import remove
-from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.locks import exclusive
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
 from taxi_assets.warehouse.sqlserver.ledger_guard import (
     exists,
     ledger_version,
@@ -75,7 +75,11 @@ def has_snapshot_reads(connection: sa.Connection) -> bool:
 
 
 def check_deployment(
-    ledger: Ledger, settings: Settings, contracts: Collection[Contract], *, claim: bool = True
+    ledger: SqlServerLedger,
+    settings: Settings,
+    contracts: Collection[Contract],
+    *,
+    claim: bool = True,
 ) -> None:
     """Raise unless the database has these contracts' rules, a whole ledger, and this data folder."""
     deployed = {row.name: row.value for row in ledger.select(ddl.deployment.select())}
@@ -85,7 +89,7 @@ def check_deployment(
             f"{', '.join(stale)}. Run `taxi db init`, or give `taxi db script` to a DBA."
         )
     with ledger.engine.connect() as connection:
-        refuse_older_ledger(connection, Server(settings), contracts)
+        refuse_older_ledger(connection, ledger.server, contracts)
     with exclusive(settings.data_dir, "data-folder-id"):
         marker = settings.data_dir / "warehouse" / "data-folder.id"
         if not marker.exists() or not marker.read_text():

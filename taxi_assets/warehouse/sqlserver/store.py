@@ -21,7 +21,7 @@ from taxi_assets.warehouse.columns import ZONE_COLUMNS, ZONES_TABLE
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.sender import Sender
-from taxi_assets.warehouse.sqlserver.server import Server, ServerError
+from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment
 from taxi_assets.warehouse.stage_files import StageFiles, of_kind
 from taxi_assets.worker import Worker
@@ -34,11 +34,10 @@ class SqlServerWarehouse(Warehouse):
 
     def __init__(self, worker: Worker, contracts: dict[str, Contract]) -> None:
         self._worker = worker
-        server = Server(worker.settings)
-        self._sender = Sender(server, worker)
-        self.ledger = open_server_ledger(server)
+        self.ledger = ledger = open_server_ledger(worker.settings)
+        self._sender = Sender(ledger.server, worker)
         try:
-            check_deployment(self.ledger, worker.settings, contracts.values())
+            check_deployment(ledger, worker.settings, contracts.values())
         except BaseException:
             self.close()
             raise
