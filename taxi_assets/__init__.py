@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from taxi_assets.defs.build import build_defs, monthly_partitions
     from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
     from taxi_assets.errors import TaxiError
-    from taxi_assets.runs.api import load
+    from taxi_assets.runs.api import LoadFailed, load
     from taxi_assets.warehouse.reading import connect
 
 __all__ = [
+    "LoadFailed",
     "TaxiError",
     "TaxiTlc",
     "TaxiWarehouse",
@@ -27,7 +28,7 @@ _MODULES = {
     **dict.fromkeys(("build_defs", "monthly_partitions"), "defs.build"),
     **dict.fromkeys(("TaxiTlc", "TaxiWarehouse"), "defs.resources"),
     "TaxiError": "errors",
-    "load": "runs.api",
+    **dict.fromkeys(("load", "LoadFailed"), "runs.api"),
     "connect": "warehouse.reading",
 }
 

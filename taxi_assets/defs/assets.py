@@ -33,7 +33,8 @@ from taxi_assets.stages.problems import blocked_in_run, refused_in_run, was_empt
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.reconcile import discrepancies
 
-Results = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
+Result = dg.MaterializeResult[Any] | dg.AssetCheckResult
+Results = Iterator[Result]
 _ROWS = "dagster/partition_row_count"
 
 
@@ -82,7 +83,7 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
                 contract, "raw", quality.total("landed"), version, files=checks.table(files)
             )
             yield from checks.landing_results(quality, refused_in_run(ledger, context.run.run_id))
-            _fail_for_refused_files(context, step, contract, "raw")
+            _fail_for_refused_files(context, step, unless=step_name(contract.fleet, "staging"))
 
     return landing
 
@@ -122,11 +123,14 @@ def _staging(contract: Contract) -> dg.AssetsDefinition:
             by_rule = {f"rows_{code}": quality.breach(code).rows for code in contract.reasons}
             rejected, version = quality.total("rejected"), _digest(quality.batches, contract.hash)
             share = {"rejected_percent": round(100 * rejected / (quality.total("read") or 1), 4)}
-            yield _result(contract, "clean", quality.total("cleaned"), version, **share, **by_rule)
-            yield _result(contract, "rejected", rejected, version, **by_rule)
             blocked = ledger.in_state(BatchState.BLOCKED, fleet=contract.fleet, source_month=month)
-            yield from checks.staging_results(contract, quality, blocked)
-            _fail_for_refused_files(context, step, contract, "rejected")
+            yield from _selected(
+                context,
+                _result(contract, "clean", quality.total("cleaned"), version, **share, **by_rule),
+                _result(contract, "rejected", rejected, version, **by_rule),
+                *checks.staging_results(contract, quality, blocked),
+            )
+            _fail_for_refused_files(context, step, unless=step_name(contract.fleet, "core"))
 
     return staging
 
@@ -159,7 +163,7 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
                         fleet, one.source_month, reported_version=one.data_version
                     )
             yield checks.reconciliation(wrong)
-            _fail_for_refused_files(context, step, contract, "core")
+            _fail_for_refused_files(context, step, unless=step_name(fleet, "marts"))
 
     return core
 
@@ -182,15 +186,19 @@ def _marts(contract: Contract) -> dg.AssetsDefinition:
                     context.log_event(_other_month(contract, "daily", one, {}))
             volume = DailyVolume.of(step.warehouse, contract, month)
             chart = dg.MetadataValue.md(daily_chart(volume.trips))
-            yield dg.MaterializeResult(
+            daily: dg.MaterializeResult[Any] = dg.MaterializeResult(
                 asset_key=names.asset_key(contract, "daily"),
                 metadata={"trips": sum(volume.trips.values()), "chart": chart},
                 data_version=dg.DataVersion(version),
             )
             broken = sum(bool(quality.found(code)) for code in contract.reasons)
-            yield _result(contract, "rules", broken, _digest(quality.batches, contract.hash))
-            yield checks.verdict(names.NO_HOLES, volume.holes, "No day is far below the usual.")
-            _fail_for_refused_files(context, step, contract, "rules")
+            yield from _selected(
+                context,
+                daily,
+                _result(contract, "rules", broken, _digest(quality.batches, contract.hash)),
+                checks.verdict(names.NO_HOLES, volume.holes, "No day is far below the usual."),
+            )
+            _fail_for_refused_files(context, step)
 
     return marts
 
@@ -215,12 +223,23 @@ def _step(
         name=step_name(contract.fleet, stage),
         specs=specs,
         check_specs=checks.check_specs(contract, next(iter(descriptions))),
+        can_subset=len(specs) > 1,
     )
+
+
+def _selected(context: dg.AssetExecutionContext, *results: Result) -> Results:
+    """A step with two assets does its whole stage, and reports what the run selected."""
+    check_names = {key.name for key in context.selected_asset_check_keys}
+    for result in results:
+        if isinstance(result, dg.AssetCheckResult):
+            yield from [result] if result.check_name in check_names else []
+        elif result.asset_key in context.selected_asset_keys:
+            yield result
 
 
 def _month(context: dg.AssetExecutionContext) -> str:
     if not context.has_partition_key:
-        raise TaxiError("Trips are loaded and checked month by month: choose a partition.")
+        raise TaxiError("Trips are loaded and checked month by month: materialize a month.")
     return str(context.partition_key)
 
 
@@ -252,12 +271,11 @@ def _figures(
 
 
 def _fail_for_refused_files(
-    context: dg.AssetExecutionContext, step: Step, contract: Contract, last_layer: str
+    context: dg.AssetExecutionContext, step: Step, unless: str | None = None
 ) -> None:
-    """Only the run's last step does, so that a bad file does not hold up the good ones."""
-    keys, selected = names.asset_keys(contract), context.run.asset_selection
-    later = keys[keys.index(names.asset_key(contract, last_layer)) + 1 :]
-    if not any(key in (selected or keys) for key in later):
+    """Left to the step `unless` if the run has it, so that a bad file holds up no good one."""
+    planned = context.run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
+    if unless not in planned:
         refused = refused_in_run(step.warehouse.ledger, context.run.run_id, only_files=True)
         if refused:
             raise TaxiError(" ".join(refused))

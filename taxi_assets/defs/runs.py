@@ -43,19 +43,14 @@ def is_wholly_ours(run: dg.DagsterRun, contracts: Iterable[Contract]) -> bool:
 
 
 def _failed_in_our_step(
-    instance: dg.DagsterInstance, run: dg.DagsterRun, contracts: Collection[Contract]
+    instance: dg.DagsterInstance, run: dg.DagsterRun, contract: Contract
 ) -> bool:
-    """For a run that has a team's assets beside ours."""
-    steps = {
-        step_name(contract.fleet, stage)
-        for contract in contracts
-        if _loads_a_month(run, contract)
-        for stage in ("landing", "staging", "core", "marts")
-    }
-    failures = (
-        instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE) if steps else []
+    """For a run of a team's job, or of their assets beside ours."""
+    steps = {step_name(contract.fleet, stage) for stage in ("landing", "staging", "core", "marts")}
+    return names.MONTH_TAG in run.tags and any(
+        entry.step_key in steps
+        for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
     )
-    return any(entry.step_key in steps for entry in failures)
 
 
 def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
@@ -87,14 +82,20 @@ def run_alerts(
     for run in instance.get_runs(recent, ascending=True):
         if run.run_id in told_already or run.tags.get("dagster/will_retry") == "true":
             continue
-        if not (is_wholly_ours(run, contracts) or _failed_in_our_step(instance, run, contracts)):
+        is_ours = is_wholly_ours(run, contracts)
+        fleets = [
+            c.fleet
+            for c in contracts
+            if (_loads_a_month(run, c) if is_ours else _failed_in_our_step(instance, run, c))
+        ]
+        if fleets:
+            fleet, month = fleets[0], run.tags[names.MONTH_TAG]
+            title = f"{fleet} {month}: the run failed"
+            again = f"`taxi load {month} --fleet {fleet}`"
+        elif is_ours:
+            title, again = f"{run.job_name} failed", "Re-executing it"
+        else:
             continue
-        title, again = f"{run.job_name} failed", "Re-executing it"
-        for contract in contracts:
-            if _loads_a_month(run, contract):
-                fleet, month = contract.fleet, run.tags[names.MONTH_TAG]
-                title = f"{fleet} {month}: the run failed"
-                again = f"`taxi load {month} --fleet {fleet}`"
         cause = cause_of_failure(instance, run.run_id)
         yield Alert(
             f"run {run.run_id}",

@@ -10,6 +10,7 @@ from taxi_assets.contracts.files import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.resources import TaxiWarehouse
+from taxi_assets.defs.runs import is_wholly_ours
 from taxi_assets.defs.watchdog import record_process
 from taxi_assets.errors import TaxiError
 from taxi_assets.reporter import Stopped, reporter_for
@@ -42,9 +43,10 @@ def open_step(
     triggers = (trigger for tag, trigger in _TRIGGERS.items() if f"dagster/{tag}" in run.tags)
     trigger = next(triggers, run.tags.get(names.TRIGGER_TAG, "manual"))
     try:
-        record_process(context.instance, run)
         settings = resource.settings()
         contracts = load_contracts(settings.contracts_dir)
+        if is_wholly_ours(run, contracts.values()):
+            record_process(context.instance, run)
         with (
             working(settings, reporter_for(context.log), run.run_id, trigger) as worker,
             closing(open_warehouse(worker, contracts)) as warehouse,

@@ -115,16 +115,19 @@ def send(settings: Settings, alerts: Iterable[Alert], reporter: Reporter) -> int
 def _deliver(url: str, group: Sequence[Alert]) -> bool:
     import apprise  # slow to import, and most loads have nothing to tell
 
-    logging.getLogger("apprise").disabled = True  # its messages can hold an address's secrets
     title, body = group[0].title, group[0].body
     if len(group) > 1:
         title = f"{len(group)} things need attention"
         body = "\n\n".join(f"{alert.title}. {alert.body}" for alert in group[:_IN_A_DIGEST])
         body += "".join(f"\n{alert.title}" for alert in group[_IN_A_DIGEST:])
-    channel = apprise.Apprise()
-    return bool(
-        channel.add(url)
-        and channel.notify(
-            body, f"taxi-assets: {title}", apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+    channel, log = apprise.Apprise(), logging.getLogger("apprise")
+    was_disabled, log.disabled = log.disabled, True  # its messages can hold an address's secrets
+    try:
+        return bool(
+            channel.add(url)
+            and channel.notify(
+                body, f"taxi-assets: {title}", apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+            )
         )
-    )
+    finally:
+        log.disabled = was_disabled
