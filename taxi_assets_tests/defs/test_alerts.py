@@ -6,9 +6,11 @@ import json
 import socket
 from types import SimpleNamespace
 
+import dagster as dg
 import pytest
 from aiosmtpd.controller import Controller
 
+from taxi_assets import build_defs, monthly_partitions
 from taxi_assets.months import current_month, shift
 from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.ticking import Ticker
@@ -47,6 +49,34 @@ def test_each_kind_is_sent_once_with_month_cause_and_next_step(any_site, hook):
         (quarantined, ("2024-02", "quarantined", "header")),
     ):
         assert all(word in alert for word in words), alert
+
+
+def test_only_this_projects_failures_are_sent(site, hook):
+    @dg.op
+    def their_op():
+        raise ValueError("their op broke")
+
+    @dg.job(name="clean_landing")  # as in another code location, where names may repeat
+    def their_job():
+        their_op()
+
+    @dg.asset(deps=[["core", "trip"]], partitions_def=monthly_partitions())
+    def their_asset():
+        raise ValueError("their asset broke")
+
+    theirs = dg.Definitions([their_asset], jobs=[dg.define_asset_job("both", "*their_asset")])
+    both = dg.Definitions.merge(build_defs(), theirs).resolve_job_def("both")
+    site.publish("2024-01", trips(3))
+    with Ticker(site, "watchdog") as watchdog:
+        options = {"instance": watchdog.instance, "raise_on_error": False}
+        results = [their_job.execute_in_process(**options)]
+        results += [both.execute_in_process(partition_key=f"2024-0{n}", **options) for n in (1, 2)]
+        watchdog.tick()
+
+    assert [result.success for result in results] == [False] * 3
+    assert [alert.splitlines()[0] for alert in hook.received] == [
+        "taxi-assets: yellow 2024-02: the run failed"
+    ]
 
 
 def test_overdue_month_is_sent_once(site, hook):

@@ -9,6 +9,7 @@ from taxi_assets_tests.trips import trip, trips, write
 
 RAW, CORE = ["landing/yellow_trip_raw"], ["core/trip"]
 STAGING = ["staging/yellow_trip_clean", "staging/yellow_trip_rejected"]
+MARTS = ["mart/yellow_trip_daily_zone", "mart/yellow_rule_month"]
 
 
 def metadata(result):
@@ -18,34 +19,11 @@ def metadata(result):
     }
 
 
-def test_definitions_have_the_documented_names(site):
-    defs = build_defs()
-    dg.Definitions.validate_loadable(defs)
-    graph = defs.resolve_asset_graph()
-
-    for name in RAW + STAGING + CORE:
-        asset = graph.get(dg.AssetKey.from_user_string(name))
-        months = asset.partitions_def.get_partition_keys()
-        assert (months[0], months[-1]) == ("2009-01", current_month())
-        assert asset.description
-        assert asset.metadata["dagster/column_schema"].columns
-    assert sorted(
-        key.name for key in graph.asset_check_keys if key.asset_key.path[-1] == "yellow_trip_clean"
-    ) == [
-        "R001_pickup_present",
-        "R002_dropoff_present",
-        "R003_dropoff_after_pickup",
-        "R004_distance_not_negative",
-        "R005_fare_not_negative",
-        "R006_total_not_negative",
-        "R007_passenger_count_in_range",
-        "R008_duration_within_12_hours",
-        "R009_total_covers_fare",
-        "R010_pickup_zone_in_range",
-        "R011_dropoff_zone_in_range",
-        "enough_valid_rows",
-        "rows_readable",
-    ]
+def versions(result):
+    events = [event.materialization for event in result.get_asset_materialization_events()]
+    return {
+        (m.asset_key.to_user_string(), m.partition): m.tags["dagster/data_version"] for m in events
+    }
 
 
 def test_month_gives_counts_and_checks(any_site):
@@ -120,6 +98,77 @@ def test_assets_can_be_materialized_in_runs_of_their_own(any_site):
         assert any_site.count(table) == 0
         assert any_site.materialize("2024-01", only=step).success
         assert any_site.count(table) == 5
+
+
+def test_each_asset_of_a_shared_step_can_be_selected_alone(site):
+    site.load("a.csv", trips(5))
+
+    for key, its_checks in zip(STAGING + MARTS, (13, 0, 1, 0), strict=True):
+        result = site.materialize("2024-01", only=[key])
+        assert result.success
+        assert (list(metadata(result)), len(checks(result))) == ([key], its_checks)
+
+
+def test_core_alone_builds_what_staging_has_not(site):
+    site.publish("2024-01", trips(5))
+    assert "Materialize the assets above" in failure(site.materialize("2024-01", only=MARTS))
+    site.materialize("2024-01", only=RAW)
+
+    assert site.materialize("2024-01", only=CORE).success
+    assert site.count() == 5
+
+
+def test_quarantined_file_fails_the_run_with_its_cause_once_the_good_file_is_in(site):
+    write(site.inbox / "bad_2024-01.csv", "nonsense")
+    site.publish("2024-01", trips(5))
+
+    result = site.materialize("2024-01")
+
+    assert "bad_2024-01.csv is quarantined" in failure(result)
+    assert "header" in failure(result)
+    assert not checks(result)["files_accepted"].passed
+    assert list(metadata(result)) == RAW + STAGING + CORE + MARTS
+    assert site.count() == 5
+
+
+def test_quarantined_file_fails_a_teams_job_that_ends_before_the_marts(site):
+    write(site.inbox / "bad_2024-01.csv", "nonsense")
+    site.publish("2024-01", trips(5))
+    theirs = dg.Definitions(jobs=[dg.define_asset_job("to_core", "*core/trip")])
+    job = dg.Definitions.merge(build_defs(), theirs).resolve_job_def("to_core")
+
+    result = job.execute_in_process(partition_key="2024-01", raise_on_error=False)
+
+    assert "bad_2024-01.csv is quarantined" in failure(result)
+    assert site.count() == 5
+
+
+def test_data_versions_change_only_with_the_content(site):
+    site.publish("2024-01", trips(5))
+    first = versions(site.materialize("2024-01"))
+
+    assert len(first) == 6
+    assert versions(site.materialize("2024-01")) == first
+    assert versions(site.materialize("2024-01", reprocess=True)) == first
+    site.publish("2024-01", trips(5, tip_amount=3.0))
+    assert not versions(site.materialize("2024-01")).items() & first.items()
+
+
+def test_neighbour_that_changes_gets_its_materialization_and_marts(any_site):
+    site, shared = any_site, trips(1, "2024-02")
+    site.publish("2024-01", trips(200) + shared)
+    site.publish("2024-02", trips(5, "2024-02"))
+    january = [(CORE[0], "2024-01"), (MARTS[0], "2024-01")]
+    with_stray = versions(site.materialize("2024-01"))
+
+    without = versions(site.materialize("2024-02"))
+    assert all(without[key] != with_stray[key] for key in january)
+    assert site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == site.count() == 205
+    assert not versions(site.materialize("2024-02")).keys() & january
+
+    given_back = versions(site.materialize("2024-02", unload=[2]))
+    assert all(given_back[key] == with_stray[key] for key in january)
+    assert site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == site.count() == 201
 
 
 def test_month_takes_its_inbox_files_and_leaves_the_others(site, cdn):

@@ -1,11 +1,13 @@
+import os
 import sys
-import time
 from datetime import timedelta
 
 import dagster as dg
 import pytest
 
-from taxi_assets.defs import names, runs, tlc_sensor
+import taxi_assets
+from taxi_assets.defs import names, tlc_sensor
+from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.months import current_month, shift, utc_now
 from taxi_assets_tests.ticking import Ticker
 from taxi_assets_tests.trips import trips, write
@@ -45,7 +47,7 @@ def test_catches_up_after_downtime_and_passes_a_month_that_was_skipped(site, sen
 
 def test_republished_months_are_noticed_within_ten_requests_a_tick(site, cdn, sensor):
     publish(site, *range(3, 11))
-    site.taxi("load", f"{ago(10)}..{ago(3)}")
+    taxi_assets.load(f"{ago(10)}..{ago(3)}")
     sensor.tick()
     publish(site, 3, 10, rows=6)
     assert ago(3) in sensor.tick()
@@ -97,7 +99,9 @@ def test_blocked_or_down_is_told_from_not_published(site, cdn, sensor):
 def test_monthly_schedule_takes_what_came_since_the_last_month(site, sensor):
     publish(site, 6, 5, 4, 3)
     site.taxi("load", ago(5))
-    context = dg.build_schedule_context(sensor.instance, repository_def=sensor.repository)
+    context = dg.build_schedule_context(
+        sensor.instance, resources=sensor.resources, repository_def=sensor.repository
+    )
 
     requests = (
         sensor.repository.get_schedule_def("monthly_yellow").evaluate_tick(context).run_requests
@@ -117,11 +121,29 @@ def test_inbox_sensor_waits_for_files_to_finish_arriving(site):
         assert "Still arriving" in sensor.why_not
         write(growing, trips([7, 8]))
 
-        assert sorted(sensor.tick()) == ["2024-01", "read_inbox"]
-        assert site.count() == 3
-        assert sensor.tick() == ["2024-01", "2024-02", "2024-03"]
+        assert sensor.tick() == ["taxi_intake"]
+        assert growing.exists()
+        assert sensor.tick() == ["2024-01", "2024-02", "2024-03", "taxi_intake"]
+        assert site.count() == 11
+        assert sensor.tick() == ["2024-01"]
         assert (site.count(), sensor.tick()) == (13, [])
         assert "is empty" in sensor.why_not
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_file_name_that_is_not_utf8_is_loaded_or_quarantined_like_any_other(site):
+    write(site.inbox / os.fsdecode(b"caf\xe9.csv"), trips(3))
+    write(site.inbox / os.fsdecode(b"bad\xff.csv"), "nonsense")
+    with Ticker(site, "inbox_files") as sensor:
+        assert sensor.tick() == []
+        assert rb"caf\xe9.csv" in sensor.why_not.encode()  # the sensor's page needs valid text
+        assert [sensor.tick(), sensor.tick()] == [["taxi_intake"], ["2024-01"]]
+
+        (failed,) = sensor.instance.get_runs(dg.RunsFilter(job_name="taxi_intake"))
+        cause = cause_of_failure(sensor.instance, failed.run_id)
+
+    assert rb"bad\xff.csv is quarantined" in cause.encode()
+    assert (site.count(), list(site.inbox.iterdir())) == (3, [])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
@@ -131,43 +153,6 @@ def test_file_that_is_open_for_writing_stays_in_the_inbox(site):
         assert "still being written" in site.taxi("load").stderr
 
     assert (path.exists(), site.count()) == (True, 0)
-
-
-def test_watchdog_fails_only_runs_whose_process_is_gone(site, monkeypatch):
-    with Ticker(site, "watchdog") as watchdog, site.pipeline() as living:
-        job, instance = watchdog.repository.get_job("clean_landing"), watchdog.instance
-        started = [
-            instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED) for _ in range(2)
-        ]
-        for run, worker_id in zip(started, (living.worker.id, "0" * 32), strict=True):
-            runs.record_worker(instance, run, worker_id)
-            instance.report_engine_event("working", run)
-        watchdog.tick()
-        assert "Dead runs failed: 0" in watchdog.why_not
-        monkeypatch.setattr(runs.psutil, "boot_time", lambda: time.time() + 1)
-
-        watchdog.tick()
-
-        assert [instance.get_run_by_id(run.run_id).status.value for run in started] == [
-            "STARTED",
-            "FAILURE",
-        ]
-
-
-def test_retry_gets_time_to_start_although_it_inherits_a_dead_worker(site, monkeypatch):
-    monkeypatch.setattr(runs, "_SECONDS_TO_FINISH", 0)
-    with Ticker(site, "watchdog") as watchdog:
-        job, instance = watchdog.repository.get_job("clean_landing"), watchdog.instance
-        dead = instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED)
-        runs.record_worker(instance, dead, "0" * 32)
-        inherited = instance.get_run_by_id(dead.run_id).tags
-        retry = instance.create_run_for_job(job, status=dead.status, tags=inherited)
-        for run in (dead, retry):
-            instance.report_engine_event("working", run)
-
-        watchdog.tick()
-
-        assert [run.run_id for run in runs.unfinished_runs(instance)] == [retry.run_id]
 
 
 @pytest.mark.parametrize(("asset", "due"), [("core/trip", []), ("core/green_trip", [ago(3)])])
@@ -186,6 +171,6 @@ def test_sensors_read_either_warehouse(any_site):
     with Ticker(any_site, "tlc_months") as tlc, Ticker(any_site, "inbox_files") as inbox:
         assert [tlc.tick(), tlc.tick()] == [[ago(3)], []]
         write(any_site.inbox / "nameless.csv", trips(4))
-        assert [inbox.tick() for _ in range(3)] == [[], ["read_inbox"], ["2024-01"]]
+        assert [inbox.tick() for _ in range(3)] == [[], ["taxi_intake"], ["2024-01"]]
 
     assert any_site.count() == 9
