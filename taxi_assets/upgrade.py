@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import link_or_copy, remove
+from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.contracts import lacks_override, record
 from taxi_assets.ledger.records import Batch, Stage, StageOutput
@@ -27,6 +28,7 @@ from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
 from taxi_assets.locks import is_held
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
+from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks, data_version
 from taxi_assets.stages.intake.landed_rows import LandingFacts
@@ -35,10 +37,20 @@ from taxi_assets.stages.staging.sorting import sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
-from taxi_assets.warehouse.stage_files import StageFiles, is_whole, typed_columns
-from taxi_assets.worker import Worker, working
+from taxi_assets.warehouse.stage_files import StageFiles, typed_columns
+from taxi_assets.worker import Worker, living_workers, working
 
-_OLD_FOLDERS = ("trips", "text", "repeats", "reversed", "strays", "duplicates", "daily", "layouts")
+# The last two tell that a fleet's upgrade is unfinished.
+_OLD_FILES = (
+    *("text", "repeats", "reversed", "strays", "duplicates", "daily", "layouts"),
+    *("trips", "catalog.jsonl"),
+)
+
+
+class _Aloud(Reporter):
+    """Any command can set off the upgrade, and with no logging set up only warnings are shown."""
+
+    info = Reporter.warn
 
 
 def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
@@ -49,7 +61,7 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
             "`taxi status`, which upgrades it."
         )
     contracts = load_contracts(settings.contracts_dir)
-    with working(settings) as worker, worker.lock("ledger-upgrade", "the upgrade"):
+    with working(settings, _Aloud()) as worker, worker.lock("ledger-upgrade", "the upgrade"):
         warehouse = EmbeddedWarehouse(worker, ledger, contracts)
         if sqlite_version(ledger_path(settings.data_dir)) != FORMAT_VERSION:
             _refuse_while_loading(settings)
@@ -59,19 +71,22 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
                 revisions = {row[0]: row[1] for row in connection.exec_driver_sql(query)}
                 schema.upgrade(connection)
                 _convert(worker, warehouse, contracts, revisions)
-        for catalog in folder.catalogs_of_0001:
-            if contract := contracts.get(catalog.parent.name):
-                with worker.lock(f"core-{contract.fleet}"):
+                if folder.zones.exists() and folder.zones.stat().st_size:
+                    folder.zones_hash.write_text(sha256_of(folder.zones))
+        for fleet in folder.fleets_of_0001:
+            if contract := contracts.get(fleet):
+                with worker.lock(f"core-{fleet}"):
                     warehouse.publish_core(contract)
                 refresh_marts(worker, warehouse, contract, "")
                 warehouse.publish(contract)
-            elif ledger.batches(fleet=catalog.parent.name, is_current=True):
-                raise _contract_is_needed(catalog.parent.name)
-            for name in (*_OLD_FOLDERS, catalog.name):
-                remove(catalog.with_name(name))
+            elif ledger.batches(fleet=fleet, is_current=True):
+                raise _contract_is_needed(fleet)
+            for name in _OLD_FILES:
+                remove(folder.path / fleet / name)
             with suppress(OSError):
-                catalog.parent.rmdir()
+                (folder.path / fleet).rmdir()
         remove(settings.data_dir / "work" / "embedded")
+        living_workers(settings.data_dir)  # which clears what a killed upgrade left in scratch
 
 
 def _refuse_while_loading(settings: Settings) -> None:
@@ -98,11 +113,18 @@ def _convert(
     with worker.reporter.progress("Upgrading", len(batches), " batches") as advance:
         for batch in (batch for batch in batches if batch.fleet in contracts):
             old = _OldBatch(worker.settings, warehouse.files(contracts[batch.fleet]), batch)
-            # One whose files were lost is made again from Bronze; `taxi verify` says so.
-            if is_whole(old.path("trips")):
+            duplicates = old.path("duplicates", f"-{revisions[batch.batch_id]}")
+            if _is_readable(old.path("trips")) and (
+                _is_readable(duplicates) or not duplicates.exists()
+            ):
                 with worker.duckdb() as (db, scratch):
-                    trips = old.convert(ledger, db, scratch, revisions[batch.batch_id])
+                    trips = old.convert(ledger, db, scratch, duplicates)
                 months.setdefault((batch.fleet, batch.month), []).extend(filter(None, [trips]))
+            else:
+                worker.reporter.warn(
+                    f"The files of batch {batch.batch_id} are missing or damaged. Run `taxi verify "
+                    "--repair` to make them again from Bronze."
+                )
             advance(1)
     for (fleet, month), of_month in months.items():
         if of_month:
@@ -124,7 +146,7 @@ class _OldBatch:
         return self._folder / kind / f"{self.batch.batch_id}{suffix}.parquet"
 
     def convert(
-        self, ledger: Ledger, db: sql.Duck, scratch: Path, revision: int
+        self, ledger: Ledger, db: sql.Duck, scratch: Path, duplicates: Path
     ) -> BatchTrips | None:
         batch = self.batch
         if landing := self._landing(ledger, scratch):
@@ -135,8 +157,8 @@ class _OldBatch:
         ledger.update_batch(batch.batch_id, pickup_months=_by_month(staged.minutes))
         if not batch.is_current:
             return None
-        marks, duplicates = NO_MARKS, self.path("duplicates", f"-{revision}")
-        if is_whole(duplicates):
+        marks = NO_MARKS
+        if duplicates.exists():
             marks = (
                 "SELECT trip_id, true AS is_duplicate, NULL::BIGINT AS duplicate_of, false AS "
                 f"is_reversed FROM {self.files.scan(staged.files('clean'))} WHERE source_raw_id IN "
@@ -167,12 +189,15 @@ class _OldBatch:
     def _landing(self, ledger: Ledger, scratch: Path) -> StageOutput | None:
         file, stored = ledger.import_of(self.batch), []
         layout = self._folder / "layouts" / f"{Path(str(file.bronze_path)).parts[-3]}.json"
-        if is_whole(self.path("text")):
+        if _is_readable(self.path("text")):
             link_or_copy(self.path("text"), scratch / "raw")
             stored = [self.files.keep("raw", self.batch.batch_id, scratch / "raw", self.batch.rows)]
             columns = RawRows.of_text_file(scratch, file.contract_columns).columns
-        elif layout.exists() and not self.path("text").exists():
-            expressions = json.loads(layout.read_bytes())["columns"]
+        elif str(file.bronze_path).endswith(".parquet") and not self.path("text").exists():
+            try:
+                expressions = json.loads(layout.read_bytes())["columns"]
+            except (FileNotFoundError, ValueError):
+                return None
             columns = {name: SourceColumn(text, "text") for name, text in expressions.items()}
         else:
             return None
@@ -189,6 +214,17 @@ class _OldBatch:
     @property
     def _folder(self) -> Path:
         return WarehouseFolder.of(self.settings.data_dir).path / self.batch.fleet
+
+
+def _is_readable(path: Path) -> bool:
+    """Format 0001 kept no hashes of these files, so only reading one can show damage."""
+    try:
+        with pq.ParquetFile(path) as file:
+            return bool(sum(map(len, file.iter_batches())) == file.metadata.num_rows)
+    except PermissionError:
+        raise
+    except (OSError, pa.ArrowException):
+        return False
 
 
 def _by_month(days: Collection[date]) -> dict[str, list[int]]:

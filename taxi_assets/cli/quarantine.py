@@ -53,7 +53,13 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
     settings = settings_for(demo)
     file, _ = _held(open_ledger(settings), batch_id)
     folder = settings.data_dir / str(file.quarantine_path)
-    report = json.loads((folder / "error_report.json").read_bytes())
+    try:
+        report = json.loads((folder / "error_report.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        raise TaxiError(
+            f"{folder / 'error_report.json'} is missing or damaged; `taxi verify` names the "
+            f"repair. The ledger says: {file.message}"
+        ) from None
     if as_json:
         say_json(report)
         return

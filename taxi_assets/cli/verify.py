@@ -1,6 +1,7 @@
 """`taxi verify`."""
 
 import sys
+from contextlib import suppress
 
 import click
 
@@ -21,16 +22,21 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
     """
     from taxi_assets.cli.launching import launch
     from taxi_assets.cli.terminal import TerminalReporter
-    from taxi_assets.operations.verify import clear_damage, verify_warehouse
-    from taxi_assets.runs.requests import month_run
+    from taxi_assets.job_names import ZONES_JOB
+    from taxi_assets.operations.verify import verify_warehouse
+    from taxi_assets.runs.requests import Run, month_run
+    from taxi_assets.warehouse.embedded.damage import LOAD_ZONES
 
     settings, asked = settings_for(demo), {m for text in months for m in parse_months(text)}
     contract_for(settings, fleet)
-    verified, problems = verify_warehouse(settings, TerminalReporter(), fleet, asked)
+    verified, problems = verify_warehouse(settings, TerminalReporter(), fleet, asked, mend=repair)
     if repair and problems:
         for problem in problems:
             say(f"Found: {problem.what}")
-        launch(settings, [month_run(*place) for place in clear_damage(settings, problems)])
+        runs = [month_run(*place) for place in sorted({p.run for p in problems if p.run})]
+        runs += [Run(ZONES_JOB)] * any(problem.repair == LOAD_ZONES for problem in problems)
+        with suppress(SystemExit):  # a blocked month's run fails, and yet has made its files
+            launch(settings, runs)
         verified, problems = verify_warehouse(settings, TerminalReporter(), fleet, asked)
     for problem in problems:
         say(f"{problem.what} Repair: {problem.repair}.")

@@ -50,6 +50,18 @@ def sqlite_version(path: Path) -> str | None:
     return str(version)
 
 
+def has_published(path: Path, fleet: str) -> bool:
+    """Whether a load has put some of the fleet's trips in all its tables. Quick to ask."""
+    query = (
+        "SELECT 1 FROM CoreMonth WHERE fleet = ? AND mart_version IS NOT NULL "
+        "AND json_extract(mart_files, '$[0].rows') > 0"
+    )
+    if not sqlite_version(path):
+        return False
+    with closing(connect_sqlite(path)) as connection:
+        return bool(connection.execute(query, (fleet,)).fetchone())
+
+
 def damaged_ledger(path: Path, what: object) -> TaxiError:
     return TaxiError(f"{path} is damaged ({what}). Put it back from a backup.")
 

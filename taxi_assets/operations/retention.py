@@ -43,5 +43,7 @@ def clean(
             ledger.move_file(file, FileState.EXPIRED, landing_path=None)
     for contract in () if dry_run else contracts.values():
         with worker.lock(f"core-{contract.fleet}"):
+            if warehouse.serves_stage_files and ledger.batches(fleet=contract.fleet):
+                warehouse.publish(contract)  # after a kill, readers may still have the old files
             warehouse.sweep(contract)
     return cleaning

@@ -2,141 +2,166 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.files import remove, sha256_of
-from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import bounds
+from taxi_assets.operations.verify_copies import Copies, Problem
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.base import REPAIR, Warehouse
-from taxi_assets.warehouse.connect import open_ledger, open_warehouse
+from taxi_assets.warehouse.connect import open_warehouse
 from taxi_assets.warehouse.reading import read_rows
 from taxi_assets.warehouse.reconcile import discrepancies
-from taxi_assets.warehouse.stage_files import harm_to
-from taxi_assets.worker import working
-
-
-@dataclass(frozen=True)
-class Problem:
-    fleet: str
-    month: str | None
-    what: str
-    repair: str
-    damaged: Path | None = None  # for the repair to remove
+from taxi_assets.warehouse.stage_files import discard, harm_to
+from taxi_assets.worker import Worker, working
 
 
 def verify_warehouse(
-    settings: Settings, reporter: Reporter, only_fleet: str | None, only_months: Collection[str]
+    settings: Settings,
+    reporter: Reporter,
+    only_fleet: str | None,
+    only_months: Collection[str],
+    *,
+    mend: bool = False,
 ) -> tuple[int, list[Problem]]:
-    """Returns how many months it verified, and what is wrong."""
-    contracts, problems, verified = load_contracts(settings.contracts_dir), [], 0
+    """Returns how many months it verified, and what was wrong.
+
+    With `mend`, it removes the damaged files that a problem's run then makes again.
+    """
+    contracts, verified = load_contracts(settings.contracts_dir), 0
     with (
         working(settings, reporter) as worker,
         closing(open_warehouse(worker, contracts)) as warehouse,
     ):
         warehouse.check_ledger()
-        fleets = {batch.fleet for batch in warehouse.ledger.in_state(*WITH_ROWS)}
-        for fleet in sorted(fleets if only_fleet is None else fleets & {only_fleet}):
+        ledger, verifier = warehouse.ledger, _Verifier(worker, warehouse, Copies(worker), mend)
+        batches = ledger.in_state(*WITH_ROWS)
+        with_rows = {batch.import_file_id for batch in batches}
+        files = [
+            file
+            for file in ledger.imports()
+            if only_fleet in (None, file.fleet)
+            and (not only_months or set(only_months) & set(file.months))
+        ]
+        with reporter.progress("Verifying Bronze", len(files), " files") as advance:
+            for file in files:
+                contract = contracts.get(file.fleet, contracts[DEFAULT_FLEET])
+                has_rows = file.import_file_id in with_rows
+                verifier.note(verifier.copies.problems(file, contract, has_rows))
+                advance(1)
+        places = {(batch.fleet, batch.month) for batch in batches}
+        places |= {(one.fleet, one.source_month) for one in ledger.core_months()}
+        for fleet in sorted({fleet for fleet, _ in places if only_fleet in (None, fleet)}):
+            months = {month for its_fleet, month in places if its_fleet == fleet}
+            months = months & set(only_months) if only_months else months
             if fleet not in contracts:
                 what = f"{fleet} has trips, but no contract to verify them by."
-                problems.append(Problem(fleet, None, what, "set TAXIPIPELINE_CONTRACTS_DIR"))
-                continue
-            contract = contracts[fleet]
-            months = {batch.month for batch in warehouse.ledger.in_state(*WITH_ROWS, fleet=fleet)}
-            months = months & set(only_months) if only_months else months
-            with worker.lock(f"core-{fleet}"):
-                found = [p for p in _published(warehouse, contract) if p.month in (None, *months)]
-            with reporter.progress(f"Verifying {fleet}", len(months), " months") as advance:
-                for month in sorted(months):
-                    with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
-                        found += _files(settings, warehouse, contract, month)
-                        # Damage explains a wrong count, and can fail any query of the table.
-                        if not any(problem.repair == REPAIR for problem in found):
-                            found += _rows(settings, warehouse, contract, month)
-                    advance(1)
-            verified += len(months)
-            problems += found
-    return verified, list({problem.what: problem for problem in problems}.values())
+                verifier.problems.append(Problem(what, "set TAXIPIPELINE_CONTRACTS_DIR"))
+            elif months:
+                verifier.fleet(contracts[fleet], sorted(months))
+                verified += len(months)
+    return verified, list({problem.what: problem for problem in verifier.problems}.values())
 
 
-def clear_damage(settings: Settings, problems: Sequence[Problem]) -> list[tuple[str, str]]:
-    """Remove the damaged files. Returns each fleet and month whose run makes them again."""
-    months = set()
-    with closing(open_ledger(settings)) as ledger:
-        for problem in (problem for problem in problems if problem.repair == REPAIR):
-            if problem.damaged:
-                remove(problem.damaged)
-            # Any month's run publishes the files that serve all months.
-            newest = max(
-                ledger.in_state(*WITH_ROWS, fleet=problem.fleet), key=lambda b: b.is_current
-            )
-            months.add((problem.fleet, problem.month or newest.month))
-    return sorted(months)
+@dataclass
+class _Verifier:
+    worker: Worker
+    warehouse: Warehouse
+    copies: Copies
+    mend: bool
+    problems: list[Problem] = field(default_factory=list)
 
+    def note(self, problems: Iterator[Problem]) -> bool:
+        """Returns whether there are any."""
+        found = list(problems)
+        for problem in found:
+            if self.mend and problem.mend:
+                problem.mend()
+        self.problems += found
+        return bool(found)
 
-def _published(warehouse: Warehouse, contract: Contract) -> Iterator[Problem]:
-    for damage in warehouse.find_damage(contract):
-        what = f"{damage.path} {damage.what}." if damage.path else f"{damage.month}: {damage.what}."
-        yield Problem(contract.fleet, damage.month, what, damage.repair, damage.path)
+    def fleet(self, contract: Contract, months: list[str]) -> None:
+        worker, fleet = self.worker, contract.fleet
+        with worker.lock(f"core-{fleet}"):
+            is_damaged = self.note(self._published(contract, months))
+        with worker.reporter.progress(f"Verifying {fleet}", len(months), " months") as advance:
+            for month in months:
+                with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
+                    is_damaged |= self.note(self._files(contract, month))
+                advance(1)
+        # Damage explains a wrong count, and can fail any query of the table.
+        for month in () if is_damaged else months:
+            with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
+                self.note(self._rows(contract, month))
 
+    def _published(self, contract: Contract, months: list[str]) -> Iterator[Problem]:
+        # Any month's run publishes the files that serve all months, if it reaches core.
+        current = self.warehouse.ledger.batches(fleet=contract.fleet, is_current=True)
+        any_month = current[-1].month if current else months[-1]
+        for damage in self.warehouse.find_damage(contract):
+            what = f"{damage.path or f'{damage.month}:'} {damage.what}."
+            if damage.repair != REPAIR:
+                yield Problem(what, damage.repair)
+            elif damage.month in months:
+                yield self._to_rebuild(contract, str(damage.month), what, damage.path)
+            elif not damage.month:
+                mend = partial(discard, damage.path) if damage.path else None
+                yield Problem(what, mend=mend, run=(contract.fleet, any_month))
 
-def _files(
-    settings: Settings, warehouse: Warehouse, contract: Contract, month: str
-) -> Iterator[Problem]:
-    ledger, files, fleet = warehouse.ledger, warehouse.files(contract), contract.fleet
-    stored = [
-        file
-        for one in ledger.core_months(fleet=fleet, source_month=month)
-        for file in one.mart_files
-    ]
-    for batch in ledger.in_state(*WITH_ROWS, fleet=fleet, source_month=month):
-        kept = settings.bronze / str(ledger.import_of(batch).bronze_path)
-        if not (kept.is_file() and sha256_of(kept) == batch.file_hash):
-            state = "has changed" if kept.is_file() else "is missing"
-            yield Problem(
-                fleet,
-                month,
-                f"{fleet} {month}: the file of batch {batch.batch_id} in Bronze, {kept}, {state}.",
-                f"restore it from a backup, or `taxi load` a copy of {batch.source_file_name}",
-            )
-        its_files = ledger.files_of(batch)
-        if batch.is_current and warehouse.serves_stage_files and not its_files:
-            yield Problem(
-                fleet, month, f"{fleet} {month}: batch {batch.batch_id} has no files.", REPAIR
-            )
-        stored += its_files
-    for file in stored:
-        path = files.path(file)
-        if (warehouse.serves_stage_files or path.exists()) and (harm := harm_to(path, file)):
-            yield Problem(fleet, month, f"{fleet} {month}: {path} {harm}.", REPAIR, path)
+    def _files(self, contract: Contract, month: str) -> Iterator[Problem]:
+        ledger, files = self.warehouse.ledger, self.warehouse.files(contract)
+        here = {"fleet": contract.fleet, "source_month": month}
+        are_served = self.warehouse.serves_stage_files
+        stored = [file for one in ledger.core_months(**here) for file in one.mart_files]
+        for batch in ledger.in_state(*WITH_ROWS, **here):
+            stored += ledger.files_of(batch)
+            if are_served and batch.is_current:
+                for stage in (stage for stage in Stage if not ledger.output(batch, stage)):
+                    what = f"Batch {batch.batch_id} has no files in {stage}."
+                    yield self._to_rebuild(contract, month, what, None)
+        for file in stored:
+            path = files.path(file)
+            if (are_served or path.exists()) and (harm := harm_to(path, file.sha256)):
+                yield self._to_rebuild(contract, month, f"{path} {harm}.", path)
 
+    def _to_rebuild(self, contract: Contract, month: str, what: str, path: Path | None) -> Problem:
+        """A damaged file stays while it may be all that is left of its trips."""
+        ledger = self.warehouse.ledger
+        batches = ledger.in_state(*WITH_ROWS, fleet=contract.fleet, source_month=month)
+        if not all(self.copies.can_rebuild(ledger.import_of(batch)) for batch in batches):
+            return Problem(what, f"first mend the month's files in Bronze, then {REPAIR}")
+        mend = partial(discard, path) if path else None
+        return Problem(what, mend=mend, run=(contract.fleet, month))
 
-def _rows(
-    settings: Settings, warehouse: Warehouse, contract: Contract, month: str
-) -> Iterator[Problem]:
-    def problem(what: str, repair: str) -> Problem:
-        return Problem(contract.fleet, month, f"{contract.fleet} {month}: {what}.", repair)
+    def _rows(self, contract: Contract, month: str) -> Iterator[Problem]:
+        def problem(what: str, repair: str) -> Problem:
+            run = (contract.fleet, month) if repair == REPAIR else None
+            return Problem(f"{contract.fleet} {month}: {what}.", repair, run=run)
 
-    ledger, batches = warehouse.ledger, warehouse.ledger.current(contract.fleet, month)
-    for batch in batches:
-        for what in discrepancies(warehouse, contract, batch):
-            yield problem(f"batch {batch.batch_id}: {what}", f"`taxi reprocess {batch.batch_id}`")
-    for one in ledger.core_months(fleet=contract.fleet, source_month=month):
-        if one.mart_version != one.data_version:
-            yield problem("the marts are behind core", REPAIR)
-    loaded = {batch.month for batch in ledger.batches(fleet=contract.fleet, is_current=True)}
-    try:
-        for what, repair in _as_readers_see_it(settings, contract, month, batches, loaded):
-            yield problem(what, repair)
-    except TaxiError as error:
-        what = f"{contract.tables['core']} cannot be read: {first_line(error)}"
-        yield problem(what, "`taxi verify` for all months")
+        ledger, settings = self.warehouse.ledger, self.worker.settings
+        batches = ledger.current(contract.fleet, month)
+        for batch in batches:
+            if self.copies.is_in_bronze(ledger.import_of(batch)):  # landing may be counted there
+                for what in discrepancies(self.warehouse, contract, batch):
+                    repair = f"`taxi reprocess {batch.batch_id}`"
+                    yield problem(f"batch {batch.batch_id}: {what}", repair)
+        for one in ledger.core_months(fleet=contract.fleet, source_month=month):
+            if one.mart_version != one.data_version:
+                yield problem("the marts are behind core", REPAIR)
+        loaded = {batch.month for batch in ledger.batches(fleet=contract.fleet, is_current=True)}
+        try:
+            for what, repair in _as_readers_see_it(settings, contract, month, batches, loaded):
+                yield problem(what, repair)
+        except TaxiError as error:
+            what = f"{contract.tables['core']} cannot be read: {first_line(error)}"
+            yield problem(what, "`taxi verify` for all months")
 
 
 def _as_readers_see_it(

@@ -10,7 +10,7 @@ import duckdb
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
-from taxi_assets.errors import TaxiError
+from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.settings import Settings, load_settings
 from taxi_assets.warehouse.connect import run_query
 
@@ -33,7 +33,9 @@ def read(
         except duckdb.CatalogException as error:
             raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
         except duckdb.Error as error:
-            raise TaxiError(str(error)) from None
+            names_our_file = f"{settings.data_dir.as_posix()}/" in first_line(error)
+            step = "\nIf that file is damaged, `taxi verify` names the repair." * names_our_file
+            raise TaxiError(f"{error}{step}") from None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.files import has_parquet_footer, link_or_copy, sha256_of
+from taxi_assets.errors import TaxiError
+from taxi_assets.files import has_parquet_footer, link_or_copy, remove, sha256_of
 from taxi_assets.ledger.records import StoredFile
 
 # How long a file outlives its use, for queries that are still reading it.
@@ -29,6 +30,12 @@ MARK_COLUMNS = {
     "duplicate_of": "BIGINT",
     "is_reversed": "BOOLEAN",
 }
+
+
+class Damaged(TaxiError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing or damaged. Run `taxi verify --repair`.")
+        self.path = path
 
 
 def typed_columns(contract: Contract) -> dict[str, str]:
@@ -90,10 +97,17 @@ def is_whole(path: Path) -> bool:
     return path.exists() and has_parquet_footer(path)
 
 
-def harm_to(path: Path, file: StoredFile) -> str | None:
-    if not path.exists():
+def harm_to(path: Path, sha256: str | None) -> str | None:
+    if not path.is_file():
         return "is missing"
-    return None if sha256_of(path) == file.sha256 else "is damaged"
+    return None if sha256_of(path) == sha256 else "has changed"
+
+
+def discard(damaged: Path) -> None:
+    """Emptied first, so that it cannot pass for whole under its other name, in a Delta table."""
+    if damaged.suffix == ".parquet" and damaged.exists():
+        os.truncate(damaged, 0)
+    remove(damaged)
 
 
 def start_grace(paths: Iterable[Path]) -> None:

@@ -1,24 +1,35 @@
 """Loads that are killed, starved of disk or run against each other, and what must hold after."""
 
 import importlib
+import itertools
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
+from collections import Counter
 from contextlib import closing, contextmanager
+from functools import reduce
 from pathlib import Path
 
 import duckdb
 
-from taxi_assets.warehouse import folder
+from taxi_assets.ledger.states import WAITING, BatchState
+from taxi_assets.warehouse import stage_files
 from taxi_assets.warehouse.sqlserver.server import Server
 from taxi_assets_tests.trips import row_hash, trip, trips
 
 # A process that has imported everything forks each load, so that the time goes to the load itself.
 _FORKS = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 _FORKS.set_forkserver_preload(
-    ["taxi_assets.defs.launcher", "taxi_assets.defs.instance", "taxi_assets.cli.runner", __name__]
+    [
+        "deltalake",
+        "taxi_assets.runs.launcher",
+        "taxi_assets.cli.main",
+        "taxi_assets.upgrade",
+        __name__,
+    ]
 )
 
 # January's versions share a trip with February's file, so that a swap changes both months.
@@ -60,15 +71,21 @@ def _run(environment, directory, arguments, die_at):
 
 
 def _die_after(moment):
-    """`moment` is a ledger step, or `module:Class.method`."""
-    module, _, path = (moment if ":" in moment else "ledger.store:Ledger.log_step").partition(":")
-    owner_name, name = path.split(".")
-    owner = getattr(importlib.import_module(f"taxi_assets.{module}"), owner_name)
-    original = getattr(owner, name)
+    """`moment` is a ledger step, `module:function` or `module:Class.method`.
+
+    The module is the one that calls the function. A call can have "before " in front, to die
+    instead of making it, and " 2" behind, to let the first call pass.
+    """
+    before, place, number = re.fullmatch(r"(before )?(\S+)(?: (\d+))?", moment).groups()
+    module, _, path = (place if ":" in place else "ledger.store:Ledger.log_step").partition(":")
+    *owners, name = path.split(".")
+    owner = reduce(getattr, owners, importlib.import_module(f"taxi_assets.{module}"))
+    original, calls = getattr(owner, name), itertools.count(1)
 
     def fatal(*arguments, **options):
-        result = original(*arguments, **options)
-        if ":" in moment or arguments[2] == moment:
+        is_due = (":" in place or arguments[2] == place) and next(calls) == int(number or 1)
+        result = None if is_due and before else original(*arguments, **options)
+        if is_due:
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
@@ -115,28 +132,41 @@ def reader_throughout(site, *allowed):
 
 def assert_sound(site, expected, monkeypatch):
     """No trip lost or doubled, nothing left open, and no litter once readers' grace is over."""
-    assert site.hashes() == expected
     with monkeypatch.context() as patch:
-        patch.setattr(folder, "GRACE_SECONDS", 0)
+        patch.setattr(stage_files, "GRACE_SECONDS", 0)
+        assert site.hashes() == expected
         site.taxi("verify")
-    batches = site.batches()
-    current = [batch for batch in batches if batch.is_current]
-    assert [batch for batch in batches if batch.is_open] == []
+        site.taxi("clean")
+    assert site.hashes() == expected
+    assert site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == len(expected)
+    with site.ledger() as ledger:
+        assert ledger.in_state(BatchState.RECEIVED, *WAITING) == []
+        current = ledger.batches(is_current=True)
+        stored = [file for batch in current for file in ledger.files_of(batch)]
+        stored += [file for month in ledger.core_months() for file in month.mart_files]
     assert site.count("landing.YellowTripRaw") == sum(batch.rows for batch in current)
-    assert "Traceback" not in (site.root / "said.log").read_text()
+    assert "Traceback" not in said(site)
     files = [
         path.relative_to(site.data).as_posix() for path in site.data.rglob("*") if path.is_file()
     ]
-    assert [
-        name
-        for name in files
-        if name.startswith(("work/", "scratch/", "input/", "quarantine/")) or ".partial" in name
-    ] == []
-    on_disk = {name for name in files if name.startswith("warehouse/yellow/trips/")}
-    assert on_disk <= {f"warehouse/yellow/trips/{batch.batch_id}.parquet" for batch in current}
     known = {file.landing_path for file in site.imports()}
-    assert [
-        name
-        for name in files
-        if name.startswith("landing/") and "/".join(name.split("/")[:6]) not in known
-    ] == []
+    assert (
+        [
+            name
+            for name in files
+            if name.startswith(("scratch/", "input/", "quarantine/"))
+            or ".partial" in name
+            or "#" in name  # deltalake's partial files
+            or (name.startswith("landing/") and "/".join(name.split("/")[:6]) not in known)
+        ]
+        == []
+    )
+    on_disk = [re.split("[/_]", name)[-1] for name in files if re.search(r"/.+/.+-\w{12}\.p", name)]
+    assert set(on_disk) <= {file.name for file in stored}
+    assert max(Counter(on_disk).values(), default=0) <= 2  # as a stage's file, and in its table
+
+
+def said(site):
+    """What the commands that `start` started have printed."""
+    log = site.root / "said.log"
+    return log.read_text() if log.exists() else ""

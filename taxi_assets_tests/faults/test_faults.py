@@ -1,14 +1,19 @@
 """Promises 3 and 4. TAXI_TEST_KILLS sets how many random moments are tried."""
 
+import math
 import os
 import random
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
-from taxi_assets.ledger.records import Step
+from taxi_assets.locks import exclusive
+from taxi_assets.machine import months_side_by_side
+from taxi_assets.warehouse import stage_files
 from taxi_assets_tests.faults.harness import (
     FEBRUARY,
     NEW,
@@ -17,6 +22,7 @@ from taxi_assets_tests.faults.harness import (
     keys,
     reader_throughout,
     run,
+    said,
     start,
 )
 from taxi_assets_tests.trips import trips, write
@@ -24,12 +30,22 @@ from taxi_assets_tests.trips import trips, write
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
 MOMENTS = [
-    *(str(step) for step in Step if step != Step.UNLOAD),
-    "loading.landing_folders:Zone.land",
-    "loading.landing_folders:Zone.keep_in_bronze",
-    "ledger.store:Ledger.complete_batch",
-    "loading.month:MonthLoad.stage",
-    "loading.month:MonthLoad.publish",
+    # CleanData and Deduplicate are logged in one transaction with the step after them.
+    *("StartBatch", "ReadFile", "InsertLanding", "RejectInvalid", "LoadCore", "FinishBatch"),
+    "stages.intake.landing_folders:LandingFolders.land",
+    "stages.intake.landing_folders:LandingFolders.keep_in_bronze",
+    "stages.intake.from_inbox:remove_from_inbox",
+    "stages.staging.month:sort_rows",
+    "stages.core.distinct_trips:apply_marks",
+    "defs.assets:load_core",
+    "before defs.assets:refresh_marts",
+]
+MOMENTS_OF_PUBLISHING = [
+    "before warehouse.embedded.store:EmbeddedWarehouse.publish_core",  # the ledger has committed
+    "warehouse.embedded.delta:link_or_copy",
+    "warehouse.embedded.delta:DeltaFolder._commit",  # core has, and staging's listing has not
+    "before warehouse.embedded.delta:DeltaFolder._commit 2",  # the first month's mart
+    "warehouse.embedded.delta:DeltaFolder._commit 2",
 ]
 
 
@@ -43,14 +59,38 @@ def begin(site, replacing):
 
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_kill_in_each_step(any_site, monkeypatch, moment):
-    before, after = begin(any_site, replacing=True), keys(NEW, FEBRUARY)
-    write(any_site.inbox / "yellow_tripdata_2024-01.parquet", NEW)
+    kill_and_load_again(any_site, monkeypatch, moment)
 
-    with reader_throughout(any_site, before, after):
-        assert run("load", die_at=moment) == -signal.SIGKILL
-        assert run("load") == 0
 
-    assert_sound(any_site, after, monkeypatch)
+@pytest.mark.parametrize("moment", MOMENTS_OF_PUBLISHING)
+def test_kill_while_the_delta_tables_change(site, monkeypatch, moment):
+    kill_and_load_again(site, monkeypatch, moment)
+
+
+def kill_and_load_again(site, monkeypatch, moment):
+    before, after = begin(site, replacing=True), keys(NEW, FEBRUARY)
+    write(site.inbox / "yellow_tripdata_2024-01.parquet", NEW)
+
+    with reader_throughout(site, before, after):
+        assert run("load", die_at=moment) == -signal.SIGKILL, said(site)
+        assert run("load") == 0, said(site)
+
+    assert_sound(site, after, monkeypatch)
+
+
+def test_cleaning_after_a_kill_takes_no_file_that_readers_have(site, monkeypatch):
+    before = begin(site, replacing=True)
+    path = site.file("yellow_tripdata_2024-01.parquet", NEW)
+    assert run("load", path, die_at=MOMENTS_OF_PUBLISHING[0]) == -signal.SIGKILL
+    monkeypatch.setattr(stage_files, "GRACE_SECONDS", 0)
+
+    site.taxi("clean")
+
+    assert site.hashes() == before
+    assert site.one("SELECT count(fare_amount) FROM staging.YellowTripClean") == 431
+    assert "taxi verify --repair" in site.taxi("verify", status=1).stdout
+    site.taxi("verify", "--repair")
+    assert site.hashes() == keys(NEW, FEBRUARY)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +100,7 @@ def test_kill_in_each_step(any_site, monkeypatch, moment):
             "InsertLanding",
             ["staging/yellow_trip_clean", "staging/yellow_trip_rejected", "core/trip"],
         ),
-        ("loading.month:MonthLoad.stage", ["core/trip"]),
+        ("before defs.assets:load_core", ["core/trip"]),
     ],
 )
 def test_run_from_the_step_that_died_finishes_the_job(any_site, monkeypatch, moment, assets):
@@ -70,29 +110,50 @@ def test_run_from_the_step_that_died_finishes_the_job(any_site, monkeypatch, mom
 
     assert any_site.materialize("2024-01", only=assets).success
 
+    assert any_site.hashes() == keys(NEW, FEBRUARY)
+    assert run("load") == 0  # the marts
     assert_sound(any_site, keys(NEW, FEBRUARY), monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_KILLS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_KILLS", 4))))
 def test_kill_at_a_random_moment(site, cdn, monkeypatch, seed):
-    chance = random.Random(seed)
-    before, after = begin(site, replacing=seed % 2), keys(NEW, FEBRUARY)
+    """The moment is a share of the processor time that another month's load took."""
+    chance, march = random.Random(seed), trips(300, "2024-03")
+    site.publish("2024-03", march)
     site.publish("2024-01", NEW)
+    before = sorted(begin(site, replacing=seed % 2) + keys(march))
+    after = keys(NEW, FEBRUARY, march)
+    whole_load = kill_after(start("load", "2024-03"), cdn, math.inf)
     cdn.faults = [
         lambda request, body: request.reply(200, body, sent=chance.randrange(len(body)))
     ] * (seed % 3 == 0)
 
     with reader_throughout(site, before, after):
-        victim = start("load", "2024-01")
-        while not cdn.requests:
-            time.sleep(0.002)
-        time.sleep(chance.uniform(0, 1.6))
-        victim.kill()
-        victim.join()
-        print(f"killed: {victim.exitcode == -signal.SIGKILL}")
-        assert run("load", "2024-01") == 0
+        seconds = chance.uniform(0, whole_load)
+        for _ in range(5):  # a load that was quicker than that has only left less to do
+            kill_after(victim := start("load", "2024-01"), cdn, seconds)
+            if victim.exitcode != 0:
+                break
+            seconds /= 3
+        assert victim.exitcode == -signal.SIGKILL, said(site)
+        print(f"killed at the first try: {_ == 0}; core was new: {site.hashes() == after}")
+        assert run("load", "2024-01") == 0, said(site)
 
     assert_sound(site, after, monkeypatch)
+
+
+def kill_after(load, cdn, seconds):
+    """They are processor seconds since its first request. Returns how many it has had."""
+    process, asked, began, used = psutil.Process(load.pid), len(cdn.requests), None, 0
+    with suppress(psutil.NoSuchProcess):
+        while load.is_alive() and used <= seconds:
+            now = sum(process.cpu_times()[:2])
+            began = began or (len(cdn.requests) > asked and now)
+            used = now - (began or now)
+            time.sleep(0.002)
+        process.kill()
+    load.join()
+    return used
 
 
 def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypatch):
@@ -105,28 +166,37 @@ def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypa
     for process in processes:
         process.join(300)
 
-    assert [process.exitcode for process in processes] == [0] * 4, (
-        any_site.root / "said.log"
-    ).read_text()
+    assert [process.exitcode for process in processes] == [0] * 4, said(any_site)
     assert len(any_site.batches()) == 3
     assert_sound(any_site, keys(OLD, FEBRUARY, march), monkeypatch)
 
 
-def test_ctrl_c_stops_cleanly_and_the_range_resumes(site, monkeypatch):
-    months = {f"2024-{number:02}": trips(200, f"2024-{number:02}") for number in range(1, 8)}
-    for month, rows in months.items():
-        site.publish(month, rows)
-    process = start("load", "2024-01..2024-07")
-    while "[1/7]" not in (log.read_text() if (log := site.root / "said.log").exists() else ""):
-        time.sleep(0.01)
+@pytest.mark.parametrize(
+    ("months", "how"), [(2, signal.SIGINT), (7, signal.SIGINT), (7, signal.SIGKILL)]
+)
+def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch, months, how):
+    """Three months or more go to worker processes. Ctrl-C reaches them all; a kill does not."""
+    rows = {f"2024-{n:02}": trips(200, f"2024-{n:02}") for n in range(1, months + 1)}
+    for month, content in rows.items():
+        site.publish(month, content)
+    # The second month can never end by itself.
+    with exclusive(site.data, "month-yellow-2024-02"):
+        command = site.spawn("load", *rows, start_new_session=True)
+        assert any("[1/" in line for line in command.stderr)
+        workers = psutil.Process(command.pid).children(recursive=True)
+        assert bool(workers) == (months > 2 and months_side_by_side(site.settings) > 1)
 
-    os.kill(process.pid, signal.SIGINT)
-    process.join(60)
+        (os.killpg if how == signal.SIGINT else os.kill)(command.pid, how)
 
-    assert process.exitcode == 130
-    assert site.count() in (200, 400)
-    assert run("load", "2024-01..2024-07") == 0
-    assert_sound(site, keys(*months.values()), monkeypatch)
+        _, printed = command.communicate(timeout=20)  # which waits for the workers' ends of it too
+    assert command.returncode == (130 if how == signal.SIGINT else -how), printed
+    assert "Traceback" not in printed
+    _, left = psutil.wait_procs(workers, timeout=2)
+    assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []
+    assert site.count() in range(200, 200 * months, 200)
+    site.set(MEMORY_LIMIT_MB=10**6)  # so one month at a time, which is quicker for these
+    assert run("load", *rows) == 0, said(site)
+    assert_sound(site, keys(*rows.values()), monkeypatch)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Looking for damage in what the embedded warehouse publishes for its readers."""
 
-import json
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -8,39 +8,55 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import StoredFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.warehouse.base import Damage
-from taxi_assets.warehouse.embedded.delta import DamagedLog, DeltaFolder
+from taxi_assets.warehouse.embedded.delta import DeltaFolder
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.listing import listing_text
+from taxi_assets.warehouse.embedded.ledger_guard import read_mark
+from taxi_assets.warehouse.embedded.listing import listing_entries
+from taxi_assets.warehouse.embedded.views import read_listing
 from taxi_assets.warehouse.embedded.views_file import damaged_views
-from taxi_assets.warehouse.stage_files import StageFiles, harm_to
+from taxi_assets.warehouse.stage_files import Damaged, StageFiles, harm_to
 
 FilesByMonth = Mapping[str, Sequence[StoredFile]]
+LOAD_ZONES = "`taxi load zones`"
 
 
 def find_damage(
     folder: WarehouseFolder, ledger: Ledger, contract: Contract, tables: Mapping[str, FilesByMonth]
 ) -> list[Damage]:
     """`tables` has the files that the ledger wants in core and in the daily mart."""
-    found = [Damage(path, None, "is missing or damaged") for path in damaged_views(folder)]
-    listing = folder.listing(contract)
-    if _bytes(listing) != listing_text(ledger, contract.fleet).encode():
-        found.append(Damage(listing, None, "does not agree with the ledger"))
+    unsound = damaged_views(folder) + [folder.mark] * (read_mark(folder) is None)
+    found = [Damage(path, None, "is missing or damaged") for path in unsound]
+    if not _agrees(folder.listing(contract), ledger, contract.fleet):
+        found.append(Damage(folder.listing(contract), None, "does not agree with the ledger"))
     for layer, wanted in tables.items():
         found += _in_table(folder.table(contract, layer), folder.stage_files(contract), wanted)
-    try:
-        [json.loads(line) for line in _bytes(folder.zones).splitlines()]
-    except ValueError:
-        found.append(Damage(folder.zones, None, "is damaged", "`taxi load zones`"))
+    zones, recorded = _bytes(folder.zones), _bytes(folder.zones_hash)
+    if (zones or recorded) and hashlib.sha256(zones).hexdigest().encode() != recorded:
+        found.append(Damage(folder.zones, None, "does not have the hash on record", LOAD_ZONES))
     return found
+
+
+def _agrees(listing: Path, ledger: Ledger, fleet: str) -> bool:
+    """A load that is under way publishes its batches a moment after the ledger has them."""
+    under_way = {batch.batch_id for batch in ledger.waiting(fleet=fleet)}
+    try:
+        listed, wanted = (
+            [entry for entry in entries if entry["batch_id"] not in under_way]
+            for entries in (read_listing(listing), listing_entries(ledger, fleet))
+        )
+    except Damaged:
+        return False
+    return listed == wanted
 
 
 def _in_table(table: DeltaFolder, files: StageFiles, wanted: FilesByMonth) -> Iterator[Damage]:
     try:
-        present = table.snapshot().names_by_month()
-        table.check_with_library()
-    except DamagedLog as error:
+        snapshot = table.snapshot()
+        table.check_with_library(snapshot)
+    except Damaged as error:
         yield Damage(table.log, None, f"cannot be read at {error.path.name}")
         return
+    present = snapshot.names_by_month()
     for month in sorted({*present, *wanted}):
         needed = {file.name: file for file in wanted.get(month, ()) if file.rows}
         live = present.get(month, {})
@@ -49,7 +65,7 @@ def _in_table(table: DeltaFolder, files: StageFiles, wanted: FilesByMonth) -> It
         for path, file in ((table.path / p, needed[n]) for p, n in live.items() if n in needed):
             first_name = files.path(file)
             is_checked = path.exists() and first_name.exists() and path.samefile(first_name)
-            if not is_checked and (harm := harm_to(path, file)):
+            if not is_checked and (harm := harm_to(path, file.sha256)):
                 yield Damage(path, month, harm)
 
 

@@ -8,6 +8,7 @@ import json
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.files import flush, flush_folder, link_or_copy, remove
 from taxi_assets.ledger.records import StoredFile
-from taxi_assets.warehouse.stage_files import StageFiles, start_grace, sweep
+from taxi_assets.warehouse.stage_files import Damaged, StageFiles, is_whole, start_grace, sweep
 
 PARTITION = "source_month"
 _NOTE = "taxi_assets"
@@ -30,12 +31,6 @@ _DELTA_TYPES = {
 }
 # The views read every commit, so none may expire.
 _PROPERTIES = {"delta.enableExpiredLogCleanup": "false"}
-
-
-class DamagedLog(TaxiError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{path} is missing or damaged. Run `taxi verify --repair`.")
-        self.path = path
 
 
 @dataclass
@@ -71,7 +66,9 @@ class DeltaFolder:
                 for action in actions:
                     _replay(found, action)
             except (FileNotFoundError, ValueError, LookupError, TypeError):
-                raise DamagedLog(commit) from None
+                raise Damaged(commit) from None
+            if not found.columns:
+                raise Damaged(commit)
         return found
 
     def publish(
@@ -84,7 +81,7 @@ class DeltaFolder:
         """Make `wanted` the files of each month, in one commit. `columns` has DuckDB's types."""
         try:
             before = self.snapshot()
-        except DamagedLog:
+        except Damaged:
             remove(self.log)
             before = Snapshot()
         present, added, removed = before.names_by_month(), {}, []
@@ -92,9 +89,7 @@ class DeltaFolder:
             needed = {file.name: file for file in wanted.get(month, ()) if file.rows}
             live = present.get(month, {})
             sound = {
-                path
-                for path, name in live.items()
-                if name in needed and (self.path / path).exists()
+                path for path, name in live.items() if name in needed and is_whole(self.path / path)
             }
             new = [file for name, file in needed.items() if name not in map(live.get, sound)]
             if files.are_there(new):  # else the month stays as it is until its files are made again
@@ -113,16 +108,18 @@ class DeltaFolder:
     def sweep(self) -> None:
         """Remove the data files that left the table, once their grace is over."""
         sweep(self.path, {self.path / path for path in self.snapshot().paths})
+        for left_by_a_kill in (*self.log.glob("*.tmp"), *self.log.glob("*#*")):
+            remove(left_by_a_kill)
 
-    def check_with_library(self) -> None:
+    def check_with_library(self, snapshot: Snapshot) -> None:
         """Other engines also read the checkpoints that deltalake writes."""
         import deltalake
 
-        try:
-            if self.log.exists():
-                deltalake.DeltaTable(self.path).file_uris()
-        except (deltalake.exceptions.DeltaError, OSError):
-            raise DamagedLog(self.log / "_last_checkpoint") from None
+        found = None
+        with suppress(deltalake.exceptions.DeltaError, OSError):
+            found = deltalake.DeltaTable(self.path).file_uris() if snapshot.columns else []
+        if found is None or {Path(p).name for p in found} != {Path(p).name for p in snapshot.paths}:
+            raise Damaged(self.log / "_last_checkpoint")
 
     def _commit(
         self,

@@ -33,13 +33,22 @@ class WarehouseFolder:
         return any(next(self.path.glob(pattern), None) for pattern in patterns)
 
     @property
-    def catalogs_of_0001(self) -> list[Path]:
-        """One for each fleet that the upgrade has not finished with."""
-        return list(self.path.glob("*/catalog.jsonl"))
+    def fleets_of_0001(self) -> list[str]:
+        """Those that the upgrade has not finished with."""
+        paths = (*self.path.glob("*/catalog.jsonl"), *self.path.glob("*/trips/*.parquet"))
+        return sorted({path.relative_to(self.path).parts[0] for path in paths})
+
+    @property
+    def mark(self) -> Path:
+        return self.path / "ledger.mark"
 
     @property
     def zones(self) -> Path:
         return self.path / "zones.jsonl"
+
+    @property
+    def zones_hash(self) -> Path:
+        return self.path / ".zones.jsonl.sha256"
 
     @property
     def views(self) -> Path:

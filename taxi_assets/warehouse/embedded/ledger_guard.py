@@ -13,17 +13,22 @@ from taxi_assets.ledger import tables
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 
-_MARK = "ledger.mark"
-
 
 def mark_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:
     """Note beside the data how far the ledger has come: its last step, and that step's batch."""
     step = tables.steps.c
     for (last,) in ledger.select(sa.select(step.log_id).order_by(step.log_id.desc()).limit(1)):
-        text = f"{last} {_batch_guid_of_step(ledger, last)}"
-        if _read_mark(folder) != text:
-            with replacing(folder.path / _MARK) as partial:
-                partial.write_text(text)
+        guid = _batch_guid_of_step(ledger, last)
+        if read_mark(folder) != (last, guid):
+            with replacing(folder.mark) as partial:
+                partial.write_text(f"{last} {guid}")
+
+
+def read_mark(folder: WarehouseFolder) -> tuple[int, str] | None:
+    """None if it is missing or damaged."""
+    text = folder.mark.read_text(errors="replace") if folder.mark.exists() else ""
+    found = re.fullmatch(r"(\d+) ([0-9a-f-]{36})", text)
+    return (int(found[1]), found[2]) if found else None
 
 
 def missing_ledger(folder: WarehouseFolder) -> TaxiError:
@@ -35,12 +40,9 @@ def missing_ledger(folder: WarehouseFolder) -> TaxiError:
 
 
 def refuse_older_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:
-    step, _, guid = _read_mark(folder).partition(" ")
-    is_older = (
-        step.isdecimal() and len(guid) == 36 and _batch_guid_of_step(ledger, int(step)) != guid
-    )
-    # Without a mark, as in format 0001, the names of the data files tell which batches there are.
-    if not guid:
+    if mark := read_mark(folder):
+        is_older = _batch_guid_of_step(ledger, mark[0]) != mark[1]
+    else:  # as in format 0001; the names of the data files tell which batches there are
         names = [
             *folder.path.glob("*/trips/*.parquet"),
             *folder.path.glob("stages/*/clean/*.parquet"),
@@ -52,14 +54,9 @@ def refuse_older_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:
         raise TaxiError(
             f"The ledger in {folder.path} is older than its trips, or is another warehouse's. "
             "Nothing was changed. Put the newer ledger.sqlite back. To go on with this one, move "
-            "all else out of that folder, run `taxi reprocess --status COMPLETED`, and load again "
-            "what came after it; Bronze has every file."
+            "all else out of that folder, run `taxi verify --repair`, and load again what came "
+            "after it; Bronze has every file."
         )
-
-
-def _read_mark(folder: WarehouseFolder) -> str:
-    path = folder.path / _MARK
-    return path.read_text(errors="replace") if path.exists() else ""
 
 
 def _batch_guid_of_step(ledger: Ledger, log_id: int) -> str | None:

@@ -1,6 +1,5 @@
 """The list of a fleet's landing and staging files, which the views read in place of the ledger."""
 
-import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,8 +9,8 @@ from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger
 
 
-def listing_text(ledger: Ledger, fleet: str) -> str:
-    """A line for each file. One of the kind `bronze` stands for a batch's raw rows."""
+def listing_entries(ledger: Ledger, fleet: str) -> list[dict[str, Any]]:
+    """One for each file. One of the kind `bronze` stands for a batch's raw rows."""
     batch, output, file = tables.batches.c, tables.stage_outputs.c, tables.imports.c
     only_landings = sa.case((output.stage == "landing", output.facts))
     entries: list[dict[str, Any]] = []
@@ -33,4 +32,4 @@ def listing_text(ledger: Ledger, fleet: str) -> str:
         if stage == "landing" and not stored:
             columns = {name: source["expression"] for name, source in facts["columns"].items()}
             entries.append(owner | {"kind": "bronze", "path": bronze_path, "columns": columns})
-    return "".join(json.dumps(entry) + "\n" for entry in entries)
+    return entries

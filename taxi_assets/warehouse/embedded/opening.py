@@ -34,7 +34,7 @@ def _existing_ledger(settings: Settings) -> Ledger | None:
     ledger = sqlite_ledger(path)
     try:
         refuse_older_ledger(folder, ledger)
-        if version != FORMAT_VERSION or folder.catalogs_of_0001:
+        if version != FORMAT_VERSION or folder.fleets_of_0001:
             from taxi_assets.upgrade import upgrade_data_folder
 
             upgrade_data_folder(settings, ledger)

@@ -26,7 +26,7 @@ def query_embedded(
     words = set(re.findall(r"\w+", query.lower()))
     wants_ledger = everything or words & _OF_THE_LEDGER
     is_older = sqlite_version(ledger_path(settings.data_dir)) not in (None, FORMAT_VERSION)
-    if wants_ledger or is_older or WarehouseFolder.of(settings.data_dir).catalogs_of_0001:
+    if wants_ledger or is_older or WarehouseFolder.of(settings.data_dir).fleets_of_0001:
         # SQLAlchemy is slow to import.
         from taxi_assets.ledger.to_duckdb import copy_ledger
         from taxi_assets.warehouse.embedded.opening import read_ledger

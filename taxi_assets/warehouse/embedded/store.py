@@ -21,20 +21,20 @@ import sqlalchemy as sa
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.files import replacing
+from taxi_assets.files import PARTIAL_SUFFIX, replacing, sha256_of
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import damaged_ledger, ledger_path
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.warehouse.base import Counts, Damage, Warehouse
 from taxi_assets.warehouse.embedded.damage import find_damage
-from taxi_assets.warehouse.embedded.delta import DamagedLog
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.ledger_guard import mark_ledger
-from taxi_assets.warehouse.embedded.listing import listing_text
+from taxi_assets.warehouse.embedded.listing import listing_entries
 from taxi_assets.warehouse.embedded.views import DAILY_COLUMNS
 from taxi_assets.warehouse.embedded.views_file import write_views_file
 from taxi_assets.warehouse.stage_files import (
+    Damaged,
     StageFiles,
     in_core,
     of_kind,
@@ -110,8 +110,11 @@ class EmbeddedWarehouse(Warehouse):
     def publish(self, contract: Contract) -> None:
         files, listing = self.files(contract), self._folder.listing(contract)
         with self._worker.lock("publish"):
+            for folder in (self._folder.path, listing.parent):
+                for left_by_a_kill in folder.glob(f".*{PARTIAL_SUFFIX}*"):
+                    left_by_a_kill.unlink()
             mark_ledger(self._folder, self.ledger)
-            text = listing_text(self.ledger, contract.fleet).encode()
+            text = _lines(listing_entries(self.ledger, contract.fleet))
             before = listing.read_bytes() if listing.exists() else b""
             if text != before:
                 gone = b"\n".join(set(before.splitlines()) - set(text.splitlines()))
@@ -125,7 +128,7 @@ class EmbeddedWarehouse(Warehouse):
         """The caller holds core's lock."""
         super().sweep(contract)
         for layer in ("core", "daily"):
-            with suppress(DamagedLog):
+            with suppress(Damaged):
                 self._folder.table(contract, layer).sweep()
 
     def recount(self, contract: Contract, batch: Batch) -> Counts:
@@ -169,7 +172,8 @@ class EmbeddedWarehouse(Warehouse):
     def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None:
         with self._worker.lock("publish"):
             with replacing(self._folder.zones) as partial:
-                partial.write_text("".join(json.dumps(zone) + "\n" for zone in zones), "utf-8")
+                partial.write_bytes(_lines(zones))
+            self._folder.zones_hash.write_text(sha256_of(self._folder.zones))
             self._write_views()
 
     def check_ledger(self) -> None:
@@ -207,6 +211,10 @@ class EmbeddedWarehouse(Warehouse):
                 f"{self._folder.views.name} keeps its earlier views ({first_line(error)}). Close "
                 "any program that has it open; the next load tries again."
             )
+
+
+def _lines(objects: Sequence[dict[str, Any]]) -> bytes:
+    return "".join(json.dumps(one) + "\n" for one in objects).encode()
 
 
 def _rows_in(path: Path) -> int:

@@ -14,12 +14,12 @@ from typing import Any
 from taxi_assets import sql
 from taxi_assets.contracts.changes import can_share_a_table
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.version import has_published, ledger_path
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.columns import DAILY_TOTALS, ZONES_TABLE
-from taxi_assets.warehouse.embedded.delta import PARTITION, DamagedLog, Snapshot
+from taxi_assets.warehouse.embedded.delta import PARTITION, Snapshot
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.stage_files import MARK_COLUMNS, typed_columns
+from taxi_assets.warehouse.stage_files import MARK_COLUMNS, Damaged, typed_columns
 
 DAILY_COLUMNS = {column.name: column.type for column in DAILY_TOTALS} | {PARTITION: "VARCHAR"}
 
@@ -47,7 +47,7 @@ def read_listing(path: Path) -> list[dict[str, Any]]:
     except FileNotFoundError:
         return []
     except ValueError:
-        raise TaxiError(f"{path} is damaged. Run `taxi verify --repair`.") from None
+        raise Damaged(path) from None
 
 
 @dataclass
@@ -69,7 +69,7 @@ class FleetViews:
         """The one in the settings, unless core's rows are not yet in its key and its types."""
         try:
             note = self._core.note
-        except DamagedLog:
+        except Damaged:
             return self.configured  # a query of core will say so
         in_core = Contract.model_validate(note) if note else self.configured
         return self.configured if can_share_a_table(in_core, self.configured) else in_core
@@ -80,6 +80,8 @@ class FleetViews:
         columns = typed_columns(self.contract) if layer == "core" else DAILY_COLUMNS
         if not self.lasting:
             snapshot = self._core if layer == "core" else table.snapshot()
+            if not snapshot.columns:
+                self._refuse_if_lost(table.log)
             return sql.scan((table.path / path for path in snapshot.paths), columns)
         log = [sql.file_literal(self._folder.no_lines), sql.file_literal(table.log, "*.json")]
         return self._live(table.path, "*=*/*.parquet", columns, log=log)
@@ -93,6 +95,8 @@ class FleetViews:
             columns = dict.fromkeys(("raw_id", "source_line_number"), "BIGINT")
             columns |= dict.fromkeys(("malformed_line", *self.contract.columns), "VARCHAR")
         folder = self._folder.stage_files(self.configured).folder
+        if not (self.lasting or self._listing):
+            self._refuse_if_lost(self._folder.listing(self.configured))
         if self.lasting or kinds == ("raw",):
             parts = [self._live(folder, f"{kind}/*.parquet", columns, kind=kind) for kind in kinds]
             return f"({' UNION ALL '.join(f'FROM {part}' for part in parts)})"
@@ -110,6 +114,13 @@ class FleetViews:
     def in_bronze(self, layout: str) -> dict[str, str]:
         pattern = sql.file_literal(self.settings.bronze / layout, "*/*.parquet")
         return {"pattern": pattern, "owners": self._owners(pattern, "bronze")}
+
+    def _refuse_if_lost(self, path: Path) -> None:
+        """For a table that seems empty. A first load may have published it in the meantime."""
+        if has_published(ledger_path(self.settings.data_dir), self.configured.fleet):
+            is_there = any(path.glob("*.json")) if path.is_dir() else bool(read_listing(path))
+            if not is_there:
+                raise Damaged(path)
 
     def _live(
         self,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.files import PARTIAL_SUFFIX, replacing, sha256_of, shipped
+from taxi_assets.files import replacing, sha256_of, shipped
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.views import FleetViews, create_view, view_queries
@@ -24,10 +24,8 @@ def write_views_file(settings: Settings, contracts: Collection[Contract]) -> Non
         [(f.contract, f.layouts) for f in fleets],
     ]
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
-    if folder.views.exists() and folder.no_rows.exists() and _stamp(folder)[:1] == [digest]:
+    if _stamp(folder)[0] == digest and not _missing(folder):
         return
-    for left_by_a_kill in folder.path.glob(f".*{PARTIAL_SUFFIX}*"):
-        left_by_a_kill.unlink()
     folder.zones.touch()
     folder.no_lines.touch()
     with replacing(folder.no_rows) as file, sql.connect() as db:
@@ -42,14 +40,20 @@ def write_views_file(settings: Settings, contracts: Collection[Contract]) -> Non
 
 
 def damaged_views(folder: WarehouseFolder) -> list[Path]:
-    stamped = zip((folder.views, folder.no_rows), _stamp(folder)[1:], strict=False)
-    return [path for path, digest in stamped if not path.exists() or sha256_of(path) != digest]
+    stamped = zip((folder.views, folder.no_rows), _stamp(folder)[1:], strict=True)
+    return _missing(folder) or [path for path, digest in stamped if sha256_of(path) != digest]
+
+
+def _missing(folder: WarehouseFolder) -> list[Path]:
+    needed = (folder.views, folder.no_rows, folder.no_lines, folder.zones)
+    return [path for path in needed if not path.exists()]
 
 
 def _stamp(folder: WarehouseFolder) -> list[str]:
     """A digest of what the views were made from, and the hashes of the files."""
     path = _stamp_file(folder)
-    return path.read_text(errors="replace").split() if path.exists() else []
+    words = path.read_text(errors="replace").split() if path.exists() else []
+    return words if len(words) == 3 else ["", "", ""]
 
 
 def _stamp_file(folder: WarehouseFolder) -> Path:
