@@ -36,7 +36,7 @@ def stage_month(worker: Worker, warehouse: Warehouse, contract: Contract, month:
         for batch in ledger.in_state(
             BatchState.CURRENT, BatchState.BLOCKED, fleet=contract.fleet, source_month=month
         ):
-            if batch.contract_hash == contract.hash:
+            if batch.contract_hash == contract.hash or not batch.is_current:
                 with suppress(Refusal):  # core says so if it cannot do without them
                     staged_batch(worker, warehouse, contract, batch)
                     raw_rows(worker, warehouse, contract, batch)
