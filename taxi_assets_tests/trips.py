@@ -45,6 +45,17 @@ def trips(numbers, month="2024-01", **changes):
     return [trip(number, month, **changes) for number in numbers]
 
 
+def without_seconds(rows):
+    """As a spreadsheet saves them."""
+    return [
+        {
+            name: value.replace(second=0) if isinstance(value, datetime) else value
+            for name, value in row.items()
+        }
+        for row in rows
+    ]
+
+
 def reversal(row):
     return row | {"fare_amount": -row["fare_amount"], "total_amount": -row["total_amount"]}
 

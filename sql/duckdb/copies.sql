@@ -32,11 +32,22 @@ WITH live AS (
 SELECT trip_id, duplicate_of
 FROM matched
 {% if least_share %}
-{# Without a key, different trips can look alike: only a day that agrees nearly throughout counts. #}
+{# Without a key, different trips can look alike. So a day counts only if nearly all of one side's
+   rows match: all day, or in the hours that both cover, if those are enough to go by. #}
 WHERE minute // 1440 IN (
+    WITH covered AS (
+        SELECT day, max(first) AS first, min(last) AS last
+        FROM (SELECT minute // 1440 AS day, side, min(minute) AS first, max(minute) AS last FROM live GROUP BY ALL)
+        GROUP BY ALL
+    ), sides AS (
+        SELECT day, side, last - first AS minutes, count(*) AS rows,
+            count(*) FILTER (minute BETWEEN first AND last) AS covered_rows
+        FROM live JOIN covered ON day = minute // 1440
+        GROUP BY ALL
+    )
     SELECT day
     FROM (SELECT minute // 1440 AS day, count(*) AS matches FROM matched GROUP BY ALL)
-    JOIN (SELECT minute // 1440 AS day, side, count(*) AS rows FROM live GROUP BY ALL) USING (day)
-    WHERE matches >= {{ least_share }} * rows
+    JOIN sides USING (day)
+    WHERE matches >= {{ least_share }} * if(matches >= 20 AND minutes >= 10, covered_rows, rows)
 )
 {% endif %}

@@ -2,19 +2,14 @@
 
 import pytest
 
-from taxi_assets.stages.intake.arrival import Arrival
-from taxi_assets.stages.intake.intake import receive
 from taxi_assets.readers.naming import named_month
-from taxi_assets.stages.staging import routing
-from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
+from taxi_assets.stages.core.matching import Matcher
+from taxi_assets.stages.intake import routing
+from taxi_assets.stages.intake.arrival import Arrival
 from taxi_assets_tests.site import finish
-from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trips
+from taxi_assets_tests.trips import PICKUP, row_hash, trips, without_seconds
 
 OFFICIAL = "yellow_tripdata_2024-01.parquet"
-
-
-def without_seconds(rows):
-    return [row | {name: row[name].replace(second=0) for name in (PICKUP, DROPOFF)} for row in rows]
 
 
 def current(site):
@@ -58,7 +53,7 @@ def test_file_of_many_months_is_split(any_site, monkeypatch, suffix):
 
 def test_files_of_different_days_are_added_without_being_compared(site, monkeypatch):
     site.load("first.csv", trips(4))
-    monkeypatch.setattr(EmbeddedWarehouse, "valid_trips", None)
+    monkeypatch.setattr(Matcher, "_rows", None)
 
     site.load("second.csv", trips(range(4, 12)))
 
@@ -70,8 +65,8 @@ def test_files_of_different_days_are_added_without_being_compared(site, monkeypa
 
 def test_split_file_stays_pending_until_all_its_months_are_done(site):
     path = site.file("a.csv", trips(10) + trips(10, "2024-02"))
-    with site.pipeline() as pipeline:
-        finish(pipeline, receive(pipeline, Arrival(path, path.name)).waiting[:1])
+    with site.step() as step:
+        finish(step, step.intake.receive(Arrival(path, path.name)).batches[:1])
     assert "waiting" in site.taxi("status").stdout
 
     site.taxi("load", path)
@@ -91,7 +86,7 @@ def test_same_bytes_are_skipped_whatever_their_name(any_site):
 
     receipt = any_site.load("copy.csv", trips(10))
 
-    assert [batch.batch_id for batch in receipt.already_loaded] == [1]
+    assert [batch.batch_id for batch in receipt.batches] == [1]
     assert (len(any_site.batches()), any_site.count()) == (1, 10)
     assert "same bytes" in any_site.imports()[1].message
 
@@ -117,14 +112,37 @@ def test_replaced_bytes_come_back_only_by_id(any_site):
     assert "taxi reprocess 1" in any_site.load(OFFICIAL, trips(10)).problem
     any_site.taxi("reprocess", "--file", OFFICIAL, "--month", "2024-01")
     assert any_site.count() == 20
-    any_site.taxi("reprocess", 1)
+    assert "taxi reprocess 5 --replace 4" in any_site.taxi("reprocess", 1, status=1).stderr
+    assert any_site.count() == 20
+    any_site.taxi("reprocess", 5, "--replace", 4)
     assert any_site.count() == 10
+
+
+@pytest.mark.parametrize("name", [OFFICIAL, "export.csv"])
+def test_bringing_back_a_small_batch_never_evicts_a_larger_one_in_silence(site, name):
+    site.load(name, trips(20))
+    site.load(name, trips(500))
+    assert current(site) == [2]
+
+    said = site.taxi("reprocess", 1, status=1).stderr
+
+    assert "would take out batch 2" in said
+    assert (current(site), site.count()) == ([2], 500)
+
+
+def test_sample_that_replace_took_out_comes_back_beside_the_official_file(site):
+    site.load("sample.csv", without_seconds(trips(20)))
+    site.load(OFFICIAL, trips(500), replace=1)
+
+    site.taxi("reprocess", 1)
+
+    assert (current(site), site.count()) == ([2, 3], 500)
 
 
 def test_shrunken_replacement_is_quarantined_until_released(site):
     site.load(OFFICIAL, trips(100))
-    assert site.load(OFFICIAL, trips(89)).refusal.cause == "volume"
-    assert site.count() == 100
+    assert "is quarantined" in site.taxi("load", site.file(OFFICIAL, trips(89)), status=1).stderr
+    assert (site.count(), site.imports()[1].cause) == (100, "volume")
 
     site.taxi("quarantine", "release", 2)
 
@@ -139,36 +157,21 @@ def test_same_name_is_a_correction_only_with_mostly_the_same_trips(any_site):
     assert current(any_site) == [2, 3]
 
 
-def test_look_alike_is_quarantined_until_the_user_decides(any_site):
+def test_replace_puts_a_coarser_copy_in_place_of_a_finer(any_site):
     any_site.load("a.csv", trips(20))
-    assert any_site.load("resaved.csv", without_seconds(trips(20))).refusal.cause == "look_alike"
-    any_site.taxi("quarantine", "release", 2, status=1)
 
-    any_site.taxi("quarantine", "release", 3, "--replace", 1)
+    any_site.load("resaved.csv", without_seconds(trips(20)), replace=1)
 
     assert any_site.hashes() == sorted(map(row_hash, without_seconds(trips(20))))
 
 
-def test_official_file_replaces_its_look_alike_and_keeps_an_exact_sample(site):
+def test_official_file_leaves_the_samples_current_as_duplicates(site):
     site.load("resaved.csv", without_seconds(trips(10)))
     site.load("sample.csv", trips(range(50, 55)))
 
     site.load(OFFICIAL, trips(100))
 
-    assert (current(site), site.count()) == ([2, 3], 100)
-
-
-def test_look_alike_that_arrives_at_the_same_time_is_caught_in_core(site):
-    paths = [site.file("a.csv", trips(20)), site.file("b.csv", without_seconds(trips(20)))]
-    with site.pipeline() as pipeline:
-        waiting = [
-            batch for path in paths for batch in receive(pipeline, Arrival(path, path.name)).waiting
-        ]
-        finish(pipeline, waiting)
-
-    assert site.count() == site.count("landing.YellowTripRaw") == 20
-    site.taxi("quarantine", "release", 2, "--add")
-    assert site.count() == 40
+    assert [batch.total_rows_loaded for batch in site.batches(is_current=True)] == [0, 0, 100]
 
 
 def test_add_and_replace_overrule_on_record(site):

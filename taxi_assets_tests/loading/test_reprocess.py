@@ -56,10 +56,13 @@ def test_stale_batches_are_rebuilt_from_bronze_and_linked(loaded):
         (5, 1),
         (6, 2),
     ]
-    assert loaded.sql(
-        "SELECT DISTINCT reprocess_reason FROM ops.control_ingestion_batches WHERE "
-        "reprocess_flag = 1"
-    ) == [("stricter fares",)]
+    assert (
+        loaded.one(
+            "SELECT DISTINCT reprocess_reason FROM ops.control_ingestion_batches WHERE "
+            "reprocess_flag = 1"
+        )
+        == "stricter fares (In the contract: R005 was `fare_amount < 0` and is `fare_amount < 7`.)"
+    )
     assert "reprocess of" in loaded.taxi("status", 5).stdout
 
 

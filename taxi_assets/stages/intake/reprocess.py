@@ -58,7 +58,7 @@ def _read_again(
         refusal = Refusal(Cause.MISSING, problem, "Load the original file again.")
         return intake.record_absence(Arrival(Path(file.file_path), file.file_name), refusal)
     if first.rows:
-        reason += _what_changed(intake, first)
+        reason = f"{reason} {_what_changed(intake, first)}".strip()
     released = file if release else None
     own = [_options(ledger, parent, released).but(**overrule.record) for parent in parents]
     as_before = bool(first.rows) and not mended
@@ -99,7 +99,7 @@ def _what_changed(intake: Intake, parent: Batch) -> str:
         f"{parent.source_file_name} (batch {parent.batch_id}) is rebuilt under another contract: "
         f"{changes}."
     )
-    return f" In the contract: {changes}."
+    return f"(In the contract: {changes}.)"
 
 
 def _options(ledger: Ledger, parent: Batch, released: ImportFile | None) -> Options:
