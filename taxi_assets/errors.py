@@ -28,7 +28,6 @@ class Cause(StrEnum):
     CORRUPT = "corrupt"
     AMBIGUOUS = "ambiguous"
     WRONG_MONTH = "wrong_month"
-    LOOK_ALIKE = "look_alike"
     VOLUME = "volume"
     # Not the file's fault:
     UNREACHABLE = "unreachable"

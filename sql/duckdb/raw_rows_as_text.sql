@@ -3,4 +3,4 @@ SELECT
 {% for name in rows.columns %}
     CAST({{ name | id }} AS VARCHAR) AS {{ name | id }},
 {% endfor %}
-FROM ({{ query }})
+FROM ({{ rows.query }})

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from taxi_assets.cli.output import error, note, say, say_table
 from taxi_assets.cli.terminal import TerminalReporter
@@ -47,7 +48,12 @@ def _print(result: LoadResult) -> None:
         totals = [sum(batch.count(name) for batch in counted) for name in SUMMARY_COUNTS]
         rows.append(["total", None, None, None, *totals])
     headers = ["month", "file", "batch", "result", *(SUMMARY_COUNTS if counted else ())]
-    say_table(headers, [row[: len(headers)] for row in rows])
+    rows = [row[: len(headers)] for row in rows]
+    if len({batch.fleet for batch in counted}) > 1:
+        headers.append("fleet")
+        for row, line in zip_longest(rows, lines):
+            row.append(line and line.counted and line.counted.fleet)
+    say_table(headers, rows)
     by_rule: Counter[tuple[str, str]] = Counter()
     for finding in result.rejections:
         by_rule[finding.rule_name, finding.issue_description] += finding.affected_rows

@@ -45,11 +45,7 @@ class RawRows:
 
     @property
     def text_query(self) -> str:
-        return self.as_text(self.query)
-
-    def as_text(self, query: str) -> str:
-        """`query` gives some of these rows. The result has each of their values as text."""
-        return sql.render("duckdb/raw_rows_as_text", rows=self, query=query)
+        return sql.render("duckdb/raw_rows_as_text", rows=self)
 
     def write_part(self, db: sql.Duck, part: str, batch_id: int, target: Path) -> "RawRows":
         """Write a text file from `part`, a query for some of the rows of `text_query`."""

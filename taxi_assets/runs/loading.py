@@ -56,7 +56,7 @@ class Loading:
             if len(runs) > 1:
                 left = (time.monotonic() - started) / done * (len(runs) - done)
                 estimate = f", about {timedelta(seconds=round(left))} left" if left else ""
-                self._reporter.info(f"[{done}/{len(runs)}] {outcome.run.month}{estimate}")
+                self._reporter.info(f"[{done}/{len(runs)}] {outcome.run.place}{estimate}")
 
     def _why_not(self, run: Run) -> str | None:
         return self._tlc_is_blocking if run.asks_the_tlc else None

@@ -14,6 +14,10 @@ class Run:
     month: str | None = None
 
     @property
+    def place(self) -> str:
+        return f"{self.fleet} {self.month}" if self.month else self.job
+
+    @property
     def asks_the_tlc(self) -> bool:
         return any(config.get("fetch") for config in self.config.values())
 

@@ -72,11 +72,23 @@ def summarize(ledger: Ledger, outcomes: list[Outcome]) -> LoadResult:
                 FileResult(run.month, batch.source_file_name, batch.batch_id, "already loaded")
                 for batch in [b for b in current if b.is_official] or current
             ] or [FileResult(run.month, run.month, None, "failed")]
-        _add_run(result, outcome, result.errors[said:])
+        if not _was_for_another_fleet(ledger, outcome):
+            _add_run(result, outcome, result.errors[said:])
     result.files.sort(key=lambda line: (line.month or "", line.batch_id or 0))
     counted = [line.counted for line in result.files if line.counted]
     result.rejections = [finding for finding in ledger.findings(counted) if finding.details]
     return result
+
+
+def _was_for_another_fleet(ledger: Ledger, outcome: Outcome) -> bool:
+    """Files' names chose the run, but their headers sent them elsewhere, and it had no rows."""
+    run = outcome.run
+    if not (outcome.error and run.fleet and any("paths" in step for step in run.config.values())):
+        return False
+    files = ledger.imports(execution_id=outcome.run_id)
+    went_elsewhere = (f.fleet != run.fleet and f.cause in (None, Cause.SEEN_BEFORE) for f in files)
+    has_batches = ledger.in_state(*WITH_ROWS, fleet=run.fleet, source_month=run.month)
+    return bool(files) and all(went_elsewhere) and not has_batches
 
 
 def _add_run(result: LoadResult, outcome: Outcome, said_of_its_files: list[str]) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import duckdb
 
-from taxi_assets_tests.benchmarks.harness import TAXI
+from taxi_assets_tests.benchmarks.harness import TAXI, Timing
 
 MONTH_ROWS = 3_000_000
 
@@ -17,7 +17,7 @@ def against_script(bench, what, target, *files):
 
 def month(bench):
     file = bench.month("2024-01", MONTH_ROWS)
-    against_script(bench, "One month, against `script`", 1.25, file)
+    against_script(bench, "One month, against `script`", 1.1, file)
     size = file.stat().st_size
     used = bench.disk_bytes()
     print(
@@ -36,11 +36,31 @@ def year(bench):
             lambda arguments=arguments: bench.time([*TAXI, *arguments]),
             lambda: bench.time([sys.executable, "-c", "import dagster"]),
         )
+    _aggregate(bench, files)
+
+
+def _aggregate(bench, files):
+    """Start-up is what the same query takes on no rows."""
+    query = "SELECT date_trunc('day', {}), count(*), sum(total_amount), avg(trip_distance) FROM {} GROUP BY ALL"
+
+    def net(*parts):
+        whole, start_up = (
+            bench.time([*TAXI, "sql", query.format(parts[0], f"{parts[1]} WHERE {rows}")])
+            for rows in ("true", "false")
+        )
+        return Timing(whole.seconds - start_up.seconds, whole.megabytes)
+
+    bench.compare(
+        "Daily totals of 12 months of core, against the source files",
+        1.3,
+        lambda: net("pickup_datetime", "core.Trip"),
+        lambda: net("tpep_pickup_datetime", f"read_parquet({[*map(str, files)]})"),
+    )
 
 
 def large(bench):
     against_script(
-        bench, "30 million rows, against `script`", 0.5, bench.month("2024-01", 30_000_000)
+        bench, "30 million rows, against `script`", 0.45, bench.month("2024-01", 30_000_000)
     )
 
 

@@ -1,11 +1,6 @@
-"""The largest fleet, and what reversals and marts cost."""
-
-import shutil
-import sys
+"""The largest fleet."""
 
 import duckdb
-
-from taxi_assets_tests.benchmarks.files import MONTH_ROWS
 
 # A synthetic yellow month, recast into the 24 columns of a high-volume for-hire file.
 AS_FHVHV = """
@@ -30,24 +25,6 @@ SELECT if(VendorID = 1, 'HV0005', 'HV0003') AS hvfhs_license_num,
 FROM yellow
 """
 
-# The same command, with the work on reversals and marts taken out.
-WITHOUT_MARTS = """
-from taxi_assets.cli.main import main
-from taxi_assets import sql
-from taxi_assets.stages.staging import prepared
-nothing = "SELECT 0::BIGINT AS batch_id, 0::BIGINT AS raw_id, current_date AS pickup_date, 0 AS trips WHERE false"
-prepared.write_reversed = lambda db, contract, trips, repeats, target: sql.write_parquet(db, nothing, target)
-prepared.daily_totals = lambda *_: nothing.replace("0::BIGINT AS batch_id,", "")
-from taxi_assets.cli import runner
-start = runner._ReadAhead.__init__
-def without_mart_assets(*arguments):
-    start(*arguments)
-    from taxi_assets.defs import names
-    names.layers = lambda contract: ["raw", "clean", "rejected", "core"]
-runner._ReadAhead.__init__ = without_mart_assets
-main()
-"""
-
 
 def fhvhv(bench):
     source = bench.month("2024-01", 20_000_000)
@@ -62,19 +39,3 @@ def fhvhv(bench):
         lambda: bench.fresh_load(file),
         lambda: bench.baseline("copy", file),
     )
-
-
-def marts(bench):
-    files = [bench.month(f"2024-{number:02}", MONTH_ROWS) for number in range(1, 7)]
-    for what, some in (("One month", files[:1]), ("6 months", files)):
-
-        def without(some=some):
-            shutil.rmtree(bench.data, ignore_errors=True)
-            return bench.time([sys.executable, "-c", WITHOUT_MARTS, "load", *some])
-
-        bench.compare(
-            f"{what}, against no reversals or marts",
-            1.15,
-            lambda some=some: bench.fresh_load(*some),
-            without,
-        )

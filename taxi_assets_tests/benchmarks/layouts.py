@@ -32,6 +32,12 @@ FROM trips, LATERAL (SELECT (hash(tpep_pickup_datetime) % 11 * 31)::INT AS later
 """
 CORRECTED = "SELECT * REPLACE (tip_amount + 1 AS tip_amount) FROM trips"
 OTHER_TRIPS = "SELECT * REPLACE (trip_distance + 0.07 AS trip_distance) FROM trips"
+HALF_A_MONTH_LATER = """
+SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_datetime,
+    tpep_dropoff_datetime + to_days(later) AS tpep_dropoff_datetime)
+FROM trips, LATERAL (SELECT if(day(tpep_pickup_datetime) < 16, 31, 0) AS later)
+"""
+EVERY_OTHER_TRIP = "SELECT * REPLACE (trip_distance + hash(tpep_pickup_datetime) % 2 * 0.07 AS trip_distance) FROM trips"
 DECIMAL_COMMAS = "SELECT replace(COLUMNS(*)::VARCHAR, '.', ',') FROM trips"
 
 
@@ -109,8 +115,9 @@ def export(bench):
     )
 
 
-def days(bench):
-    files = [
+def pieces(bench):
+    plain = bench.month("2024-01", MONTH_ROWS)
+    days = [
         _variant(
             bench,
             f"day{day:02}.parquet",
@@ -118,12 +125,33 @@ def days(bench):
         )
         for day in range(1, 32)
     ]
-    bench.compare(
-        "A file for each day, against one for the month",
-        None,
-        lambda: bench.fresh_load(*files),
-        lambda: bench.fresh_load(bench.month("2024-01", MONTH_ROWS)),
-    )
+    for what, files in (
+        ("31 daily files", days),
+        ("A folder of 300 parts", [_variant(bench, "spark", _in_parts)]),
+    ):
+        bench.compare(
+            f"{what}, against one file",
+            2,
+            lambda files=files: bench.fresh_load(*files),
+            lambda: bench.fresh_load(plain),
+        )
+
+
+def _in_parts(source, target):
+    table = pq.read_table(source)
+    rows = -(-len(table) // 300)
+    target.mkdir()
+    for part in range(300):
+        pq.write_table(table.slice(part * rows, rows), target / f"part-{part:05}.parquet")
+
+
+def overlap(bench):
+    plain = bench.month("2024-01", MONTH_ROWS)
+    for what, name, query in (
+        ("A second file with half of the month's days", "later.parquet", HALF_A_MONTH_LATER),
+        ("A second file with every other trip", "mixed.parquet", EVERY_OTHER_TRIP),
+    ):
+        _after_a_load(bench, what, 1.5, plain, ["load", _variant(bench, name, _copied(query))])
 
 
 def changes(bench):
@@ -135,10 +163,14 @@ def changes(bench):
         ("`taxi reprocess`", ["reprocess", 1]),
         ("`taxi verify`", ["verify"]),
     ):
-        first_loads = []
+        _after_a_load(bench, what, None, plain, arguments)
 
-        def later(arguments=arguments, first_loads=first_loads):
-            first_loads.append(bench.fresh_load(plain))
-            return bench.time([*TAXI, *arguments])
 
-        bench.compare(f"{what}, against the first load", None, later, first_loads.pop)
+def _after_a_load(bench, what, target, file, arguments):
+    first_loads = []
+
+    def later():
+        first_loads.append(bench.fresh_load(file))
+        return bench.time([*TAXI, *arguments])
+
+    bench.compare(f"{what}, against the first load", target, later, first_loads.pop)

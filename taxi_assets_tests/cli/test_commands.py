@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -40,13 +41,25 @@ def test_load_ends_with_a_summary_and_is_a_dagster_run(site):
     ]
     assert "fare is negative" in result.stdout
     with dg.DagsterInstance.from_config(str(site.data / "dagster")) as instance:
-        (run,) = instance.get_runs()
+        run, intake = instance.get_runs()
+        assert (intake.is_success, intake.job_name) == (True, "taxi_intake")
         assert (run.is_success, run.job_name, run.run_id) == (
             True,
             "load_yellow",
             site.batch(1).dagster_run_id,
         )
         assert instance.get_materialized_partitions(dg.AssetKey(["core", "trip"])) == {"2024-01"}
+
+
+def test_many_files_for_a_month_are_one_run_and_one_commit(site):
+    files = [site.file(f"part{n}.csv", trips(range(n * 5, n * 5 + 8))) for n in range(4)]
+
+    site.taxi("load", *files)
+
+    assert site.count() == 23
+    assert len(list(site.data.glob("warehouse/core/Trip/_delta_log/*.json"))) == 1
+    with dg.DagsterInstance.from_config(str(site.data / "dagster")) as instance:
+        assert [run.job_name for run in instance.get_runs()] == ["load_yellow", "taxi_intake"]
 
 
 def test_range_goes_on_past_a_bad_month(site):
@@ -61,7 +74,7 @@ def test_range_goes_on_past_a_bad_month(site):
         "loaded",
     ]
     assert site.count() == 10
-    assert "[2/3] 2024-02, about 0:00:" in result.stderr
+    assert re.search(r"\[2/3] yellow 2024-0\d, about 0:00:", result.stderr)
 
 
 def test_dry_run_gives_the_download_size(site, cdn):

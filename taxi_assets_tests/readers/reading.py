@@ -8,7 +8,7 @@ from taxi_assets.reporter import Reporter
 
 
 def read_file(db, path, contract):
-    """The file's column names, and its rows."""
+    """The opened file, and its rows."""
     kind = format_of(path.name, contract.expected_formats)
     source = open_source(path, kind, load_contracts().values(), None)
     reading = Reading(
@@ -22,4 +22,4 @@ def read_file(db, path, contract):
         reporter=Reporter(),
         label=path.name,
     )
-    return source.schema.names, source.read(reading)
+    return source, source.read(reading)

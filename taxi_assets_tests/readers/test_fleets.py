@@ -7,7 +7,7 @@ import pytest
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.errors import Refusal
-from taxi_assets.readers.fleets import choose_contract, fleets_in
+from taxi_assets.readers.fleets import choose_contract, fleets_in, rows_of
 from taxi_assets.readers.header import match_header
 from taxi_assets.readers.parts_archive import write_archive
 from taxi_assets_tests.readers.reading import read_file
@@ -83,15 +83,14 @@ def labelled(column, *values):
 def split(path, chosen=None):
     """Each fleet's raw ids."""
     with sql.connect() as db:
-        names, rows = read_file(db, path, CONTRACTS["green" if chosen == "green" else "yellow"])
-        fleets = fleets_in(db, rows, names, path.name, ALL, CONTRACTS.get(chosen))
-        ids = {
-            one.fleet: db.sql(f"FROM ({rows.query}) WHERE {fleets.condition(one)}")["raw_id"]
-            for one in ALL
-        }
-        found = {fleet: sorted(n for (n,) in query.fetchall()) for fleet, query in ids.items()}
-    assert {one.fleet for one in fleets.contracts} == {fleet for fleet in found if found[fleet]}
-    return {fleet: numbers for fleet, numbers in found.items() if numbers}
+        source, rows = read_file(db, path, CONTRACTS["green" if chosen == "green" else "yellow"])
+        fleets = fleets_in(db, rows, source.schema.names, path.name, ALL, CONTRACTS.get(chosen))
+        found = {}
+        for fleet in fleets:
+            its_own = rows_of(fleet, fleets) if len(fleets) > 1 else "true"
+            ids = db.sql(f"SELECT raw_id FROM ({rows.query}) WHERE {its_own} ORDER BY 1")
+            found[fleet] = [number for (number,) in ids.fetchall()]
+    return found
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "json"])
@@ -166,3 +165,35 @@ def test_fleet_column_is_not_an_unknown_one(site):
     site.taxi("load", site.file("a.csv", trips(3, cab_type="yellow")))
 
     assert (site.count(), site.count("ops.DataQualityIssue")) == (3, 0)
+
+
+def test_mixed_file_loads_each_fleet_once_and_each_can_be_rebuilt(any_site):
+    path = any_site.file("a.csv", labelled("color", "yellow", "green", "yellow"))
+
+    for _ in range(2):
+        any_site.taxi("load", path)
+    any_site.taxi("reprocess", 2)
+
+    current = any_site.batches(is_current=True)
+    assert [(batch.batch_id, batch.fleet) for batch in current] == [(1, "yellow"), (3, "green")]
+    assert (any_site.count(), any_site.count("core.GreenTrip")) == (2, 1)
+    assert any_site.one("SELECT source_line_number FROM landing.GreenTripRaw") == 3
+
+
+def test_header_overrules_an_official_name(site):
+    text = as_csv(trips(3)).replace("tpep", "lpep")
+
+    for _ in range(2):
+        site.taxi("load", site.file("yellow_tripdata_2024-01.csv", text))
+
+    assert (site.count(), site.count("core.GreenTrip")) == (0, 3)
+    assert not site.batch(1).is_official
+
+
+def test_header_that_fits_two_fleets_waits_for_the_user(site):
+    path = site.file("export.csv", as_csv(trips(3)).replace("tpep_", ""))
+
+    assert "release 1 --fleet NAME" in site.taxi("load", path, status=1).stderr
+    site.taxi("quarantine", "release", 1, "--fleet", "green")
+
+    assert (site.count(), site.count("core.GreenTrip")) == (0, 3)

@@ -13,7 +13,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.errors import Refusal
 from taxi_assets.files import sha256_of
-from taxi_assets.readers.parts_archive import PARTS_LIST, part_of
+from taxi_assets.readers.parts_archive import part_of
 from taxi_assets.sources.inbox import (
     arrivals_in,
     has_arrived,
@@ -137,13 +137,13 @@ def test_parquet_parts_stay_typed_unless_they_disagree(site):
     }
 
     with sql.connect() as db:
-        _, rows = read_file(db, packed(site, parts), load_contracts()["yellow"])
+        source, rows = read_file(db, packed(site, parts), load_contracts()["yellow"])
         numbers = db.sql(f"SELECT raw_id, source_line_number FROM ({rows.query}) ORDER BY 1")
         assert numbers.fetchall() == [(1, 1), (2, 2), (3, 1), (4, 1), (5, 2), (6, 3)]
 
     kinds = [rows.columns[name].kind for name in ("pickup_datetime", "extra", "rate_code")]
     assert kinds == ["time", "double", "text"]
-    origins = [part_of(rows.path.with_name(PARTS_LIST), raw_id) for raw_id in (2, 3, 4)]
+    origins = [part_of(source.rows_by_part, raw_id) for raw_id in (2, 3, 4)]
     assert origins == list(parts)
 
 

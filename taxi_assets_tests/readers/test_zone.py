@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import State
+from taxi_assets.ledger.states import FileState
 from taxi_assets.months import utc_now
 from taxi_assets_tests.site import Site, checks
 from taxi_assets_tests.trips import as_csv, trips, write
@@ -134,7 +134,7 @@ def test_illegal_move_is_refused(site):
         site.ledger() as ledger,
         pytest.raises(ValueError, match="QUARANTINED to READY_FOR_BRONZE"),
     ):
-        ledger.move(ledger.imports()[0], State.READY_FOR_BRONZE)
+        ledger.move_file(ledger.imports()[0], FileState.READY_FOR_BRONZE)
 
 
 def test_unknown_column_and_odd_volume_only_warn(site):

@@ -11,7 +11,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Column
 from taxi_assets.readers.casts import cast
 from taxi_assets.readers.spelling import Spelling
-from taxi_assets.stages.staging.trips_file import define_reading_macros
+from taxi_assets.readers.typed_rows import define_reading_macros
 from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, row_hash, trip, trips
 
 START = datetime(2024, 1, 5, 8)

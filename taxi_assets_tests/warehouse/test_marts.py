@@ -12,7 +12,7 @@ LOOKUP = (
 )
 
 
-def test_one_negative_row_reverses_one_trip_of_its_batch(any_site):
+def test_one_negative_row_reverses_one_trip_of_any_batch(any_site):
     twins = [trip(0), trip(0), trip(0, passenger_count=2), trip(0, passenger_count=3)]
     near_misses = [
         reversal(trip(1)) | change
@@ -28,10 +28,10 @@ def test_one_negative_row_reverses_one_trip_of_its_batch(any_site):
 
     assert sorted(
         any_site.sql("SELECT batch_id, source_raw_id FROM core.Trip WHERE is_reversed = 1")
-    ) == [(2, 2), (2, 4)]
+    ) == [(2, 2), (2, 4), (2, 8)]
     assert (any_site.count(), any_site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone")) == (
         6,
-        4,
+        3,
     )
 
 
@@ -110,7 +110,8 @@ def test_fhv_rows_that_look_alike_are_all_kept(any_site):
     assert any_site.sql("SELECT pickup_date, trips, revenue FROM mart.FhvTripDailyZone") == [
         (date(2015, 1, 1), 3, None)
     ]
-    assert any_site.load("fhv_again.parquet", [row] * 3).refusal.cause == "look_alike"
+    any_site.load("fhv_again.parquet", [row] * 3)
+    assert any_site.count("core.FhvTrip") == 3
 
 
 def test_green_month_comes_from_the_tlc(any_site):
@@ -122,7 +123,6 @@ def test_green_month_comes_from_the_tlc(any_site):
     any_site.taxi("load", "--fleet", "green", "2024-01")
 
     assert (any_site.count("core.GreenTrip"), any_site.count()) == (4, 0)
-    assert any_site.load("yellow_mislabelled.csv", rows).refusal.cause == "schema"
 
 
 def test_new_dataset_is_a_contract_alone(any_site):
