@@ -33,8 +33,11 @@ class Database:
         with closing(
             self.server.connect(autocommit=True, Database=database or self.name)
         ) as connection:
+            cursor = connection.cursor()
             for statement in statements:
-                cursor = connection.execute(statement)
+                cursor.execute(statement)
+                while cursor.description is None and cursor.nextset():  # or it may not all run
+                    pass
             return [tuple(row) for row in cursor.fetchall()] if cursor.description else None
 
     def create(self):

@@ -14,12 +14,11 @@ import pytest
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
-from taxi_assets.stages.intake.arrival import Arrival
-from taxi_assets.stages.intake.intake import receive
-from taxi_assets.stages.intake.month import holding_month
+from taxi_assets.errors import TaxiError
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
 from taxi_assets.warehouse.sqlserver.server import ServerError
+from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
 
 ROWS = [*trips(20), trip(0), reversal(trip(1)), trip(30, tip_amount="x")]
@@ -99,8 +98,8 @@ def test_each_procedure_can_be_run_again(server_site, database):
         f"EXEC {names['insert_raw']} @batch_id = 1, @raw_id = 1",
         f"EXEC {names['clean']} 1",
         f"EXEC {names['reject']} 1",
-        f"EXEC {names['deduplicate']} 1, '2024-01-01'",
-        f"EXEC {names['load']} 1",
+        f"EXEC {names['deduplicate']} 1",
+        f"EXEC {names['load']} '1'",
     )
 
     server_site.assert_reconciled()
@@ -150,6 +149,34 @@ def test_retention_keeps_rejected_and_duplicate_rows(server_site):
     assert server_site.hashes() == sorted(map(row_hash, trips(range(15, 30))))
 
 
+def test_trip_gives_way_and_is_reversed_after_retention(server_site):
+    server_site.edit_contract({"landing_retention_days": 0})
+    server_site.load("sample.csv", trips(10))
+    server_site.taxi("clean")
+
+    server_site.load(OFFICIAL, [*trips(range(5, 20)), reversal(trip(1))])
+
+    assert server_site.hashes() == sorted(map(row_hash, trips(20)))
+    assert server_site.sql("SELECT trip_id FROM core.Trip WHERE is_reversed = 1") == [(10**9 + 2,)]
+    server_site.taxi("verify")
+    server_site.taxi("unload", 2)
+    assert server_site.count("core.Trip WHERE batch_id = 1 AND is_reversed = 0") == 10
+    server_site.taxi("verify")
+
+
+def test_key_can_be_taken_away_and_given_back(server_site):
+    yellow = load_contracts()["yellow"]
+    key = yellow.model_dump(mode="json", include={"primary_key", "primary_key_when_present"})
+    server_site.load("a.csv", [*trips(5), trip(0)])
+
+    for change, expected in (({name: [] for name in key}, 6), (key, 5)):
+        server_site.edit_contract(change)
+        server_site.taxi("reprocess", "--stale")
+
+        assert server_site.count() == expected
+        server_site.taxi("verify")
+
+
 def test_setting_lands_only_rejected_text(server_site):
     server_site.set(LAND_REJECTED_ONLY="true")
 
@@ -192,21 +219,38 @@ def test_one_data_folder_loads_a_database(server_site):
     server_site.load("b.csv", trips(3, "2024-02"))
 
 
-def test_reader_is_not_blocked_by_a_swap_and_sees_the_old_month(server_site, database):
+def test_swap_is_one_transaction_and_does_not_block_a_reader(server_site, database, monkeypatch):
+    """January's new version drops a trip, which February's file has as a stray."""
     server_site.load(OFFICIAL, trips(10))
-    path = server_site.file(OFFICIAL, trips(15))
-    with server_site.pipeline() as pipeline, closing(database.server.connect()) as reader:
-        reader.timeout = 10
-        contract, (batch,) = (
-            pipeline.contracts["yellow"],
-            receive(pipeline, Arrival(path, path.name)).waiting,
-        )
-        with holding_month(pipeline, contract, "2024-01") as month:
-            month.land([batch.batch_id])
-            month.stage()
-            with pipeline.warehouse.swap(contract, batch, month.current()):
-                assert reader.execute("SELECT COUNT(*) FROM core.Trip").fetchval() == 10
-            assert reader.execute("SELECT COUNT(*) FROM core.Trip").fetchval() == 15
+    server_site.load("yellow_tripdata_2024-02.csv", [*trips(5, "2024-02"), trip(0)])
+    path, swap, seen = server_site.file(OFFICIAL, trips(range(1, 15))), SqlServerWarehouse.swap, []
+
+    def state():
+        with closing(database.server.connect()) as reader:
+            reader.timeout = 30
+            return [
+                [tuple(row) for row in reader.execute(f"{query} ORDER BY batch_id")]
+                for query in (
+                    "SELECT batch_id, COUNT(*) FROM core.Trip GROUP BY batch_id",
+                    "SELECT batch_id FROM ops.BatchControl WHERE is_current = 1",
+                    "SELECT batch_id FROM staging.YellowTripClean WHERE is_duplicate = 1",
+                )
+            ]
+
+    @contextmanager
+    def failing_at_the_end(*arguments):
+        with swap(*arguments):
+            yield
+            seen.append(state())
+            raise TaxiError("The commit is never reached.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SqlServerWarehouse, "swap", failing_at_the_end)
+        server_site.taxi("load", path, status=1)
+
+    assert [*seen, state()] == 2 * [[[(1, 10), (2, 5)], [(1,), (2,)], [(2,)]]]
+    server_site.taxi("load", path)
+    assert state() == [[(2, 6), (3, 14)], [(2,), (3,)], []]
 
 
 @contextmanager

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
+from taxi_assets.ledger.schema import upgrades_as_t_sql
 from taxi_assets.settings import Settings
+from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.sender import full_chunks
 from taxi_assets.warehouse.sqlserver.server import Server
 from taxi_assets_tests.trips import trips
@@ -26,6 +28,20 @@ def test_all_t_sql_parses_with_microsofts_grammar(site):
     others = [
         sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1),
         sql.render("sqlserver/lock_core", contract=yellow),
+        sql.render("sqlserver/unknown_batch", tables=[yellow.tables["raw"], "core.Trip"]),
+        *(
+            sql.render(
+                "sqlserver/total_by_day",
+                contract=contract,
+                month="2024-01",
+                totals=ddl.totals_table(contract),
+                batch_ids=[1, 2],
+                quoted=sql.bracketed,
+            )
+            for contract in load_contracts().values()
+        ),
+        # The script has these inside strings, which the grammar does not look into.
+        *(statement for *_, statements in upgrades_as_t_sql() for statement in statements),
     ]
     script = "\nGO\n".join([site.taxi("db", "script", "--database", "a]b'c").stdout, *others])
 

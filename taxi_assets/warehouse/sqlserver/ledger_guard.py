@@ -26,10 +26,7 @@ def ledger_version(connection: sa.Connection, server: Server) -> str | None:
     if exists(connection, "ops.LedgerVersion"):
         version = connection.exec_driver_sql("SELECT version_num FROM ops.LedgerVersion").scalar()
     refuse_newer(version, server.address.place)
-    # The tables of totals have names that no other tool uses.
-    ours = "SELECT 1 FROM sys.tables WHERE name LIKE '%DailyZoneByBatch'"
-    is_whole = version and exists(connection, tables.batches.fullname)
-    if not is_whole and connection.exec_driver_sql(ours).first():
+    if _is_lost(connection, bool(version) and exists(connection, tables.batches.fullname)):
         raise TaxiError(
             f"The database {server.address.place} has tables of trips, but its ledger in the "
             f"schema ops is missing or empty. {_WAY_BACK}"
@@ -48,6 +45,18 @@ def refuse_older_ledger(
             "ops.BatchControl does not know: the ledger was emptied, or is older than the trips. "
             f"{_WAY_BACK}"
         )
+
+
+def _is_lost(connection: sa.Connection, has_ledger_tables: bool) -> bool:
+    def has_rows(table: str) -> bool:
+        return bool(connection.exec_driver_sql(f"SELECT TOP (1) 1 FROM {table}").first())
+
+    if has_ledger_tables and has_rows(tables.batches.fullname):
+        return False
+    # The tables of totals have names that no other tool uses.
+    query = "SELECT name FROM sys.tables WHERE name LIKE '%DailyZoneByBatch'"
+    totals = [f"mart.{sql.bracketed(name)}" for (name,) in connection.exec_driver_sql(query).all()]
+    return any(map(has_rows, totals)) if has_ledger_tables else bool(totals)
 
 
 def exists(connection: sa.Connection, name: str) -> bool:

@@ -81,7 +81,7 @@ def check_deployment(
     *,
     claim: bool = True,
 ) -> None:
-    """Raise unless the database has these contracts' rules, a whole ledger, and this data folder."""
+    """Raise unless the database has these rules, a whole ledger and this data folder."""
     deployed = {row.name: row.value for row in ledger.select(ddl.deployment.select())}
     if stale := [c.fleet for c in contracts if deployed.get(c.fleet) != ddl.fingerprint(c)]:
         raise TaxiError(

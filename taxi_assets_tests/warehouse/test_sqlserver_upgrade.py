@@ -1,0 +1,175 @@
+"""A database and data folder that the released command wrote open whole after `taxi db init`."""
+
+import json
+import os
+import re
+import signal
+from contextlib import closing
+
+import pytest
+
+from taxi_assets.locks import exclusive
+from taxi_assets_tests.database import Database
+from taxi_assets_tests.faults.harness import run, said
+from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, row_hash, trip, trips, write
+from taxi_assets_tests.upgrade.released import Released
+
+JANUARY = [*trips(60), trip(0), reversal(trip(1)), trip(61, trip_distance=-1.0)]
+FEBRUARY = [*trips(40, "2024-02"), trip(2)]
+ADDED = [*trips(range(100, 120)), trip(1), trip(5)]
+MARCH = trips(12, "2024-03")
+HIGH_VOLUME = [
+    {
+        "hvfhs_license_num": "HV0003",
+        "dispatching_base_num": "B03404",
+        "request_datetime": row[PICKUP],
+        "pickup_datetime": row[PICKUP],
+        "dropoff_datetime": row[DROPOFF],
+        "PULocationID": 4,
+        "DOLocationID": 7,
+        "trip_miles": 2.5,
+        "base_passenger_fare": 9.5,
+    }
+    for row in trips(5)
+]
+TABLES = [
+    "core.Trip",
+    "core.FhvhvTrip",
+    "landing.YellowTripRaw",
+    "staging.YellowTripClean",
+    "staging.YellowTripRejected",
+    "mart.YellowTripDailyZone",
+    "mart.RuleMonth",
+    "ops.BatchControl",
+    "ops.ExecutionLog",
+    "ops.ExecutionError",
+    "ops.DataQualityIssue",
+    "ops.control_ingestion_batches",
+    "landing.ImportFile",
+    "landing.ImportFileHistory",
+]
+# One process runs them all, since each start takes seconds.
+COMMANDS = """
+import json, sys
+from click.testing import CliRunner
+from taxi_assets.cli.main import taxi
+print(json.dumps([CliRunner().invoke(taxi, each).exit_code for each in json.loads(sys.argv[1])]))
+"""
+LOAD_THAT_DIES_BEFORE_CORE = """
+import os
+from taxi_assets.cli.main import main
+from taxi_assets.loading.month import MonthLoad
+MonthLoad.publish = lambda load: os._exit(9)
+main()
+"""
+
+
+@pytest.fixture
+def old(site, database):
+    """A database of its own, for the released command to set up."""
+    with closing(Database(database.connection_string)) as own:
+        own.create()
+        site.set(CONNECTION_STRING=own.connection_string)
+        yield own
+
+
+@pytest.fixture
+def released(site, old):
+    release = Released(site.root / "released")
+    release.taxi("db", "init")
+    return release
+
+
+def run_all(released, *commands):
+    printed = released.python("-c", COMMANDS, json.dumps(commands, default=str)).stdout
+    return json.loads(printed.splitlines()[-1])
+
+
+def contents(database):
+    """Without the columns that only one of the formats has."""
+    found = {}
+    with closing(database.server.connect()) as connection:
+        for table in TABLES:
+            cursor = connection.execute(f"SELECT * FROM {table}")
+            names = [column[0] for column in cursor.description]
+            kept = sorted(set(names) - {"revision", "state", "arrival_id", "duplicate_of"})
+            found[table] = sorted(repr([row[names.index(n)] for n in kept]) for row in cursor)
+    return found
+
+
+def valid_hashes(*files):
+    rows = [row for rows in files for row in rows if row["fare_amount"] > 0 < row["trip_distance"]]
+    return sorted(set(map(row_hash, rows)))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_all_is_kept_through_killed_upgrades_and_loads_go_on(site, old, released):
+    official = site.publish("2024-01", JANUARY)
+    assert run_all(
+        released,
+        ["load", "2024-01"],  # batch 1
+        ["load", site.file("yellow_tripdata_2024-02.csv", FEBRUARY)],
+        ["load", "--add", site.file("added.csv", ADDED)],
+        ["load", site.file("yellow_tripdata_2024-03.csv", trips(9, "2024-03"))],
+        ["load", site.file("yellow_tripdata_2024-03.parquet", MARCH)],  # 5 replaces 4
+        ["load", site.file("broken.csv", "no,such\ncolumns,here\n")],
+        ["load", site.file("fhvhv_tripdata_2024-01.csv", HIGH_VOLUME)],
+    ) == [0, 0, 0, 0, 0, 1, 0]
+    official.unlink()  # so nothing can be downloaded
+    before = contents(old)
+
+    for moment in (
+        "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 50",  # well into the DDL
+        "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 110",
+    ):
+        assert run("db", "init", die_at=moment) == -signal.SIGKILL, said(site)
+        assert "must be upgraded. Run `taxi db init`" in site.taxi("status", status=1).stderr
+    assert "Problems: 0" in released.taxi("verify").stdout
+    assert "upgraded from format 0001" in site.taxi("db", "init").stdout
+
+    assert contents(old) == before
+    assert [table for table in TABLES if not before[table]] == []
+    assert "Problems: 0" in site.taxi("verify").stdout
+    assert "broken.csv" in site.taxi("quarantine", "list").stdout
+    assert "added.csv" in site.taxi("trace", 3_000_000_001).stdout
+    assert "Upgrade taxi-assets" in released.taxi("status", status=1).stderr
+
+    # A new month that shares a trip with an old one leaves the old trips and their ids alone.
+    query = "SELECT trip_id, is_reversed FROM core.Trip WHERE batch_id < 8 ORDER BY trip_id"
+    old_trips, april = site.sql(query), [*trips(10, "2024-04"), trip(7)]
+    site.taxi("load", site.file("yellow_tripdata_2024-04.csv", april))
+    assert site.sql(query) == old_trips
+    assert site.hashes() == valid_hashes(JANUARY, FEBRUARY, ADDED, MARCH, april)
+
+    # The copies that the released command marked as duplicates come back.
+    site.taxi("unload", 1)
+    (copy,) = site.data.glob("quarantine/**/data/*")
+    write(copy, trips(3, "2024-09"))
+    site.taxi("quarantine", "release", 6)
+    expected = valid_hashes(FEBRUARY, ADDED, MARCH, april, trips(3, "2024-09"))
+    assert site.hashes() == expected
+    assert site.one("SELECT SUM(trips) FROM mart.YellowTripDailyZone") == len(expected)
+
+    # Rows without a key have no hash, which the released index would have refused.
+    keyless = {"request_datetime", "trip_miles", "base_passenger_fare"}
+    row = {name: value for name, value in HIGH_VOLUME[0].items() if name not in keyless}
+    site.taxi("load", "--add", site.file("fhvhv_old.csv", [row, row]))
+    assert site.count("core.FhvhvTrip") == 7
+    site.taxi("verify")
+
+
+def test_script_upgrades_and_an_unfinished_load_is_finished(site, old, released):
+    released.taxi("load", site.file("yellow_tripdata_2024-01.csv", trips(20)))
+    waiting = site.file("yellow_tripdata_2024-01.parquet", trips(25))
+    released.python("-c", LOAD_THAT_DIES_BEFORE_CORE, "load", waiting, status=9)
+    with exclusive(site.data / "scratch" / ("0" * 32), "alive"):
+        assert "still loading" in site.taxi("db", "init", status=1).stderr
+
+    _creation, *batches, _ = re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)
+    old.execute(*batches)
+    assert site.count() == 20
+    site.taxi("load")
+
+    assert site.hashes() == valid_hashes(trips(25))
+    assert site.count("landing.YellowTripRaw") == 25
+    site.taxi("verify")
