@@ -12,7 +12,7 @@ PROJECT = Path(__file__).parents[2]
 QUERIES = (
     r'taxi sql(?: --?[\w-]+(?:[ =]\w+)?)*\s+"([^"]+)"',
     r"(?ms)^ *```t?sql\n(.*?)^ *```",
-    r'(?s)\.(?:sql|execute)\(\s*"+((?:SELECT|WITH|FROM)\b[^"]+)"',  # in Python examples
+    r'(?s)\.(?:sql|execute|query)\(\s*"+((?:SELECT|WITH|FROM)\b[^"]+)"',  # in Python examples
 )
 
 
