@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import ntpath
 import os
 import secrets
 import shutil
@@ -13,7 +14,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 PARTIAL_SUFFIX = ".partial"
 PARQUET_MARK = b"PAR1"
-# No path that we make is more characters longer than the data folder's, or than Bronze's.
+# No path that we make is more characters longer than the data folder's, or than Bronze's, except
+# those that we open in their long form.
 # `taxi doctor` checks that Windows has room for that many.
 LONGEST_PATH_BELOW = 140
 _PACKAGE = Path(__file__).parent
@@ -23,6 +25,18 @@ def shipped(name: str) -> Path:
     """A file or folder of the project's root, which the wheel carries inside the package."""
     in_wheel = _PACKAGE / "_shipped" / name
     return in_wheel if in_wheel.exists() else _PACKAGE.parent / name
+
+
+def long_form(path: Path) -> Path:
+    """On Windows, the spelling of an absolute path that is not limited to 259 characters."""
+    return Path(windows_long_form(str(path))) if os.name == "nt" else path
+
+
+def windows_long_form(path: str) -> str:
+    path = ntpath.normpath(path)
+    if path.startswith("\\\\?\\"):
+        return path
+    return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
 
 
 @contextmanager

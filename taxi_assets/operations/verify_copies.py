@@ -8,7 +8,7 @@ from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import link_or_copy
+from taxi_assets.files import link_or_copy, long_form
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.stages.intake.landing_folders import Inspection, LandingFolders
@@ -31,6 +31,7 @@ class Problem:
 class Copies:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+        self._data = long_form(worker.settings.data_dir)
         self._folders = LandingFolders(worker.settings)
         self._harms: dict[Path, str | None] = {}  # each rebuild is an arrival of the same file
 
@@ -67,7 +68,7 @@ class Copies:
             if not path.samefile(kept) and (harm := self._harm(path, file)):
                 yield Problem(f"{path} {harm}.", mend=partial(link_or_copy, kept, path))
         # A landing folder is no part of a backup, and expires anyway.
-        folder = self._worker.settings.data_dir / str(file.landing_path)
+        folder = self._data / str(file.landing_path)
         if (folder / "data").exists():
             expire = partial(self._folders.remove_folder, str(file.landing_path))
             documents = [*map(folder.joinpath, _METADATA), *folder.glob("errors/*.json")]
@@ -94,7 +95,7 @@ class Copies:
 
     def _landed(self, file: ImportFile) -> list[Path]:
         """There is none when Bronze is on another disk."""
-        folder = self._worker.settings.data_dir / str(file.landing_path)
+        folder = self._data / str(file.landing_path)
         return list(folder.glob("data/*")) if file.landing_path else []
 
     def _harm(self, path: Path, file: ImportFile) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal
-from taxi_assets.files import link_or_copy, remove, write_json
+from taxi_assets.files import link_or_copy, long_form, remove, write_json
 from taxi_assets.ledger.records import Finding, ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.months import utc_now
@@ -17,7 +17,7 @@ from taxi_assets.readers.header import Schema
 from taxi_assets.settings import Settings
 
 _LANDING, _QUARANTINE = "landing", "quarantine/technical"
-_LONGEST_NAME = 36  # keeps a copy's path within files.LONGEST_PATH_BELOW
+_LONGEST_NAME = 36  # so that other programs on Windows can open a copy too
 
 
 def bronze_folder(contract: Contract) -> str:
@@ -49,7 +49,7 @@ class Inspection:
 
 class LandingFolders:
     def __init__(self, settings: Settings) -> None:
-        self._data = settings.data_dir
+        self._data = long_form(settings.data_dir)  # the standard's folders take 120 characters
         self._bronze = settings.bronze
 
     def free_folder(self, source: dict[str, Any], batch_id: int) -> str:
