@@ -59,7 +59,8 @@ def _unfit_for_table(warehouse: Warehouse, contract: Contract) -> list[Batch]:
     versions = recorded_contracts(warehouse.ledger, contract.fleet)
     unfit = {key for key, old in versions.items() if not can_share_a_table(old, contract)}
     current = warehouse.ledger.batches(fleet=contract.fleet, is_current=True) if unfit else []
-    return [batch for batch in current if batch.contract_hash in unfit]
+    # Format 0001 kept no contracts on record, so any of them may be like such a batch's.
+    return [batch for batch in current if batch.contract_hash not in versions.keys() - unfit]
 
 
 @dataclass
