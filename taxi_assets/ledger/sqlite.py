@@ -1,5 +1,6 @@
 """The ledger as a SQLite file."""
 
+import sqlite3
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.tables import metadata
-from taxi_assets.ledger.version import connect_sqlite
+from taxi_assets.ledger.version import connect_sqlite, damaged_ledger
 
 _NO_SCHEMAS = {"schema_translate_map": {"ops": None, "landing": None}}
 
@@ -46,7 +47,13 @@ def _engine(path: Path) -> sa.Engine:
         execution_options=_NO_SCHEMAS,
     )
     sa.event.listen(engine, "begin", _begin)
+    sa.event.listen(engine, "handle_error", partial(_name_damage, path))
     return engine
+
+
+def _name_damage(path: Path, context: sa.engine.ExceptionContext) -> None:
+    if type(context.original_exception) is sqlite3.DatabaseError:  # and not one of its subclasses
+        raise damaged_ledger(path, context.original_exception)
 
 
 def _begin(connection: Any) -> None:

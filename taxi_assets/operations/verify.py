@@ -135,7 +135,7 @@ class _Verifier:
         """A damaged file stays while it may be all that is left of its trips."""
         ledger = self.warehouse.ledger
         batches = ledger.in_state(*WITH_ROWS, fleet=contract.fleet, source_month=month)
-        if not all(self.copies.can_rebuild(ledger.import_of(batch)) for batch in batches):
+        if not all(self.copies.is_in_bronze(ledger.import_of(batch)) for batch in batches):
             return Problem(what, f"first mend the month's files in Bronze, then {REPAIR}")
         mend = partial(discard, path) if path else None
         return Problem(what, mend=mend, run=(contract.fleet, month))

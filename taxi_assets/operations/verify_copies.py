@@ -17,7 +17,6 @@ from taxi_assets.warehouse.stage_files import harm_to
 from taxi_assets.worker import Worker
 
 _METADATA = [f"metadata/{n}.json" for n in ("manifest", "schema_snapshot", "validation_result")]
-_OR_GIVE_UP = "restore it from a backup, or delete the folder {} to give it up"
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,6 @@ class Copies:
         kept = self._folders.in_bronze(file)
         return kept is not None and not self._harm(kept, file)
 
-    def can_rebuild(self, file: ImportFile) -> bool:
-        return self.is_in_bronze(file) or any(not self._harm(p, file) for p in self._landed(file))
-
     def problems(self, file: ImportFile, contract: Contract, has_rows: bool) -> Iterator[Problem]:
         kept = self._folders.in_bronze(file)
         if kept and file.landing_status != FileState.READY_FOR_BRONZE:
@@ -51,22 +47,18 @@ class Copies:
 
     def _in_bronze(self, file: ImportFile, kept: Path, has_rows: bool) -> Iterator[Problem]:
         landed = self._landed(file)
-        if harm := self._harm(kept, file):
+        if not (harm := self._harm(kept, file)):
+            for path in landed:
+                if not path.samefile(kept) and (harm := self._harm(path, file)):
+                    yield Problem(f"{path} {harm}.", mend=partial(link_or_copy, kept, path))
+        else:
             what = f"The file of batch {file.batch_id} in Bronze, {kept}, {harm}."
-            if sound := [path for path in landed if not self._harm(path, file)]:
-                yield Problem(what, mend=partial(link_or_copy, sound[0], kept))
-            elif has_rows:
-                yield Problem(
-                    what, f"restore it from a backup, or `taxi load` a copy of {file.file_name}"
-                )
-            elif kept.parent.exists():
-                yield Problem(what, _OR_GIVE_UP.format(kept.parent))
-            else:
-                self._worker.reporter.warn(what)
-            return
-        for path in landed:
-            if not path.samefile(kept) and (harm := self._harm(path, file)):
-                yield Problem(f"{path} {harm}.", mend=partial(link_or_copy, kept, path))
+            sound = [path for path in landed if not self._harm(path, file)]
+            if not sound:
+                load = f"restore it from a backup, or `taxi load` a copy of {file.file_name}"
+                yield from [Problem(what, load)] if has_rows else self._lost(what, kept.parent)
+                return
+            yield Problem(what, mend=partial(self._restore, sound[0], kept))
         # A landing folder is no part of a backup, and expires anyway.
         folder = self._data / str(file.landing_path)
         if (folder / "data").exists():
@@ -79,10 +71,7 @@ class Copies:
         if harm := harm_to(held, file.file_hash):
             what = f"The file of batch {file.batch_id} in quarantine, {held}, {harm}."
             release = f"`taxi quarantine release {file.batch_id}` if you mended it; otherwise "
-            if folder.exists():
-                yield Problem(what, release * held.exists() + _OR_GIVE_UP.format(folder))
-            else:
-                self._worker.reporter.warn(what)
+            yield from self._lost(what, folder, release * held.exists())
             return
 
         def write_again() -> None:
@@ -92,6 +81,18 @@ class Copies:
 
         documents = [*map(folder.joinpath, _METADATA), folder / "error_report.json"]
         yield from _unreadable(documents, write_again)
+
+    def _lost(self, what: str, folder: Path, first: str = "") -> Iterator[Problem]:
+        """For a file that no table needs."""
+        if folder.exists():
+            give_up = f"delete the folder {folder} to give it up"
+            yield Problem(what, f"{first}restore it from a backup, or {give_up}")
+        else:
+            self._worker.reporter.warn(what)
+
+    def _restore(self, sound: Path, kept: Path) -> None:
+        link_or_copy(sound, kept)
+        self._harms[kept] = None
 
     def _landed(self, file: ImportFile) -> list[Path]:
         """There is none when Bronze is on another disk."""

@@ -24,11 +24,8 @@ from taxi_assets_tests.trips import row_hash, trip, trips
 _FORKS = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 _FORKS.set_forkserver_preload(
     [
-        "deltalake",
-        "taxi_assets.runs.launcher",
-        "taxi_assets.cli.main",
-        "taxi_assets.upgrade",
-        __name__,
+        *("alembic.command", "deltalake", "rich.traceback", "structlog", "upath"),
+        *("taxi_assets.cli.main", "taxi_assets.runs.launcher", "taxi_assets.upgrade", __name__),
     ]
 )
 
@@ -93,8 +90,8 @@ def _die_after(moment):
 
 
 @contextmanager
-def reader_throughout(site, *allowed):
-    """Queries core without pause, and fails if it ever sees anything but one of `allowed`."""
+def reader_throughout(site, *allowed, pause=0.15):
+    """Queries core again and again, and fails if it ever sees anything but one of `allowed`."""
     stop, seen = threading.Event(), []
     views = site.data / "warehouse" / "taxi.duckdb"
 
@@ -107,9 +104,9 @@ def reader_throughout(site, *allowed):
             else duckdb.connect(views, read_only=True)
         )
         with closing(attached):
-            while not stop.wait(0.1 if on_server else 0.01):
+            while not stop.wait(pause):
                 try:
-                    if on_server or len(seen) % 4:
+                    if on_server or len(seen) % 8:
                         rows = attached.execute("SELECT row_hash FROM core.Trip").fetchall()
                         seen.append(sorted(key for (key,) in rows))
                     else:

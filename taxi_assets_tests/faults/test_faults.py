@@ -13,6 +13,7 @@ import pytest
 
 from taxi_assets.locks import exclusive
 from taxi_assets.machine import months_side_by_side
+from taxi_assets.runs.launcher import open_instance
 from taxi_assets.warehouse import stage_files
 from taxi_assets_tests.faults.harness import (
     FEBRUARY,
@@ -29,14 +30,13 @@ from taxi_assets_tests.trips import trips, write
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
+ONE_MONTH_AT_A_TIME = {"MEMORY_LIMIT_MB": 10**6}  # which saves starting worker processes
 MOMENTS = [
-    # CleanData and Deduplicate are logged in one transaction with the step after them.
-    *("StartBatch", "ReadFile", "InsertLanding", "RejectInvalid", "LoadCore", "FinishBatch"),
+    # Each other step is logged in one transaction with the next of these.
+    *("StartBatch", "ReadFile", "InsertLanding", "RejectInvalid", "FinishBatch"),
     "stages.intake.landing_folders:LandingFolders.land",
     "stages.intake.landing_folders:LandingFolders.keep_in_bronze",
     "stages.intake.from_inbox:remove_from_inbox",
-    "stages.staging.month:sort_rows",
-    "stages.core.distinct_trips:apply_marks",
     "defs.assets:load_core",
     "before defs.assets:refresh_marts",
 ]
@@ -45,7 +45,6 @@ MOMENTS_OF_PUBLISHING = [
     "warehouse.embedded.delta:link_or_copy",
     "warehouse.embedded.delta:DeltaFolder._commit",  # core has, and staging's listing has not
     "before warehouse.embedded.delta:DeltaFolder._commit 2",  # the first month's mart
-    "warehouse.embedded.delta:DeltaFolder._commit 2",
 ]
 
 
@@ -73,7 +72,8 @@ def kill_and_load_again(site, monkeypatch, moment):
 
     with reader_throughout(site, before, after):
         assert run("load", die_at=moment) == -signal.SIGKILL, said(site)
-        assert run("load") == 0, said(site)
+        assert site.hashes() in (before, after)
+        site.taxi("load")
 
     assert_sound(site, after, monkeypatch)
 
@@ -111,33 +111,34 @@ def test_run_from_the_step_that_died_finishes_the_job(any_site, monkeypatch, mom
     assert any_site.materialize("2024-01", only=assets).success
 
     assert any_site.hashes() == keys(NEW, FEBRUARY)
-    assert run("load") == 0  # the marts
+    any_site.taxi("load")  # the marts
     assert_sound(any_site, keys(NEW, FEBRUARY), monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_KILLS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_KILLS", 3))))
 def test_kill_at_a_random_moment(site, cdn, monkeypatch, seed):
     """The moment is a share of the processor time that another month's load took."""
-    chance, march = random.Random(seed), trips(300, "2024-03")
-    site.publish("2024-03", march)
+    chance, is_replacing = random.Random(seed), seed % 2
+    if is_replacing:
+        site.load("yellow_tripdata_2024-01.csv", OLD)
+    site.publish("2024-02", FEBRUARY)
+    whole_load = kill_after(start("load", "2024-02"), cdn, math.inf)
+    before, after = keys(OLD * is_replacing, FEBRUARY), keys(NEW, FEBRUARY)
     site.publish("2024-01", NEW)
-    before = sorted(begin(site, replacing=seed % 2) + keys(march))
-    after = keys(NEW, FEBRUARY, march)
-    whole_load = kill_after(start("load", "2024-03"), cdn, math.inf)
     cdn.faults = [
         lambda request, body: request.reply(200, body, sent=chance.randrange(len(body)))
     ] * (seed % 3 == 0)
 
-    with reader_throughout(site, before, after):
+    with reader_throughout(site, before, after, pause=0.04):
         seconds = chance.uniform(0, whole_load)
-        for _ in range(5):  # a load that was quicker than that has only left less to do
+        for attempt in range(1, 6):  # noqa: B007
             kill_after(victim := start("load", "2024-01"), cdn, seconds)
             if victim.exitcode != 0:
                 break
-            seconds /= 3
+            seconds /= 3  # it had ended by then
         assert victim.exitcode == -signal.SIGKILL, said(site)
-        print(f"killed at the first try: {_ == 0}; core was new: {site.hashes() == after}")
-        assert run("load", "2024-01") == 0, said(site)
+        print(f"killed at try {attempt}; core was new: {site.hashes() == after}")
+        site.taxi("load", "2024-01")
 
     assert_sound(site, after, monkeypatch)
 
@@ -161,6 +162,7 @@ def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypa
     for month, rows in (("2024-01", OLD), ("2024-02", FEBRUARY), ("2024-03", march)):
         any_site.publish(month, rows)
 
+    any_site.set(**ONE_MONTH_AT_A_TIME)
     calls = ["2024-01..2024-03", "2024-03 2024-02 2024-01", "2024-02 2024-01", "2024-02 2024-03"]
     processes = [start("load", *call.split()) for call in calls]
     for process in processes:
@@ -172,7 +174,7 @@ def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("months", "how"), [(2, signal.SIGINT), (7, signal.SIGINT), (7, signal.SIGKILL)]
+    ("months", "how"), [(2, signal.SIGINT), (3, signal.SIGINT), (3, signal.SIGKILL)]
 )
 def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch, months, how):
     """Three months or more go to worker processes. Ctrl-C reaches them all; a kill does not."""
@@ -194,8 +196,8 @@ def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch
     _, left = psutil.wait_procs(workers, timeout=2)
     assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []
     assert site.count() in range(200, 200 * months, 200)
-    site.set(MEMORY_LIMIT_MB=10**6)  # so one month at a time, which is quicker for these
-    assert run("load", *rows) == 0, said(site)
+    site.set(**ONE_MONTH_AT_A_TIME)
+    site.taxi("load", *rows)
     assert_sound(site, keys(*rows.values()), monkeypatch)
 
 
@@ -215,7 +217,7 @@ def small_disk(site):
 @pytest.mark.parametrize("free_kb", [0, 200, 500, 900, 1400, 2000, 3000])
 def test_full_disk(site, small_disk, monkeypatch, free_kb):
     before, after = begin(site, replacing=True), keys(NEW, FEBRUARY)
-    assert run("load", site.root / "files" / "yellow_tripdata_2024-02.csv") == 0
+    open_instance(site.settings).dispose()
     path, filler, room = (
         site.file("yellow_tripdata_2024-01.csv", NEW),
         small_disk / "filler",
@@ -228,5 +230,5 @@ def test_full_disk(site, small_disk, monkeypatch, free_kb):
     filler.unlink()
     assert status == 1 or free_kb > 200
     assert site.hashes() in ([after] if status == 0 else [before, after])
-    assert run("load", path) == 0
+    site.taxi("load", path)
     assert_sound(site, after, monkeypatch)

@@ -3,18 +3,20 @@ from alembic import command
 from alembic.script import ScriptDirectory
 
 from taxi_assets.ledger.schema import alembic_config, stored_version
-from taxi_assets.ledger.sqlite import open_sqlite_ledger
+from taxi_assets.ledger.sqlite import create_ledger, sqlite_ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE
 
 
 def definitions(connection):
-    query = f"SELECT sql FROM sqlite_master WHERE tbl_name <> '{VERSION_TABLE}'"
-    return sorted(connection.scalars(sa.text(query)))
+    """Without spaces, which SQLite lays out otherwise for a column that is added later."""
+    query = f"SELECT sql FROM sqlite_master WHERE tbl_name <> '{VERSION_TABLE}' AND sql IS NOT NULL"
+    return sorted("".join(text.split()) for text in connection.scalars(sa.text(query)))
 
 
 def test_migrations_give_the_tables_of_a_new_ledger(tmp_path):
     """Fails when the tables change without a migration, which would strand existing ledgers."""
-    config, fresh = alembic_config(), open_sqlite_ledger(tmp_path)
+    create_ledger(tmp_path / "ledger.sqlite")
+    config, fresh = alembic_config(), sqlite_ledger(tmp_path / "ledger.sqlite")
     empty = sa.create_engine("sqlite://", execution_options=fresh.engine.get_execution_options())
     with empty.begin() as migrated, fresh.transaction() as new:
         config.attributes["connection"] = migrated

@@ -26,10 +26,8 @@ FEBRUARY = [*trips(40, "2024-02"), trip(2), reversal(trip(3, "2024-02"))]
 # Two of its trips are January's, and one of those is reversed there.
 ADDED = [*trips(range(100, 120)), trip(1), trip(5)]
 BLOCKED = trips(5, "2024-05", fare_amount=-1.0)
-GREEN = [
-    {name.replace("tpep", "lpep"): value for name, value in row.items()}
-    for row in (*trips(20), trip(20, tip_amount=500.0))
-]
+GREEN = [*trips(20), trip(20, tip_amount=500.0)]
+GREEN_KEY = "primary_key: [pickup_datetime, dropoff_datetime]\n"
 FHV = [
     {"dispatching_base_num": "B1", "pickup_datetime": row[PICKUP], "dropOff_datetime": row[DROPOFF]}
     for row in (*trips(10), trip(0))
@@ -76,6 +74,10 @@ main()
 """
 
 
+def green(rows):
+    return [{name.replace("tpep", "lpep"): value for name, value in row.items()} for row in rows]
+
+
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     """The folder, and the rows that the released command finds in each table."""
@@ -90,15 +92,15 @@ def old(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
         site = Site(tmp_path_factory.mktemp("old"), patch)
-        green = yaml.safe_load((released.folder / "contracts" / "green.yaml").read_text())
-        green |= {"rules": {"R100": OWN_RULE}, "landing_retention_days": 1}
-        site.set(CONTRACTS_DIR=write(site.root / "own" / "green.yaml", yaml.dump(green)).parent)
+        own = yaml.safe_load((released.folder / "contracts" / "green.yaml").read_text())
+        own |= {"rules": {"R100": OWN_RULE}, "landing_retention_days": 1}
+        site.set(CONTRACTS_DIR=write(site.root / "own" / "green.yaml", yaml.dump(own)).parent)
         write(
             site.tlc.parent / "misc" / "taxi_zone_lookup.csv",
             "LocationID,Borough,Zone,service_zone\n1,EWR,Newark Airport,EWR\n2,Queens,Bay,Boro\n",
         )
         site.publish("2024-01", JANUARY)
-        site.publish("2024-01", GREEN, "green")
+        site.publish("2024-01", green(GREEN), "green")
         first_march = write(
             site.root / "first" / "yellow_tripdata_2024-03.csv", trips(9, "2024-03")
         )
@@ -215,6 +217,18 @@ def test_further_loads_work(site, old):
     site.taxi("reprocess", "--fleet", "green")
     assert site.count("core.GreenTrip") == 20
     site.taxi("verify")
+
+
+def test_key_that_is_edited_after_the_upgrade_leaves_no_repeated_hashes(site, old):
+    site.taxi("status")
+    own = shutil.copytree(old.root / "own", site.root / "contracts")
+    write(own / "green.yaml", (own / "green.yaml").read_text() + GREEN_KEY)
+    site.set(CONTRACTS_DIR=own)
+
+    site.load("green_tripdata_2024-02.csv", green(trips(4, "2024-02")))
+
+    assert site.sql("SELECT count(*), count(DISTINCT row_hash) FROM core.GreenTrip") == [(24, 24)]
+    assert not site.batch(9).is_current
 
 
 def test_load_that_the_released_command_left_unfinished_is_finished(site, old):

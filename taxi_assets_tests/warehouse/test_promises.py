@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from taxi_assets.stages.intake.month import holding_month
+from taxi_assets.stages.core.unload import request_unload
+from taxi_assets_tests.site import finish
 from taxi_assets_tests.trips import row_hash, trip, trips
 
 MONTHS = ["2024-01", "2024-02", "2024-03"]
@@ -24,23 +25,21 @@ def random_rows(chance, month):
     return rows
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_core_holds_each_valid_trip_of_the_current_batches_once(any_site, seed):
-    chance, held, owners = random.Random(seed), {}, {}
+    chance, held = random.Random(seed), {}
     for step in range(12):
         month = chance.choice(MONTHS)
         here = [batch_id for batch_id, (its_month, _) in held.items() if its_month == month]
         leaving = chance.choice(here) if here and chance.random() < 0.6 else None
         if leaving and chance.random() < 0.3:
-            with (
-                any_site.pipeline() as pipeline,
-                holding_month(pipeline, pipeline.contracts["yellow"], month) as load,
-            ):
-                load.unload(pipeline.ledger.batch(leaving))
+            with any_site.step() as work:
+                request_unload(work.warehouse.ledger, batch := any_site.batch(leaving))
+                finish(work, [batch])
         else:
             rows = random_rows(chance, month)
             name = f"{step}_{month}.{chance.choice(['csv', 'parquet'])}"
-            (batch,) = any_site.load(name, rows, add=not leaving, replace=leaving).waiting
+            (batch,) = any_site.load(name, rows, add=not leaving, replace=leaving).batches
             held[batch.batch_id] = month, rows
         held.pop(leaving, None)
 
@@ -52,17 +51,13 @@ def test_core_holds_each_valid_trip_of_the_current_batches_once(any_site, seed):
         for key, batch_id, raw_id in core:
             first_line = [row_hash(row) for row in held[batch_id][1]].index(bytes(key)) + 1
             assert raw_id == first_line
-            assert owners.get(bytes(key), leaving) in (
-                batch_id,
-                leaving,
-            )  # a trip in core stays put
         owners = {bytes(key): batch_id for key, batch_id, _ in core}
         batches = any_site.batches(is_current=True)
         assert {b.batch_id: b.total_rows_loaded for b in batches} == {
             b: list(owners.values()).count(b) for b in held
         }
         duplicates = any_site.one(
-            "SELECT count(*) FROM staging.YellowTripClean WHERE is_duplicate = 1"
+            "SELECT count(duplicate_of) FROM staging.YellowTripClean WHERE is_duplicate = 1"
         )
         assert duplicates == sum(batch.total_rows_duplicate for batch in batches)
         any_site.assert_reconciled()

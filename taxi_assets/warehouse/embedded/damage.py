@@ -51,12 +51,10 @@ def _agrees(listing: Path, ledger: Ledger, fleet: str) -> bool:
 
 def _in_table(table: DeltaFolder, files: StageFiles, wanted: FilesByMonth) -> Iterator[Damage]:
     try:
-        snapshot = table.snapshot()
-        table.check_with_library(snapshot)
+        present = table.snapshot().names_by_month()
     except Damaged as error:
         yield Damage(table.log, None, f"cannot be read at {error.path.name}")
         return
-    present = snapshot.names_by_month()
     for month in sorted({*present, *wanted}):
         needed = {file.name: file for file in wanted.get(month, ()) if file.rows}
         live = present.get(month, {})

@@ -8,7 +8,6 @@ import json
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,15 +28,15 @@ _DELTA_TYPES = {
     "DATE": "date",
     "TIMESTAMP": "timestamp_ntz",
 }
-# The views read every commit, so none may expire.
-_PROPERTIES = {"delta.enableExpiredLogCleanup": "false"}
+# The views read every commit, so none may expire. A checkpoint's damage could not be seen.
+_PROPERTIES = {"delta.enableExpiredLogCleanup": "false", "delta.checkpointInterval": str(2**31 - 1)}
 
 
 @dataclass
 class Snapshot:
-    paths: dict[str, None] = field(default_factory=dict)  # the live data files, relative
+    paths: dict[str, int] = field(default_factory=dict)  # the live files, relative, with their rows
     columns: dict[str, str] = field(default_factory=dict)  # with Delta's types
-    note: Any = None  # what the writer last gave to describe the table
+    note: str | None = None  # what the writer last gave to describe the table
 
     def names_by_month(self) -> dict[str, dict[str, str]]:
         """For each month, the stored file's name behind each live path."""
@@ -76,7 +75,7 @@ class DeltaFolder:
         files: StageFiles,
         wanted: Mapping[str, Sequence[StoredFile]],
         columns: dict[str, str],
-        note: Any = None,
+        note: str | None = None,
     ) -> None:
         """Make `wanted` the files of each month, in one commit. `columns` has DuckDB's types."""
         try:
@@ -88,22 +87,24 @@ class DeltaFolder:
         for month in sorted({*present, *wanted}):
             needed = {file.name: file for file in wanted.get(month, ()) if file.rows}
             live = present.get(month, {})
-            sound = {
-                path for path, name in live.items() if name in needed and is_whole(self.path / path)
-            }
+            sound = [p for p, name in live.items() if name in needed and is_whole(self.path / p)]
             new = [file for name, file in needed.items() if name not in map(live.get, sound)]
             if files.are_there(new):  # else the month stays as it is until its files are made again
                 removed += [path for path in live if path not in sound]
                 for file in new:
-                    # A path is never used twice, so the live ones are those added and not removed.
-                    path = f"{PARTITION}={month}/{uuid.uuid4().hex[:8]}_{file.name}"
-                    link_or_copy(files.path(file), self.path / path)
-                    added[path] = file.rows
+                    added[self._link(files.path(file), f"{PARTITION}={month}", file.name)] = (
+                        file.rows
+                    )
         types = {name: _DELTA_TYPES.get(kind, kind.lower()) for name, kind in columns.items()}
-        staying = [path for path in before.paths if path not in removed]
+        if types != before.columns:  # only an overwrite can set them, and it removes every file
+            for path, rows in before.paths.items():
+                folder, _, name = path.partition("/")
+                if path not in removed and (self.path / path).exists():
+                    added[self._link(self.path / path, folder, name.partition("_")[2])] = rows
+            removed = list(before.paths)
         if added or removed or (before.columns and (types, note) != (before.columns, before.note)):
             start_grace(self.path / path for path in removed)
-            self._commit(before, types, note, added, removed, staying)
+            self._commit(before, types, note, added, removed)
 
     def sweep(self) -> None:
         """Remove the data files that left the table, once their grace is over."""
@@ -111,24 +112,19 @@ class DeltaFolder:
         for left_by_a_kill in (*self.log.glob("*.tmp"), *self.log.glob("*#*")):
             remove(left_by_a_kill)
 
-    def check_with_library(self, snapshot: Snapshot) -> None:
-        """Other engines also read the checkpoints that deltalake writes."""
-        import deltalake
-
-        found = None
-        with suppress(deltalake.exceptions.DeltaError, OSError):
-            found = deltalake.DeltaTable(self.path).file_uris() if snapshot.columns else []
-        if found is None or {Path(p).name for p in found} != {Path(p).name for p in snapshot.paths}:
-            raise Damaged(self.log / "_last_checkpoint")
+    def _link(self, source: Path, folder: str, name: str) -> str:
+        """A path is never used twice, so the live ones are those added and not removed."""
+        path = f"{folder}/{uuid.uuid4().hex[:8]}_{name}"
+        link_or_copy(source, self.path / path)
+        return path
 
     def _commit(
         self,
         before: Snapshot,
         types: dict[str, str],
-        note: Any,
+        note: str | None,
         added: dict[str, int],
         removed: Collection[str],
-        staying: Collection[str],
     ) -> None:
         import deltalake
         from deltalake import transaction
@@ -136,7 +132,9 @@ class DeltaFolder:
         now = int(time.time() * 1000)
         fields = [deltalake.Field(name, kind) for name, kind in types.items()]  # type: ignore[arg-type]
         schema = deltalake.Schema(fields)
-        noted = transaction.CommitProperties({_NOTE: note} if note != before.note else None)
+        noted = transaction.CommitProperties(
+            {_NOTE: note} if note and note != before.note else None
+        )
         adds = [
             transaction.AddAction(
                 path,
@@ -149,15 +147,13 @@ class DeltaFolder:
             for path, rows in added.items()
         ]
         try:
-            if not staying and types != before.columns:
+            if types != before.columns:
                 transaction.create_table_with_add_actions(
                     str(self.path), schema, adds, "overwrite", [PARTITION],
                     configuration=_PROPERTIES, commit_properties=noted,
                 )  # fmt: skip
             else:
                 table = deltalake.DeltaTable(self.path)
-                if new := [field for field in fields if field.name not in before.columns]:
-                    table.alter.add_columns(new)
                 removals = [transaction.RemoveAction(path, True, now) for path in removed]
                 table.create_write_transaction(
                     [*adds, *removals],
@@ -177,7 +173,7 @@ class DeltaFolder:
 
 def _replay(snapshot: Snapshot, action: dict[str, Any]) -> None:
     if "add" in action:
-        snapshot.paths[action["add"]["path"]] = None
+        snapshot.paths[action["add"]["path"]] = json.loads(action["add"]["stats"])["numRecords"]
     elif "remove" in action:
         del snapshot.paths[action["remove"]["path"]]
     elif "metaData" in action:

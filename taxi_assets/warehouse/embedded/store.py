@@ -88,7 +88,7 @@ class EmbeddedWarehouse(Warehouse):
             self.files(contract),
             self._core_files(contract),
             columns,
-            contract.model_dump(mode="json"),
+            contract.model_dump_json(),  # as text, since deltalake would sort its columns
         )
 
     @contextmanager

@@ -43,10 +43,10 @@ def create_view(db: sql.Duck, table: str, query: str) -> None:
 
 def read_listing(path: Path) -> list[dict[str, Any]]:
     try:
-        return [json.loads(line) for line in path.read_bytes().splitlines()]
+        return [dict(json.loads(line)) for line in path.read_bytes().splitlines()]
     except FileNotFoundError:
         return []
-    except ValueError:
+    except (ValueError, TypeError):
         raise Damaged(path) from None
 
 
@@ -71,7 +71,7 @@ class FleetViews:
             note = self._core.note
         except Damaged:
             return self.configured  # a query of core will say so
-        in_core = Contract.model_validate(note) if note else self.configured
+        in_core = Contract.model_validate_json(note) if note else self.configured
         return self.configured if can_share_a_table(in_core, self.configured) else in_core
 
     def delta(self, layer: str) -> str:

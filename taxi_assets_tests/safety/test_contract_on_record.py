@@ -1,0 +1,41 @@
+"""No month is rebuilt under other rules without a word."""
+
+from taxi_assets_tests.trips import trip, trips
+
+OWN_RULE = {"name": "tip", "reject_when": "tip_amount > 99", "reason": "big tip", "tolerance": 0.5}
+
+
+def load_with_own_rule(site):
+    site.edit_contract(lambda fields: fields["rules"].update(R100=OWN_RULE))
+    site.load(site.publish("2024-01", [*trips(10), trip(10, tip_amount=500.0)]))
+    assert site.count() == 10
+
+
+def test_override_that_has_gone_missing_stops_the_load(site, monkeypatch):
+    load_with_own_rule(site)
+    monkeypatch.delenv("TAXIPIPELINE_CONTRACTS_DIR")
+    site.inbox.mkdir()
+    waiting = site.file("b.csv", trips(5, "2024-02")).rename(site.inbox / "b.csv")
+
+    for command in (["load", "2024-01"], ["load"], ["reprocess", 1]):
+        assert "TAXIPIPELINE_CONTRACTS_DIR" in site.taxi(*command, status=1).stderr
+
+    assert (site.count(), waiting.exists()) == (10, True)
+    assert [batch.batch_id for batch in site.batches(is_current=True)] == [1]
+    said = site.taxi("reprocess", "--stale", "--use-shipped-contract").stderr
+    assert "R100 (`tip_amount > 99`) is gone" in said
+    assert site.count() == 11
+
+
+def test_rebuild_says_which_rules_changed(site):
+    load_with_own_rule(site)
+    site.edit_contract(
+        lambda fields: fields["rules"]["R100"].update(reject_when="tip_amount > 999")
+    )
+
+    said = site.taxi("load", "2024-01").stderr
+
+    change = "R100 was `tip_amount > 99` and is `tip_amount > 999`"
+    assert change in said
+    assert change in site.imports(parent_batch_id=1)[0].reprocess_reason
+    assert site.count() == 11
