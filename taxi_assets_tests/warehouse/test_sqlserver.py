@@ -26,9 +26,9 @@ OFFICIAL = "yellow_tripdata_2024-01.csv"
 
 
 def test_pyodbc_alone_gives_the_same_tables(server_site, monkeypatch):
-    def contents():
+    def contents():  # without the two columns that hold the batch's id
         return [
-            sorted(repr(row[1:]) for row in server_site.sql(f"SELECT * FROM {table}"))
+            sorted(repr(row[1:-1]) for row in server_site.sql(f"SELECT * FROM {table}"))
             for table in (
                 "landing.YellowTripRaw",
                 "staging.YellowTripClean",

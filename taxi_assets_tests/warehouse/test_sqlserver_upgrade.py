@@ -7,8 +7,8 @@ import signal
 from contextlib import closing
 
 import pytest
+from filelock import FileLock
 
-from taxi_assets.locks import exclusive
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.faults.harness import run, said
 from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, row_hash, trip, trips, write
@@ -162,7 +162,8 @@ def test_script_upgrades_and_an_unfinished_load_is_finished(site, old, released)
     released.taxi("load", site.file("yellow_tripdata_2024-01.csv", trips(20)))
     waiting = site.file("yellow_tripdata_2024-01.parquet", trips(25))
     released.python("-c", LOAD_THAT_DIES_BEFORE_CORE, "load", waiting, status=9)
-    with exclusive(site.data / "scratch" / ("0" * 32), "alive"):
+    (of_the_dead_load,) = site.data.glob("scratch/*/alive.lock")
+    with FileLock(of_the_dead_load):
         assert "still loading" in site.taxi("db", "init", status=1).stderr
 
     _creation, *batches, _ = re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)

@@ -10,7 +10,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import remove
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.locks import exclusive
+from taxi_assets.locks import exclusive, is_held
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
@@ -20,9 +20,9 @@ from taxi_assets.warehouse.sqlserver.ledger_guard import (
     refuse_older_ledger,
 )
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
-from taxi_assets.worker import living_workers
 
 _DATA_FOLDER = "data_folder"
+_WORKER_LOCKS_OF_0001 = "scratch/*/alive.lock"
 
 
 def initialize(
@@ -41,7 +41,7 @@ def initialize(
         with engine.connect() as connection:
             version = ledger_version(connection, server)
             earlier = None if version == FORMAT_VERSION else version
-            if earlier and living_workers(settings.data_dir):
+            if earlier and any(map(is_held, settings.data_dir.glob(_WORKER_LOCKS_OF_0001))):
                 raise TaxiError(
                     "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try "
                     "again."
