@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
@@ -75,7 +76,7 @@ class Copies:
             return
 
         def write_again() -> None:
-            refusal = Refusal(Cause(str(file.cause)), str(file.message), "")
+            refusal = Refusal(cast(Cause, file.cause), str(file.message), "")
             self._folders.quarantine(file, held, Inspection(None, [], [], refusal), contract)
             self._folders.write_manifest(file)
 

@@ -16,9 +16,19 @@ import yaml
 
 from taxi_assets.locks import exclusive
 from taxi_assets.runs.launcher import open_instance
+from taxi_assets.stages.staging import sorting
 from taxi_assets_tests.faults.harness import run, said
 from taxi_assets_tests.site import Site
-from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, row_hash, trip, trips, write
+from taxi_assets_tests.trips import (
+    DROPOFF,
+    PICKUP,
+    reversal,
+    row_hash,
+    trip,
+    trips,
+    without_seconds,
+    write,
+)
 from taxi_assets_tests.upgrade.released import Released
 
 JANUARY = [*trips(60), trip(0), reversal(trip(1)), trip(61, trip_distance=-1.0), trip(0, "2002-12")]
@@ -119,8 +129,9 @@ def old(tmp_path_factory):
             ["load", site.file("fhv_tripdata_2024-01.csv", FHV)],  # 10
             ["load", site.file("summer.parquet", two_months)],  # 11 and 12
             ["load", "zones"],
+            ["load", site.file("resaved.csv", without_seconds(trips(60)))],  # 13, a look-alike
         )
-        assert [status for status, _ in statuses] == [0] * 7 + [1, 1] + [0] * 4
+        assert [status for status, _ in statuses] == [0] * 7 + [1, 1] + [0] * 4 + [1]
         with closing(sqlite3.connect(site.data / "warehouse" / "ledger.sqlite")) as ledger, ledger:
             long_ago = str(datetime.now() - timedelta(days=5))
             ledger.execute(
@@ -181,15 +192,23 @@ def test_every_table_has_the_same_rows_and_ids(site, old):
     assert "added.csv" in site.taxi("trace", 3_000_000_001).stdout
 
 
+def test_large_batches_have_the_same_rows_too(site, old, monkeypatch):
+    monkeypatch.setattr(sorting, "_LARGE_BATCH_ROWS", 1)
+
+    assert_same_rows(site, old, TABLES[:15])
+
+
 def test_quarantine_and_dagster_history_are_kept(site, old):
     with closing(sqlite3.connect(site.data / "dagster" / "history" / "runs.db")) as history:
         runs = {run_id for (run_id,) in history.execute("SELECT run_id FROM runs")}
-    (copy,) = site.data.glob("quarantine/**/data/*")
+    (copy,) = site.data.glob("quarantine/**/batch_id=7/data/*")
 
     assert "a long name" in site.taxi("quarantine", "show", 7).stdout
     write(copy, trips(3, "2024-09"))
-    site.taxi("quarantine", "release", 7)
+    assert site.imports(batch_id=13)[0].cause == "look_alike"
+    site.taxi("quarantine", "release", 7, 13)
 
+    assert site.count() == len(old.rows["core.Trip"]) + 3
     assert site.count("core.Trip WHERE source_month = '2024-09'") == 3
     with open_instance(site.settings) as instance:
         assert runs < {run.run_id for run in instance.get_runs()}
