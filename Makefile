@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/taxi demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -24,6 +24,8 @@ jobs:
       SQLSERVER_PASSWORD: Throwaway-${{ github.run_id }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade's tests run the released commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -45,6 +47,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade's tests run the released commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
