@@ -39,8 +39,11 @@ def ui(host: str, port: int, demo: bool) -> None:
     if host not in ("127.0.0.1", "localhost", "::1"):
         note("warning: the UI has no login. Anyone who can reach it can start and stop loads.")
     settings.inbox.mkdir(parents=True, exist_ok=True)
+    home = dagster_home(settings)
+    if home != settings.dagster_home:
+        note(f"warning: this starts a daemon on DAGSTER_HOME, {home}, which must have no other.")
     environment = os.environ | {
-        "DAGSTER_HOME": str(dagster_home(settings)),
+        "DAGSTER_HOME": str(home),
         f"{PREFIX}DATA_DIR": str(settings.data_dir),
     }
     environment |= pinned(environment)
@@ -49,14 +52,7 @@ def ui(host: str, port: int, demo: bool) -> None:
     environment["PYTHONWARNINGS"] = ",".join(
         [*ignored, os.environ.get("PYTHONWARNINGS", "")]
     ).strip(",")
-    command = [
-        sys.executable,
-        "-m",
-        "dagster",
-        "dev",
-        "-w",
-        str(shipped("workspace.yaml")),
-    ]
+    command = [sys.executable, "-m", "dagster", "dev", "-w", str(shipped("workspace.yaml"))]
     command += ["--host", host, "--port", str(port)]
     note(f"Starting the Dagster UI on http://{host}:{port}")
     if os.name == "posix":
