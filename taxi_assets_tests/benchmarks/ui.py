@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import statistics
 import time
 from functools import partial
 
@@ -24,12 +25,13 @@ BACKFILL = """mutation { launchPartitionBackfill(backfillParams: {
         repositorySelector: {repositoryLocationName: "taxi_assets", repositoryName: "__repository__"}},
     partitionNames: MONTHS
 }) { __typename } }"""
-RUNS = "{ runsOrError(filter: {statuses: [SUCCESS]}) { ... on Runs { results { endTime } } } }"
+RUNS = "{ runsOrError(filter: {statuses: [SUCCESS]}) { ... on Runs { results { creationTime endTime } } } }"
 
 
 def backfill(bench):
     months = [f"2024-{number:02}" for number in range(1, 13)]
     files = [bench.month(month, MONTH_ROWS) for month in months]
+    waits = []  # Dagster's daemon looks for backfills every 30 s, and no setting changes that
 
     def launched():
         shutil.rmtree(bench.folder / "ui", ignore_errors=True)
@@ -39,18 +41,21 @@ def backfill(bench):
                 (site.tlc / file.name).hardlink_to(file)
             with running_ui(site) as url:
 
-                def ends():
-                    return [run["endTime"] for run in graphql(url, RUNS)["runsOrError"]["results"]]
+                def ended():
+                    return graphql(url, RUNS)["runsOrError"]["results"]
 
                 time.sleep(10)  # for the daemon to finish starting
                 started = time.time()
                 graphql(url, BACKFILL.replace("MONTHS", json.dumps(months)))
-                while len(ends()) < len(months) and time.time() < started + 600:
+                while len(runs := ended()) < len(months):
+                    assert time.time() < started + 600, f"see {site.root / 'ui.log'}"
                     time.sleep(3)
-                return Timing(sorted(ends())[len(months) - 1] - started, 0)
+                waits.append(min(run["creationTime"] for run in runs) - started)
+                return Timing(max(run["endTime"] for run in runs) - started, 0)
 
     what = "A backfill of 12 months from the UI, against `script`"
-    bench.compare(what, None, launched, lambda: bench.baseline("script", *files))
+    bench.compare(what, 0.7, launched, lambda: bench.baseline("script", *files))
+    print(f"| Of that, the wait for Dagster's daemon | {statistics.median(waits):.2f} s | | | | |")
 
 
 def ui(bench):

@@ -42,7 +42,7 @@ def test_catches_up_after_downtime_and_passes_a_month_that_was_skipped(site, sen
     sensor.tick()
     publish(site, 10, 9, 7, 6, 5, 4, 3)
 
-    assert sensor.tick() == [ago(back) for back in (10, 9, 7, 6, 5, 4, 3)]
+    assert sensor.tick(run=False) == [ago(back) for back in (10, 9, 7, 6, 5, 4, 3)]
 
 
 def test_republished_months_are_noticed_within_ten_requests_a_tick(site, cdn, sensor):
