@@ -152,7 +152,8 @@ def _validated(overrides: Mapping[str, Any]) -> Settings:
         return Settings(**_as_before_dagster() | dict(overrides))
     except ValidationError as error:
         problems = "; ".join(
-            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg']}" for found in error.errors()
+            f"{PREFIX}{str(found['loc'][0]).upper()}: {found['msg'].removeprefix('Value error, ')}"
+            for found in error.errors()
         )
         raise TaxiError(f"{problems}. Correct it in the environment or in .env.") from None
 
