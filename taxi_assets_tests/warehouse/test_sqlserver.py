@@ -164,6 +164,21 @@ def test_trip_gives_way_and_is_reversed_after_retention(server_site):
     server_site.taxi("verify")
 
 
+def test_damaged_stage_file_and_lost_trips_are_found_and_repaired(server_site, database):
+    server_site.load("a.csv", ROWS)
+    (clean,) = server_site.data.glob("work/sqlserver/yellow/clean/*")
+    clean.write_bytes(bytes(20) + clean.read_bytes()[20:])
+
+    assert clean.name in server_site.taxi("verify", status=1).stdout
+    assert "Problems: 0" in server_site.taxi("verify", "--repair").stdout
+    assert server_site.count("core.Trip WHERE batch_id = 1") == 20
+
+    database.execute("DELETE FROM core.Trip WHERE source_raw_id = 3")
+    assert "`taxi reprocess 1`" in server_site.taxi("verify", status=1).stdout
+    server_site.taxi("reprocess", 1)
+    assert server_site.hashes() == sorted(map(row_hash, trips(20)))
+
+
 def test_key_can_be_taken_away_and_given_back(server_site):
     yellow = load_contracts()["yellow"]
     key = yellow.model_dump(mode="json", include={"primary_key", "primary_key_when_present"})

@@ -162,7 +162,7 @@ def test_script_upgrades_and_an_unfinished_load_is_finished(site, old, released)
     released.taxi("load", site.file("yellow_tripdata_2024-01.csv", trips(20)))
     waiting = site.file("yellow_tripdata_2024-01.parquet", trips(25))
     released.python("-c", LOAD_THAT_DIES_BEFORE_CORE, "load", waiting, status=9)
-    (of_the_dead_load,) = site.data.glob("scratch/*/alive.lock")
+    of_the_dead_load = next(site.data.glob("scratch/*/alive.lock"))
     with FileLock(of_the_dead_load):
         assert "still loading" in site.taxi("db", "init", status=1).stderr
 
