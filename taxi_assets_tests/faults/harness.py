@@ -14,6 +14,7 @@ from functools import reduce
 from pathlib import Path
 
 import duckdb
+from tqdm import tqdm
 
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.warehouse import stage_files
@@ -60,6 +61,7 @@ def _run(environment, directory, arguments, die_at):
     os.environ.update(environment)
     os.chdir(directory)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a kill would leak
     if die_at:
         _die_after(die_at)
     sys.argv = ["taxi", *map(str, arguments)]
