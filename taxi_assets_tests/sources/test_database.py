@@ -106,7 +106,9 @@ def test_rows_that_share_the_boundary_are_neither_lost_nor_doubled(site, origin,
         ) == sorted(added)
 
 
-@pytest.mark.parametrize("moment", ["loading.landing_folders:Zone.keep_in_bronze", "InsertLanding"])
+@pytest.mark.parametrize(
+    "moment", ["stages.intake.landing_folders:LandingFolders.keep_in_bronze", "InsertLanding"]
+)
 def test_crash_loses_and_doubles_nothing(site, origin, moment):
     origin.declare(trip())
     origin.add(trips(10))

@@ -155,7 +155,9 @@ def test_refusals_name_the_remedy(site, api):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-@pytest.mark.parametrize("moment", ["loading.landing_folders:Zone.keep_in_bronze", "InsertLanding"])
+@pytest.mark.parametrize(
+    "moment", ["stages.intake.landing_folders:LandingFolders.keep_in_bronze", "InsertLanding"]
+)
 def test_crash_loses_and_doubles_nothing(site, api, moment):
     assert run(*LOAD, die_at=moment) < 0
 
