@@ -1,10 +1,11 @@
 """A step or command at work: its scratch space, and the proof that its process is alive."""
 
 import re
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from taxi_assets import sql
@@ -21,6 +22,8 @@ class Worker:
     reporter: Reporter
     run_id: str | None  # Dagster's
     trigger: str  # what started the run: command, manual, sensor, schedule or backfill
+    _databases: dict[float, sql.Duck] = field(default_factory=dict, init=False)
+    _connecting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def new_folder(self) -> Path:
         """It is removed when the worker ends, however it ends."""
@@ -32,18 +35,31 @@ class Worker:
     def duckdb(self, share: float = 1) -> Iterator[tuple[sql.Duck, Path]]:
         """A connection that Ctrl-C interrupts, and a folder that lasts as long as it does.
 
-        It may take `share` of the memory limit.
+        Those with the same `share` of the memory limit take it together.
         """
         folder = self.new_folder()
         try:
-            with (
-                sql.connect(folder / "spill", int(self.settings.memory_limit_mb * share)) as db,
-                self.reporter.on_stop(db.interrupt),
-            ):
-                db.execute("SET preserve_insertion_order = false")
+            with self._connect(share) as db, self.reporter.on_stop(db.interrupt):
                 yield db, folder
+        except BaseException:
+            self._databases.pop(share, None)  # some errors leave a database unusable
+            raise
         finally:
             remove(folder)
+
+    def _connect(self, share: float) -> sql.Duck:
+        with self._connecting:
+            if not (database := self._databases.get(share)):
+                memory_mb = int(self.settings.memory_limit_mb * share)
+                database = sql.connect(self.new_folder() / "spill", memory_mb)
+                database.execute("SET preserve_insertion_order = false")
+                sql.define_reading_macros(database)
+                self._databases[share] = database
+            return sql.another_connection(database)
+
+    def close(self) -> None:
+        while self._databases:
+            self._databases.popitem()[1].close()
 
     def lock(self, name: str, what_for: str | None = None) -> AbstractContextManager[None]:
         """Given `what_for`, a wait is reported."""
@@ -73,6 +89,7 @@ def working(
                 until_the_end.enter_context(exclusive(scratch, "alive"))
             yield worker
     finally:
+        worker.close()
         with exclusive(settings.data_dir, "workers"):
             remove(scratch)
 

@@ -7,6 +7,8 @@ FROM (
 {% endfor %}
 )
 SEMI JOIN contested ON minute = {{ minute }}
-JOIN (VALUES {{ places | join(", ") }}) AS places (part, side, rank)
-    ON part = batch_id * 2 + (strftime({{ pickup }}, '%Y-%m') <> source_month)::INT
-ANTI JOIN duplicates USING (trip_id)
+JOIN (VALUES {{ places | join(", ") }}) AS places (batch, month_start, next_month, is_stray, side, rank)
+    ON batch = batch_id
+    AND is_stray = ({{ pickup }} < month_start::TIMESTAMP OR {{ pickup }} >= next_month::TIMESTAMP)
+{# With an anti join, DuckDB would hold all of these rows in memory instead of the ids. #}
+WHERE trip_id NOT IN (SELECT trip_id FROM duplicates)

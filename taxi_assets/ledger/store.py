@@ -242,15 +242,11 @@ class Ledger:
 
     def findings(self, batches: Iterable[Batch]) -> list[Finding]:
         columns = [tables.findings.c[field.name] for field in fields(Finding)]
-        return [
-            Finding(*row)
-            for batch in batches
-            for row in self.select(
-                sa.select(*columns)
-                .where(tables.findings.c.batch_id == batch.batch_id)
-                .order_by(tables.findings.c.issue_id)
-            )
-        ]
+        found, ids = tables.findings.c, [batch.batch_id for batch in batches]
+        # Written into the statement, since SQL Server takes at most 2,100 parameters.
+        wanted = found.batch_id.in_(sa.bindparam("ids", ids, literal_execute=True))
+        query = sa.select(*columns).where(wanted).order_by(found.batch_id, found.issue_id)
+        return [Finding(*row) for row in self.select(query)] if ids else []
 
     def add_findings(self, batch_id: int, found: Iterable[Finding]) -> None:
         with self.transaction():

@@ -1,4 +1,7 @@
-"""Queries that give a file's raw rows their contract's types, and apply its rules."""
+"""Queries that give a file's raw rows their contract's types, and apply its rules.
+
+They need the macros of `sql.define_reading_macros`, which a worker's connections have.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,11 +12,6 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.readers.casts import casts_for
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.spelling import Spelling
-
-
-def define_reading_macros(db: sql.Duck) -> None:
-    """The queries here need these."""
-    db.execute(sql.render("duckdb/reading_macros"))
 
 
 @dataclass(frozen=True)

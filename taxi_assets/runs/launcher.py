@@ -1,6 +1,8 @@
 """Executing runs in this process, on the Dagster instance that the UI shows."""
 
+import sqlite3
 import uuid
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,7 @@ class Launcher:
         self._contracts = load_contracts(settings.contracts_dir)
         self._jobs: dict[str, dg.JobDefinition] = {}
         self._instance = open_instance(settings)
+        self._held = _hold_open(settings.dagster_home / "history")
         fail_dead_runs(self._instance, self._contracts.values())
 
     def execute(self, run: Run) -> Outcome:
@@ -83,6 +86,7 @@ class Launcher:
 
     def close(self) -> None:
         self._instance.dispose()
+        self._held.close()
 
     def _job(self, run: Run) -> dg.JobDefinition:
         """Resolving only the job in hand is much quicker than resolving all the definitions."""
@@ -126,6 +130,15 @@ def _create_history(home: Path) -> None:
         remove(history)
         (aside / "history").rename(history)
         remove(aside)
+
+
+def _hold_open(history: Path) -> ExitStack:
+    """Dagster connects anew for each event, and SQLite syncs a file whenever nobody has it open."""
+    held = ExitStack()
+    for file in history.glob("*.db"):
+        connection = held.enter_context(closing(sqlite3.connect(file, check_same_thread=False)))
+        connection.execute("PRAGMA schema_version").fetchall()
+    return held
 
 
 def _what_it_says(check: dg.AssetCheckEvaluation) -> str:

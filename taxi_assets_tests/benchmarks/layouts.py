@@ -37,6 +37,7 @@ SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_dat
     tpep_dropoff_datetime + to_days(later) AS tpep_dropoff_datetime)
 FROM trips, LATERAL (SELECT if(day(tpep_pickup_datetime) < 16, 31, 0) AS later)
 """
+HALF_OF_THE_TRIPS = "FROM trips WHERE hash(tpep_pickup_datetime) % 2 = 0"
 EVERY_OTHER_TRIP = "SELECT * REPLACE (trip_distance + hash(tpep_pickup_datetime) % 2 * 0.07 AS trip_distance) FROM trips"
 DECIMAL_COMMAS = "SELECT replace(COLUMNS(*)::VARCHAR, '.', ',') FROM trips"
 
@@ -148,8 +149,9 @@ def _in_parts(source, target):
 def overlap(bench):
     plain = bench.month("2024-01", MONTH_ROWS)
     for what, name, query in (
-        ("A second file with half of the month's days", "later.parquet", HALF_A_MONTH_LATER),
-        ("A second file with every other trip", "mixed.parquet", EVERY_OTHER_TRIP),
+        ("A second file of just half of its trips", "half.parquet", HALF_OF_THE_TRIPS),
+        ("One as large, with every other trip in common", "mixed.parquet", EVERY_OTHER_TRIP),
+        ("One as large, half of it in the next month", "later.parquet", HALF_A_MONTH_LATER),
     ):
         _after_a_load(bench, what, 1.5, plain, ["load", _variant(bench, name, _copied(query))])
 

@@ -11,7 +11,6 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Column
 from taxi_assets.readers.casts import cast
 from taxi_assets.readers.spelling import Spelling
-from taxi_assets.readers.typed_rows import define_reading_macros
 from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, row_hash, trip, trips
 
 START = datetime(2024, 1, 5, 8)
@@ -179,7 +178,7 @@ def test_machine_time_zone_does_not_matter(site, monkeypatch):
 )
 def test_text_and_doubles_round_half_away_from_zero(values):
     db = sql.connect()
-    define_reading_macros(db)
+    sql.define_reading_macros(db)
     expected = [value.quantize(Decimal("0.01"), ROUND_HALF_UP) for value in values]
     for kind, convert in (("text", str), ("double", float)):
         value = cast("x", Column(type="DECIMAL(10,2)"), kind, Spelling()).value

@@ -4,6 +4,7 @@ Copies of a trip, and its reversal, share the minute of its pickup. So only *con
 read: those in which two batches or more have a pickup. Most months have a few dozen, or none.
 """
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -28,6 +29,9 @@ Minutes = dict[date, int]  # for each day, a bit for each minute
 _WHOLE_DAY = (1 << MINUTES_IN_A_DAY) - 1
 _LEAST_SHARE_WITHOUT_KEY = 0.95
 _MOST_STRETCHES = 8
+_ROWS_COMPARED_AT_ONCE = 2_500_000
+_FEWEST_DAYS_AT_ONCE = 4
+_MOST_PORTIONS = 4  # each may have to read the files whole
 
 
 def contested_minutes(
@@ -77,8 +81,12 @@ class Matcher:
     def find_duplicates(self) -> None:
         for comparison in comparisons(self.files.contract, self.parts):
             sides = [_union(self._minutes[part.id] for part in side) for side in comparison.sides]
-            if shared := _overlap(sides):
-                self.db.execute(f"INSERT INTO duplicates {self._copies(comparison, shared)}")
+            batches = {
+                part.staged.batch.batch_id: part for side in comparison.sides for part in side
+            }
+            rows = sum(part.staged.batch.rows for part in batches.values())
+            for days in _portions(sorted(_overlap(sides)), rows):
+                self.db.execute(f"INSERT INTO duplicates {self._copies(comparison, days)}")
 
     def find_reversals(self) -> None:
         """After the duplicates. Files that keep more of a trip's times are paired first."""
@@ -148,7 +156,17 @@ class Matcher:
     def _rows(self, sides: list[list[Part]], days: Collection[date], *kinds: str) -> str:
         """The contested rows of these days that are not known to be duplicates yet."""
         ranks = {part.id: rank for rank, part in enumerate(self.parts)}
-        places = [(p.id, side, ranks[p.id]) for side, parts in enumerate(sides) for p in parts]
+        places = [
+            (
+                p.staged.batch.batch_id,
+                *map(str, bounds(p.staged.batch.month)),
+                p.is_stray,
+                side,
+                ranks[p.id],
+            )
+            for side, parts in enumerate(sides)
+            for p in parts
+        ]
         stretches = []
         for first, after in _stretches(days):
             holders = {
@@ -201,6 +219,13 @@ def _numbered(minutes: Minutes) -> pa.Array:
         of_day = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
         numbers.append(of_day + (day - date(1970, 1, 1)).days * MINUTES_IN_A_DAY)
     return pa.array(np.concatenate(numbers))
+
+
+def _portions(days: list[date], rows: int) -> list[list[date]]:
+    """Comparing some days at a time takes less memory. `rows` is how many their batches have."""
+    wanted = min(_MOST_PORTIONS, 1 + rows // _ROWS_COMPARED_AT_ONCE)
+    size = max(_FEWEST_DAYS_AT_ONCE, math.ceil(len(days) / wanted))
+    return [days[at : at + size] for at in range(0, len(days), size)]
 
 
 def _stretches(days: Collection[date]) -> list[tuple[date, date]]:

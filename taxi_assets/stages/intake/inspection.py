@@ -21,7 +21,7 @@ from taxi_assets.readers.parquet_file import corrupt
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.readers.spelling import find_spelling
-from taxi_assets.readers.typed_rows import TypedRows, define_reading_macros
+from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.landed_rows import LandingFacts, MonthRows
 from taxi_assets.stages.intake.routing import Pickups, split_by_month
@@ -64,7 +64,6 @@ class Inspector:
         """A column that names the fleet can overrule the header, and `chosen` too."""
         self.passed += ["schema", "hash", "seen_before"]
         with self.worker.duckdb() as (db, _):
-            define_reading_macros(db)
             rows = self.source.read(self._reading(db, batch_id))
             with refusing_if_corrupt(rows):
                 if FLEET_NAME in rows.columns and not self.options.fleets:

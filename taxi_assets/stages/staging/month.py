@@ -1,5 +1,6 @@
 """Staging a month's landed batches, and holding each against the gate."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from taxi_assets.contracts.model import Contract
@@ -7,16 +8,17 @@ from taxi_assets.errors import Refusal
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, Finding, Stage, StageOutput, Step
 from taxi_assets.ledger.states import BatchState
+from taxi_assets.machine import months_side_by_side
 from taxi_assets.months import utc_now
 from taxi_assets.readers.raw_rows import RawRows
-from taxi_assets.readers.typed_rows import TypedRows, define_reading_macros
+from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import refusing_if_corrupt
 from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.stages.landing import land_month, raw_rows, working_on
 from taxi_assets.stages.staging.query_progress import query_progress
-from taxi_assets.stages.staging.sorting import SET_ASIDE, sort_rows
+from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.stages.staging.summary import UNKNOWN_WORD, Summary, summarize
 from taxi_assets.warehouse.base import Warehouse
@@ -29,9 +31,20 @@ def stage_month(worker: Worker, warehouse: Warehouse, contract: Contract, month:
     """The caller holds the month's lock. What has not landed yet is landed first."""
     land_month(worker, warehouse, contract, month)
     ledger = warehouse.ledger
-    for batch in ledger.in_state(BatchState.LANDED, fleet=contract.fleet, source_month=month):
+
+    def stage(batch: Batch) -> None:
         with working_on(worker, ledger, contract, batch):
             _stage(worker, warehouse, contract, batch)
+
+    landed = ledger.in_state(BatchState.LANDED, fleet=contract.fleet, source_month=month)
+    # DuckDB gives a small batch only one core. A server takes one batch at a time.
+    small = [b for b in landed if b.rows < LARGE_BATCH_ROWS and warehouse.serves_stage_files]
+    if len(small) > 1:
+        with ThreadPoolExecutor(months_side_by_side(worker.settings)) as threads:
+            list(threads.map(stage, small))
+        landed = [batch for batch in landed if batch not in small]
+    for batch in landed:
+        stage(batch)
     if warehouse.serves_stage_files:
         for batch in ledger.in_state(
             BatchState.CURRENT, BatchState.BLOCKED, fleet=contract.fleet, source_month=month
@@ -71,7 +84,6 @@ def _sort(
         refusing_if_corrupt(rows),
         query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
     ):
-        define_reading_macros(db)
         output = sort_rows(db, scratch, warehouse.files(contract), batch, typed, loaded_at)
         return output, summarize(db, contract, SET_ASIDE)
 

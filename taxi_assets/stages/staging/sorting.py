@@ -29,7 +29,7 @@ from taxi_assets.warehouse.stage_files import StageFiles, of_kind
 
 SET_ASIDE = "set_aside"
 # A smaller batch is set aside whole, which takes fewer queries.
-_LARGE_BATCH_ROWS = 150_000
+LARGE_BATCH_ROWS = 150_000
 Ids = npt.NDArray[np.uint64]
 
 
@@ -59,7 +59,7 @@ def sort_rows(
         stored.append(files.write(db, scratch, kind, batch.batch_id, query))
 
     the_rest = "true"
-    if batch.rows >= _LARGE_BATCH_ROWS:
+    if batch.rows >= LARGE_BATCH_ROWS:
         every_id, alike = _find_alike(db, contract, judge, batch.rows)
         _register_ids(db, "alike", alike)
         write(
