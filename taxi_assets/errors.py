@@ -37,6 +37,10 @@ class Cause(StrEnum):
     INTERRUPTED = "interrupted"
 
 
+# The TLC or a source had no file to give, which is no reason to fail a month that has its trips.
+NO_FILE_GIVEN = (Cause.UNREACHABLE, Cause.TLC_IS_BLOCKING, Cause.NOT_PUBLISHED)
+
+
 class Refusal(TaxiError):
     """A file cannot be loaded as it is. `{batch}` in the next step stands for its batch id."""
 

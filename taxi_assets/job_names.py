@@ -2,11 +2,16 @@
 
 INTAKE_JOB, INTAKE_STEP = "taxi_intake", "take_files_in"
 COPY_EMBEDDED_JOB = "taxi_copy_embedded"
+STATES_JOB = "taxi_month_states"
 ZONES_JOB = "load_zones"
 
 
 def load_job_name(fleet: str) -> str:
     return f"load_{fleet}"
+
+
+def mark_job_name(fleet: str) -> str:
+    return f"mark_{fleet}_incomplete"
 
 
 def step_name(fleet: str, stage: str) -> str:

@@ -1,6 +1,7 @@
 """Months as `YYYY-MM` text, which is also their partition key and their sort order."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 
 from taxi_assets.errors import WrongCall
@@ -17,6 +18,11 @@ def current_month() -> str:
     return f"{utc_now():%Y-%m}"
 
 
+def may_be_unpublished(month: str) -> bool:
+    """The TLC publishes a month about eight weeks after it ends, and has been later than that."""
+    return month >= shift(current_month(), -4)
+
+
 def shift(month: str, by: int) -> str:
     year, index = divmod(_ordinal(month) + by, 12)
     return f"{year:04}-{index + 1:02}"
@@ -24,6 +30,21 @@ def shift(month: str, by: int) -> str:
 
 def month_range(first: str, last: str) -> list[str]:
     return [shift(first, step) for step in range(_ordinal(last) - _ordinal(first) + 1)]
+
+
+def as_ranges(months: Iterable[str]) -> str:
+    """Such as `2024-01..2024-03, 2024-06`."""
+    return ", ".join("..".join(dict.fromkeys((run[0], run[-1]))) for run in consecutive(months))
+
+
+def consecutive(months: Iterable[str], longest_gap: int = 0) -> list[list[str]]:
+    """The months in order, in groups with at most so many missing between two."""
+    runs: list[list[str]] = []
+    for month in sorted(months):
+        if not runs or month > shift(runs[-1][-1], longest_gap + 1):
+            runs.append([])
+        runs[-1].append(month)
+    return runs
 
 
 def parse_months(text: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,6 +70,10 @@ class Worker:
             self.reporter.pause,
         )
 
+    def lock_file(self, file_hash: str) -> AbstractContextManager[None]:
+        """Held while these bytes are taken in, or deleted."""
+        return self.lock(f"file-{file_hash[:2]}")
+
     def lock_month(self, fleet: str, month: str) -> AbstractContextManager[None]:
         return self.lock(f"month-{fleet}-{month}", f"another load of {fleet} {month}")
 
@@ -92,6 +96,13 @@ def working(
         worker.close()
         with exclusive(settings.data_dir, "workers"):
             remove(scratch)
+
+
+def is_anyone_working(data_dir: Path) -> bool:
+    """It changes nothing. Without the right to look, the answer is no."""
+    with suppress(OSError):
+        return any(map(is_held, data_dir.glob("scratch/*/locks/alive.lock")))
+    return False
 
 
 def living_workers(data_dir: Path) -> set[str]:

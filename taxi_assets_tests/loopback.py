@@ -52,6 +52,7 @@ class Cdn:
         self.requests = []
         self.faults = []  # functions of (request, body) that answer the next requests instead
         self.blocked = False
+        self.sends_etags = True
 
     def __call__(self, request):
         path = self.folder / request.path.partition("?")[0].lstrip("/")
@@ -61,6 +62,8 @@ class Cdn:
             return self.faults.pop(0)(request, body)
         if body is None or self.blocked:
             return request.reply(403, b"<Error><Code>AccessDenied</Code></Error>")
+        if not self.sends_etags:
+            return request.reply(200, body)
         etag = f'"{hashlib.md5(body).hexdigest()}"'
         if request.headers.get("If-None-Match") == etag:
             return request.reply(304, headers={"ETag": etag})

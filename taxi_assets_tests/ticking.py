@@ -1,5 +1,7 @@
 """Ticking a sensor as the daemon does, and running what it asks for."""
 
+import logging.handlers
+
 import dagster as dg
 
 from taxi_assets.dagster_home import dagster_home
@@ -12,7 +14,7 @@ class Ticker:
         definitions = build_defs()
         self.resources, self.repository = definitions.resources, definitions.get_repository_def()
         self._sensor = self.repository.get_sensor_def(name)
-        self._cursor = self.why_not = None
+        self._cursor = self.why_not = self.said = None
 
     def __enter__(self):
         return self
@@ -25,7 +27,10 @@ class Ticker:
         with dg.build_sensor_context(
             self.instance, self._cursor, repository_def=self.repository, resources=self.resources
         ) as context:
+            log = logging.handlers.BufferingHandler(1000)
+            context.log.addHandler(log)
             result = self._sensor.evaluate_tick(context)
+        self.said = result.skip_message or " ".join(one.getMessage() for one in log.buffer)
         self._cursor, self.why_not = result.cursor, result.skip_message
         for request in result.run_requests if run else ():
             self.repository.get_job(request.job_name or self._sensor.job_name).execute_in_process(

@@ -11,7 +11,7 @@ from taxi_assets.runs.targets import Target
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import arrivals_in
 from taxi_assets.sources.tlc.connect import open_tlc
-from taxi_assets.stages.intake.from_tlc import known_versions
+from taxi_assets.stages.intake.from_tlc import last_version
 from taxi_assets.warehouse.connect import open_ledger
 
 
@@ -23,8 +23,13 @@ def describe_targets(settings: Settings, contract: Contract, targets: Sequence[T
             if isinstance(target, Path):
                 rows.append((target.name, "read" if target.exists() else "missing", None))
             elif found := tlc.look(contract, target, one_of_many=True):
-                known = known_versions(ledger, contract.fleet, target).get(found.version)
-                if known and not known[1].unloaded_at:
+                known = last_version(ledger, contract.fleet, target)
+                if (
+                    known
+                    and found.version
+                    and known[0].etag == found.version
+                    and not known[1].unloaded_at
+                ):
                     action = "unchanged since it failed" if known[1].failure else "already loaded"
                     rows.append((target, action, None))
                 else:

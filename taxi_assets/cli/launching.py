@@ -3,10 +3,12 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import zip_longest
 
-from taxi_assets.cli.output import error, note, say, say_table
+from taxi_assets.cli.output import error, note, say, say_json, say_table
 from taxi_assets.cli.terminal import TerminalReporter
+from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.machine import months_side_by_side
 from taxi_assets.runs.loading import Loading
@@ -15,26 +17,64 @@ from taxi_assets.runs.results import LoadResult
 from taxi_assets.settings import Settings
 
 
-def launch(settings: Settings, runs: Sequence[Run]) -> LoadResult:
+def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) -> LoadResult:
     """Prints a summary, and ends the command with status 1 if anything failed."""
     # Months that load side by side on SQL Server would only queue for its locks.
     workers = 1 if settings.connection_string else months_side_by_side(settings)
     loading = Loading(settings, TerminalReporter(), workers)
+    stopped_by = []
     try:
         loading.launch(runs)
+    except TaxiError as problem:
+        stopped_by = [str(problem)]
+    except BaseException as problem:
+        stopped_by = [first_line(problem)] * as_json  # the command's end says it otherwise
+        raise
     finally:
         result = loading.result()
-        _print(result)
+        result.errors += stopped_by
+        for warning in result.warnings:
+            note(f"warning: {warning}")
+        for message in result.errors:
+            error(message)
+        (say_result_as_json if as_json else _print)(result)
     if result.errors:
         sys.exit(1)
     return result
 
 
+def report_states(settings: Settings) -> None:
+    """For a change that needed no run."""
+    from taxi_assets.runs.launcher import Launcher
+
+    with closing(Launcher(settings, TerminalReporter())) as launcher:
+        launcher.report_states()
+
+
+def say_result_as_json(result: LoadResult) -> None:
+    files = [
+        {"file": line.file, "month": line.month, "batch_id": line.batch_id, "result": line.result}
+        | {f"rows_{name}": line.counted and line.counted.count(name) for name in SUMMARY_COUNTS}
+        for line in result.files
+    ]
+    say_json(
+        {"ok": not result.errors}
+        | vars(result)
+        | {"files": files, "rejections": _rows_by_rule(result)}
+    )
+
+
+def _rows_by_rule(result: LoadResult) -> list[dict[str, object]]:
+    counts: Counter[tuple[str, str]] = Counter()
+    for finding in result.rejections:
+        counts[finding.rule_name, finding.issue_description] += finding.affected_rows
+    return [
+        {"rule": rule, "reason": reason, "rows": rows}
+        for (rule, reason), rows in sorted(counts.items())
+    ]
+
+
 def _print(result: LoadResult) -> None:
-    for warning in result.warnings:
-        note(f"warning: {warning}")
-    for message in result.errors:
-        error(message)
     lines = result.files
     counted = [line.counted for line in lines if line.counted]
     if not lines or (len(lines) == 1 and result.errors and not counted):
@@ -54,13 +94,9 @@ def _print(result: LoadResult) -> None:
         for row, line in zip_longest(rows, lines):
             row.append(line and line.counted and line.counted.fleet)
     say_table(headers, rows)
-    by_rule: Counter[tuple[str, str]] = Counter()
-    for finding in result.rejections:
-        by_rule[finding.rule_name, finding.issue_description] += finding.affected_rows
-    if by_rule:
+    if rules := _rows_by_rule(result):
         say()
-        rules = [(*rule, count) for rule, count in sorted(by_rule.items())]
-        say_table(["rule", "rejected because", "rows"], rules)
+        say_table(["rule", "rejected because", "rows"], [[*rule.values()] for rule in rules])
     if any(batch.is_current for batch in counted):
         say(f"\n{describe_movement(result)}")
 

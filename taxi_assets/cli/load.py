@@ -3,7 +3,8 @@
 import shlex
 import shutil
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from taxi_assets.cli.options import (
     settings_for,
 )
 from taxi_assets.cli.output import note, say
+from taxi_assets.errors import TaxiError
 
 if TYPE_CHECKING:
     from taxi_assets.settings import Settings
@@ -38,6 +40,7 @@ _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
 )
 @click.option("--source", metavar="NAME", help="Load what is new in an API or database source.")
 @click.option("--window", metavar="FROM..TO", help="With --source: extract this stretch again.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @dry_run_option
 @demo_option
 def load(
@@ -50,6 +53,7 @@ def load(
     max_rows: int | None,
     source: str | None,
     window: str | None,
+    as_json: bool,
     dry_run: bool,
     demo: bool,
 ) -> None:
@@ -80,31 +84,49 @@ def load(
         raise click.UsageError("--source goes only with --window, --force, --add and --times.")
     if window and not source:
         raise click.UsageError("--window needs --source.")
-    settings = settings_for(demo)
-    if source:
-        _load_source(settings, source, window, {"force": force, "add": add, "times": times})
-        return
-    contract = contract_for(settings, fleet)
-    if targets == ("zones",) and not dry_run:
-        _load_zones(settings)
-        return
-    wanted = find_targets(settings, contract, expand_targets(targets), TerminalReporter())
-    if replace and len(wanted) != 1:
-        raise click.UsageError("--replace needs exactly one file or month.")
-    if dry_run:
-        from taxi_assets.cli.dry_run import describe_targets
+    if as_json and dry_run:
+        raise click.UsageError("Give --json or --dry-run, not both.")
+    with _errors_as_json() if as_json else nullcontext():
+        settings = settings_for(demo)
+        options: dict[str, Any] = {"force": force, "add": add, "times": times}
+        if source:
+            _load_source(settings, source, window, options, as_json)
+            return
+        contract = contract_for(settings, fleet)
+        if targets == ("zones",) and not dry_run:
+            _load_zones(settings, as_json)
+            return
+        wanted = find_targets(settings, contract, expand_targets(targets), TerminalReporter())
+        if replace and len(wanted) != 1:
+            raise click.UsageError("--replace needs exactly one file or month.")
+        if dry_run:
+            from taxi_assets.cli.dry_run import describe_targets
 
-        describe_targets(settings, contract, wanted)
-        return
-    options = {"force": force, "add": add, "replace": replace, "max_rows": max_rows, "times": times}
-    if runs := runs_for(settings, contract, fleet, wanted, options):
-        launch(settings, runs)
-    else:
-        say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
+            describe_targets(settings, contract, wanted)
+            return
+        options |= {"replace": replace, "max_rows": max_rows}
+        runs = runs_for(settings, contract, fleet, wanted, options)
+        if runs or as_json:
+            launch(settings, runs, as_json=as_json)
+        else:
+            say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
+
+
+@contextmanager
+def _errors_as_json() -> Iterator[None]:
+    """So that a script gets its JSON also when no run could start."""
+    from taxi_assets.cli.launching import say_result_as_json
+    from taxi_assets.runs.results import LoadResult
+
+    try:
+        yield
+    except TaxiError as error:
+        say_result_as_json(LoadResult(errors=[str(error)]))
+        raise
 
 
 def _load_source(
-    settings: "Settings", name: str, window: str | None, options: dict[str, Any]
+    settings: "Settings", name: str, window: str | None, options: dict[str, Any], as_json: bool
 ) -> None:
     from taxi_assets.cli.launching import launch
     from taxi_assets.contracts.files import load_sources
@@ -120,16 +142,17 @@ def _load_source(
         left = [
             month_run(*one) for one in unfinished_months(ledger) if one[0] == sources[name].fleet
         ]
-    if not launch(settings, [extract_run(name, window=window, **options), *left]).files:
+    runs = [extract_run(name, window=window, **options), *left]
+    if not (launch(settings, runs, as_json=as_json).files or as_json):
         say("Nothing was loaded: there is nothing new.")
 
 
-def _load_zones(settings: "Settings") -> None:
+def _load_zones(settings: "Settings", as_json: bool = False) -> None:
     from taxi_assets.cli.launching import launch
     from taxi_assets.job_names import ZONES_JOB
     from taxi_assets.runs.requests import Run
 
-    launch(settings, [Run(ZONES_JOB)])
+    launch(settings, [Run(ZONES_JOB)], as_json=as_json)
     note("Loaded the taxi zones into reference.TaxiZone.")
 
 

@@ -9,7 +9,19 @@ import sys
 
 import click
 
-from taxi_assets.cli import batches, db, doctor, load, quarantine, query, report, status, ui, verify
+from taxi_assets.cli import (
+    db,
+    doctor,
+    load,
+    quarantine,
+    query,
+    removal,
+    report,
+    reprocess,
+    status,
+    ui,
+    verify,
+)
 from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, WrongCall, first_line
@@ -77,10 +89,10 @@ for command in (
     load.demo,
     report.report,
     query.trace,
-    batches.reprocess,
-    batches.unload,
+    reprocess.reprocess,
+    removal.unload,
     quarantine.quarantine,
-    batches.clean,
+    removal.clean,
     verify.verify,
     doctor.doctor,
     db.db,

@@ -31,6 +31,14 @@ def say_json(content: object) -> None:
     click.echo(json.dumps(content, indent=2, default=str))
 
 
+def as_size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"
+
+
 def say_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[bool] = ()
 ) -> None:

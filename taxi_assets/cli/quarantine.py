@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from taxi_assets.cli.batches import run_again
 from taxi_assets.cli.options import (
     BATCH,
     contract_for,
@@ -15,6 +14,7 @@ from taxi_assets.cli.options import (
     settings_for,
 )
 from taxi_assets.cli.output import say, say_fields, say_json, say_table
+from taxi_assets.cli.reprocess import run_again
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch, ImportFile
 
@@ -31,13 +31,19 @@ def quarantine() -> None:
 @demo_option
 def list_files(demo: bool) -> None:
     """List the files in quarantine."""
+    from taxi_assets.account.months import read_account
     from taxi_assets.warehouse.connect import open_ledger
 
-    files = open_ledger(settings_for(demo)).quarantined()
-    rows = [(str(file.batch_id), file.file_name, file.cause, file.imported_at) for file in files]
-    say_table(["batch", "file", "cause", "arrived (UTC)"], rows) if rows else say(
-        "The quarantine is empty."
-    )
+    with closing(open_ledger(settings_for(demo))) as ledger:
+        still_open = {one.batch.import_file_id for one in read_account(ledger, {}).problems}
+        rows = [
+            (str(f.batch_id), f.file_name, f.cause, f.imported_at, f.import_file_id in still_open)
+            for f in ledger.quarantined()
+        ]
+    if rows:
+        say_table(["batch", "file", "cause", "arrived (UTC)", "needs attention"], rows, [False] * 5)
+    else:
+        say("The quarantine is empty.")
 
 
 @quarantine.command()

@@ -1,123 +1,48 @@
 """`taxi status`. It reads only the ledger, so it is quick and never waits for a load."""
 
+import sys
 from contextlib import closing
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from taxi_assets.cli.options import BATCH, demo_option, settings_for
+from taxi_assets.cli.options import BATCH, contract_for, demo_option, settings_for
 from taxi_assets.cli.output import say, say_fields, say_json, say_table
-from taxi_assets.errors import Cause
-from taxi_assets.ledger.records import SUMMARY_COUNTS, Batch
-from taxi_assets.ledger.states import BatchState, BatchStatus, FileState
+from taxi_assets.errors import Cause, TaxiError
+from taxi_assets.ledger.records import SUMMARY_COUNTS
+from taxi_assets.ledger.states import BatchState, FileState
 
 if TYPE_CHECKING:
     from taxi_assets.ledger.store import Ledger
     from taxi_assets.settings import Settings
-
-_PROBLEMS_SHOWN = 10
 
 
 @click.command()
 @click.argument("batch_id", required=False, type=BATCH, metavar="[BATCH]")
 @click.option("--fleet", metavar="NAME", help="Only this fleet.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--check", is_flag=True, help="Exit with 1 if anything needs attention.")
 @demo_option
-def status(batch_id: int | None, fleet: str | None, as_json: bool, demo: bool) -> None:
-    """Show what is loaded and what is not, or one batch's story."""
+def status(batch_id: int | None, fleet: str | None, as_json: bool, check: bool, demo: bool) -> None:
+    """Show the state of each month and what needs attention, or one batch's story."""
+    from taxi_assets.cli.overview import overview, say_overview
     from taxi_assets.warehouse.connect import open_ledger
 
+    if check and batch_id:
+        raise click.UsageError("--check looks at all months, so it cannot go with a batch.")
     settings = settings_for(demo)
+    if check and not settings.data_dir.exists():  # a monitor that looks elsewhere sees no trouble
+        raise TaxiError(f"There is no data folder {settings.data_dir}. Set TAXIPIPELINE_DATA_DIR.")
     with closing(open_ledger(settings)) as ledger:
-        found = _story(settings, ledger, batch_id) if batch_id else _overview(ledger, fleet)
-    (say_json if as_json else _say_story if batch_id else _say_overview)(found)
-
-
-def _overview(ledger: "Ledger", fleet: str | None) -> dict[str, Any]:
-    batches = ledger.batches(
-        replaced_by_batch_id=None, unloaded_at=None, **{"fleet": fleet} if fleet else {}
-    )
-    months: dict[tuple[str, str], list[Batch]] = {}
-    for batch in batches:
-        if batch.is_current:
-            months.setdefault((batch.fleet, batch.month), []).append(batch)
-    held = {file.batch_id for file in ledger.quarantined()}
-    # A failure to get a file is history once its month has loaded since.
-    problems = [
-        {
-            "batch_id": b.batch_id,
-            "fleet": b.fleet,
-            "month": b.source_month,
-            "file": b.source_file_name,
-        }
-        | {
-            "status": "QUARANTINED" if b.batch_id in held else b.batch_status,
-            "message": b.error_message,
-        }
-        for b in batches
-        if b.batch_status != BatchStatus.COMPLETED
-        and (
-            b.state == BatchState.RECEIVED
-            or b.batch_id in held
-            or b.rows
-            or all(
-                other.batch_id < b.batch_id
-                for other in months.get((b.fleet, b.source_month or ""), ())
-            )
+        if fleet and not ledger.batches(fleet=fleet):
+            contract_for(settings, fleet)
+        found = (
+            _story(settings, ledger, batch_id) if batch_id else overview(settings, ledger, fleet)
         )
-    ]
-    return {
-        "months": [
-            {"fleet": fleet_name, "month": month, "batches": [b.batch_id for b in current]}
-            | {"files": [b.source_file_name for b in current]}
-            | {f"rows_{n}": sum(b.count(n) for b in current) for n in SUMMARY_COUNTS}
-            | {"official": any(b.is_whole_month for b in current)}
-            | {"partial": any(b.is_partial for b in current), "loaded_at": current[-1].finished_at}
-            for (fleet_name, month), current in sorted(months.items())
-        ],
-        "problems": problems,
-    }
-
-
-def _say_overview(overview: dict[str, Any]) -> None:
-    months, problems = overview["months"], overview["problems"]
-    if months:
-        rows = [
-            [
-                m["fleet"],
-                m["month"],
-                ", ".join(map(str, m["batches"])),
-                "partial" if m["partial"] else "official" if m["official"] else "other files",
-                *(m[f"rows_{name}"] for name in SUMMARY_COUNTS),
-                m["loaded_at"],
-            ]
-            for m in months
-        ]
-        if len(rows) > 1:
-            rows.append(
-                [
-                    "total",
-                    "",
-                    "",
-                    "",
-                    *(sum(m[f"rows_{n}"] for m in months) for n in SUMMARY_COUNTS),
-                    "",
-                ]
-            )
-        say_table(["fleet", "month", "batches", "from", *SUMMARY_COUNTS, "at (UTC)"], rows)
-    else:
-        say("Nothing is loaded yet. Try `taxi load 2024-01`, or `taxi demo`.")
-    if problems:
-        more = (
-            f", the last {_PROBLEMS_SHOWN} of {len(problems)}"
-            if len(problems) > _PROBLEMS_SHOWN
-            else ""
-        )
-        say(f"\nNot loaded{more}:")
-        for problem in problems[-_PROBLEMS_SHOWN:]:
-            message = problem["message"] or "Being loaded, or waiting for `taxi load`."
-            say(f"  batch {problem['batch_id']}, {problem['status']}, {problem['file']}: {message}")
+    (say_json if as_json else _say_story if batch_id else say_overview)(found)
+    if check and found["needs_attention"]:
+        sys.exit(1)
 
 
 def _story(settings: "Settings", ledger: "Ledger", batch_id: int) -> dict[str, Any]:

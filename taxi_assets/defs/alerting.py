@@ -6,18 +6,18 @@ from datetime import datetime
 
 import dagster as dg
 
+from taxi_assets.account.months import read_account
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.contracts.model import Contract
-from taxi_assets.defs.runs import run_alerts
+from taxi_assets.defs.run_alerts import run_alerts
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import (
     Alert,
-    file_alerts,
     overdue_alerts,
     rule_alerts,
-    runs_told_of,
     send,
+    state_alerts,
 )
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
@@ -38,11 +38,10 @@ def send_alerts(
     try:
         try:
             contracts = load_contracts(settings.contracts_dir)
-            alerts, told = _from_the_ledger(settings, contracts, followed or {}, now)
+            alerts = _from_the_ledger(settings, contracts, followed or {}, now)
         except TaxiError as error:
             alerts = [Alert(f"ledger {now:%Y-%m-%d}", "The warehouse cannot be used", str(error))]
-            told = set()
-        failed_runs = run_alerts(instance, contracts.values(), now, told)
+        failed_runs = run_alerts(instance, contracts.values(), now)
         return send(settings, [*failed_runs, *alerts], reporter)
     except Exception as error:
         reporter.warn(f"Alerts could not be sent: {type(error).__name__}.")
@@ -51,9 +50,12 @@ def send_alerts(
 
 def _from_the_ledger(
     settings: Settings, contracts: dict[str, Contract], followed: Mapping[str, str], now: datetime
-) -> tuple[list[Alert], set[str]]:
+) -> list[Alert]:
     with closing(open_ledger(settings)) as ledger:
-        alerts = [*file_alerts(ledger, now), *rule_alerts(ledger, contracts, now)]
+        alerts = [
+            *state_alerts(read_account(ledger, contracts), contracts, now),
+            *rule_alerts(ledger, contracts, now),
+        ]
         for fleet, since in followed.items():
             alerts += overdue_alerts(ledger, settings, fleet, since, now)
-        return alerts, runs_told_of(ledger)
+        return alerts

@@ -10,7 +10,9 @@ from taxi_assets.defs import names
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.housekeeping import clean_landing, daily_cleaning, watchdog
 from taxi_assets.defs.inbox_sensor import inbox_sensor
-from taxi_assets.defs.jobs import extract_job, intake_job, load_job
+from taxi_assets.defs.jobs import extract_job, intake_job, load_job, mark_job
+from taxi_assets.defs.month_states import states_job
+from taxi_assets.defs.out_of_date_sensor import out_of_date_sensor
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, default_resources
 from taxi_assets.defs.source_sensor import source_sensor
 from taxi_assets.defs.taxi_zones import taxi_zone, zones_job
@@ -29,6 +31,7 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
         raise TaxiError(f"{', '.join(strange)}: the resources are {WAREHOUSE_KEY} and {TLC_KEY}.")
     contracts = load_contracts(settings.contracts_dir)
     jobs = {fleet: load_job(contract) for fleet, contract in contracts.items()}
+    marks = [mark_job(contract) for contract in contracts.values()]
     followed = re.findall(r"\w+", settings.sensor_fleets.lower())
     if unknown := set(followed) - set(contracts):
         raise TaxiError(
@@ -40,11 +43,20 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
     interval = settings.sensor_interval_seconds
     return dg.Definitions(
         assets=[taxi_zone, *(a for contract in contracts.values() for a in fleet_assets(contract))],
-        jobs=[*jobs.values(), *extracts.values(), zones_job, intake_job, clean_landing],
+        jobs=[
+            *jobs.values(),
+            *marks,
+            *extracts.values(),
+            zones_job,
+            intake_job,
+            states_job,
+            clean_landing,
+        ],
         sensors=[
             tlc_sensor(interval, [contracts[f] for f in followed], [jobs[f] for f in followed]),
             inbox_sensor(interval, contracts, [*jobs.values()]),
-            watchdog(interval),
+            out_of_date_sensor(interval, [*jobs.values()]),
+            watchdog(interval, marks),
             *(
                 source_sensor(interval, s, contracts[s.fleet], extracts[s.name], jobs[s.fleet])
                 for s in sources

@@ -5,10 +5,11 @@ from typing import Any
 
 import dagster as dg
 
+from taxi_assets.account.months import Month
+from taxi_assets.account.problems import Kind, Problem
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.ledger.quality import Quality
-from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
 from taxi_assets.stages.marts import HOLE_SHARE
@@ -47,7 +48,9 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
         },
         "core": {
             names.RECONCILES: "Counted in the tables, for each batch: read = landed = rejected + "
-            "cleaned, and cleaned = duplicate + loaded."
+            "cleaned, and cleaned = duplicate + loaded.",
+            names.MONTH_STATE: "The month is not out of date, unloaded or only a trial, and no "
+            "file for it is quarantined or blocked. It follows the ledger between runs too.",
         },
     }
     return [
@@ -62,32 +65,59 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
     ]
 
 
-def landing_results(quality: Quality, refused: list[str]) -> list[dg.AssetCheckResult]:
+def landing_results(quality: Quality, refused: Sequence[Problem]) -> list[dg.AssetCheckResult]:
     def described(name: str) -> list[str]:
         return [finding.issue_description for finding in quality.found(name)]
 
     return [
-        verdict(names.FILES_ACCEPTED, refused, "No file was turned away."),
+        files_accepted(refused),
         verdict(names.COLUMNS_KNOWN, described(UNKNOWN_COLUMN), "Every column is in the contract."),
         verdict(names.VOLUME_USUAL, described(UNUSUAL_VOLUME), "Nothing is unusual."),
     ]
 
 
+def files_accepted(problems: Sequence[Problem]) -> dg.AssetCheckResult:
+    refused = dict.fromkeys(str(one) for one in problems if one.kind != Kind.BLOCKED)
+    return verdict(names.FILES_ACCEPTED, [*refused], "No file was turned away.")
+
+
+def month_state(month: Month) -> dg.AssetCheckResult:
+    is_well = bool(month.current) and not month.needs_attention
+    return dg.AssetCheckResult(
+        check_name=names.MONTH_STATE,
+        passed=is_well,
+        severity=_WARN,
+        description=f"The month is {month.state}.",
+        metadata={
+            "state": str(month.state),
+            "why" if is_well else "problems": dg.MetadataValue.text(month.explanation),
+        },
+    )
+
+
 def staging_results(
-    contract: Contract, quality: Quality, blocked: list[Batch]
+    contract: Contract, quality: Quality, month: Month
 ) -> list[dg.AssetCheckResult]:
+    """A rule gets no result from rows that were judged by another version of it."""
+    is_fresh = all(batch.contract_hash == contract.hash for batch in quality.batches)
     results = [
-        _within(contract, codes, tolerance, quality) for codes, _, tolerance in contract.tolerances
+        _within(contract, codes, tolerance, quality)
+        for codes, _, tolerance in contract.tolerances
+        if is_fresh and quality.batches
     ]
-    kept_out = [f"{batch.source_file_name}: {batch.error_message}" for batch in blocked]
+    kept_out = [str(problem) for problem in month.problems if problem.kind == Kind.BLOCKED]
     forced = [finding.issue_description for finding in quality.found(GATE)]
-    # An error would stop core, and one bad file must not hold up a good one beside it.
-    states = {batch.state for batch in quality.batches}
-    severity = _ERROR if BatchState.BLOCKED in states and BatchState.STAGED not in states else _WARN
+    severity = _ERROR if stops_core(quality) else _WARN
     return [
         *results,
         verdict(names.GATE, kept_out or forced, "Every file may enter core.", severity),
     ]
+
+
+def stops_core(quality: Quality) -> bool:
+    """One blocked file must not hold up a good one beside it."""
+    states = {batch.state for batch in quality.batches}
+    return BatchState.BLOCKED in states and BatchState.STAGED not in states
 
 
 def reconciliation(discrepancies: dict[int, list[str]]) -> dg.AssetCheckResult:

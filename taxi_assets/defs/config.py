@@ -33,7 +33,7 @@ class LandingConfig(FilesConfig):
     )
     batches: list[int] = Field(
         [],
-        description="With `reprocess`, the batches to rebuild. Default: the month's current ones.",
+        description="Rebuild only these batches. Default: the month's current and blocked ones.",
     )
     unload: list[int] = Field([], description="Batches to take out; nothing new is taken.")
 

@@ -1,13 +1,18 @@
 """What keeps an installation healthy by itself: daily cleaning, and the watchdog."""
 
+from collections.abc import Sequence
+
 import dagster as dg
 
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
+from taxi_assets.defs.jobs import AssetJob
+from taxi_assets.defs.month_states import Differences, states_job
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.step import open_step
 from taxi_assets.defs.watchdog import fail_dead_runs
+from taxi_assets.operations.alerts import channels_down
 from taxi_assets.operations.retention import clean
 from taxi_assets.reporter import Reporter
 
@@ -36,17 +41,28 @@ daily_cleaning = dg.ScheduleDefinition(
 )
 
 
-def watchdog(interval_seconds: int) -> dg.SensorDefinition:
+def watchdog(interval_seconds: int, mark_jobs: Sequence[AssetJob]) -> dg.SensorDefinition:
     @dg.sensor(
         name="watchdog",
+        jobs=[*mark_jobs, states_job],
         minimum_interval_seconds=min(30, interval_seconds),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Fails this project's runs whose process died, and sends its alerts.",
+        description="Fails this project's runs whose process died, sends its alerts, and keeps "
+        "the state of each month up to date in the UI.",
     )
-    def tick(context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse) -> dg.SkipReason:
+    def tick(context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse) -> dg.SensorResult:
         settings = taxi_warehouse.settings()
         sent = send_alerts(context.instance, settings, Reporter(context.log))
-        dead = fail_dead_runs(context.instance, load_contracts(settings.contracts_dir).values())
-        return dg.SkipReason(f"Dead runs failed: {dead}. Alerts sent: {sent}.")
+        contracts = load_contracts(settings.contracts_dir)
+        dead = fail_dead_runs(context.instance, contracts.values())
+        requests = [
+            dg.RunRequest(job_name=job, partition_key=month)
+            for job, _, month in Differences(context.instance, settings).runs_needed
+        ]
+        if requests:
+            return dg.SensorResult(requests)
+        if down := channels_down(settings):
+            raise dg.Failure(" ".join(down))
+        return dg.SensorResult(skip_reason=f"Dead runs failed: {dead}. Alerts sent: {sent}.")
 
     return tick

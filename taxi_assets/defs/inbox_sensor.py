@@ -7,12 +7,14 @@ from pathlib import Path
 import dagster as dg
 from pydantic import BaseModel, Field
 
+from taxi_assets.account.months import read_account
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.jobs import AssetJob, intake_job
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import unfinished_runs
 from taxi_assets.defs.waiting import requests_for_waiting
 from taxi_assets.job_names import INTAKE_JOB, INTAKE_STEP
+from taxi_assets.ledger.records import ImportFile
 from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
 from taxi_assets.sources.inbox import arrivals_in, has_arrived, relative_name
@@ -47,13 +49,22 @@ def inbox_sensor(
         ]
         cursor.seen = {name: one.version for name, one in found.items()}
         cursor.files.keep_only(found)
+
+        def is_from_the_inbox(file: ImportFile) -> bool:
+            return inbox in Path(file.file_path).parents
+
         with closing(open_ledger(settings)) as ledger:
+            kept_out = [
+                str(problem)
+                for problem in read_account(ledger, contracts).problems
+                if problem.keeps_a_file_out and is_from_the_inbox(ledger.import_of(problem.batch))
+            ]
             requests = requests_for_waiting(
                 ledger,
                 contracts,
                 runs,
                 cursor.months,
-                lambda file: inbox in Path(file.file_path).parents,
+                is_from_the_inbox,
             )
         if not any(run.job_name == INTAKE_JOB for run in runs):
             arrived = [name for name in found if name not in arriving]
@@ -65,6 +76,8 @@ def inbox_sensor(
             why_not = (
                 "What is in the inbox is being loaded, or waits for another try after a failure."
             )
+        if kept_out:
+            why_not = f"Files kept out: {len(kept_out)}. The latest: {kept_out[-1]} {why_not}"
         return dg.SensorResult(requests, None if requests else why_not, cursor.model_dump_json())
 
     return inbox_files

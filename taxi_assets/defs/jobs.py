@@ -16,7 +16,6 @@ from taxi_assets.defs import names
 from taxi_assets.defs.config import ExtractConfig, IntakeConfig
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.step import open_step
-from taxi_assets.errors import TaxiError
 from taxi_assets.operations.copy_embedded import copy_embedded
 from taxi_assets.sources.inbox import Found, relative_name
 from taxi_assets.stages.intake.arrival import Receipt
@@ -24,6 +23,7 @@ from taxi_assets.stages.intake.from_inbox import receive_from_inbox
 from taxi_assets.stages.intake.from_source import extract_source
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.intake.requests import receive_paths
+from taxi_assets.stages.problems import FilesKeptOut
 
 AssetJob = Any  # Dagster does not export the type that `define_asset_job` returns
 
@@ -37,14 +37,26 @@ def load_job(contract: Contract) -> AssetJob:
     )
 
 
-def month_request(contract: Contract, month: str, **landing: object) -> dg.RunRequest:
-    """A run that goes ahead of any backfill's in the queue."""
+def mark_job(contract: Contract) -> AssetJob:
+    return dg.define_asset_job(
+        job_names.mark_job_name(contract.fleet),
+        selection=dg.AssetSelection.assets(*names.asset_keys(contract)).without_checks(),
+        description="Changes nothing, and fails on purpose for a month that was unloaded or has "
+        "only a trial, so that it counts as failed or missing. It is launched for you.",
+        **names.OUR_JOB | {"tags": names.OUR_JOB["tags"] | {"dagster/max_retries": "0"}},
+    )
+
+
+def month_request(
+    contract: Contract, month: str, priority: int = 5, **landing: object
+) -> dg.RunRequest:
+    """By default, a run that goes ahead of any backfill's in the queue."""
     step = job_names.step_name(contract.fleet, "landing")
     return dg.RunRequest(
         job_name=job_names.load_job_name(contract.fleet),
         partition_key=month,
         run_config={"ops": {step: {"config": landing}}} if landing else {},
-        tags={"dagster/priority": "5"},
+        tags={"dagster/priority": str(priority)},
     )
 
 
@@ -120,5 +132,8 @@ def _end_intake(context: dg.OpExecutionContext, receipts: Iterable[Receipt]) -> 
     """The step fails if a file was refused, once the others are in."""
     receipts = list(receipts)
     context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.batches]})
-    if problems := [receipt.problem for receipt in receipts if receipt.refusal]:
-        raise TaxiError(" ".join(problems))
+    if refused := [receipt for receipt in receipts if receipt.refusal]:
+        raise FilesKeptOut(
+            [receipt.problem for receipt in refused if receipt.quarantined],
+            [receipt.problem for receipt in refused if not receipt.quarantined],
+        )

@@ -13,11 +13,14 @@ RECONCILES = "batches_reconcile"
 FILES_ACCEPTED = "files_accepted"
 COLUMNS_KNOWN = "columns_known"
 VOLUME_USUAL = "volume_usual"
+MONTH_STATE = "month_needs_no_attention"
 NO_HOLES = "no_holes_in_daily_volume"
 
 MONTH_TAG = "dagster/partition"
 TRIGGER_TAG = "taxi/trigger"
 PROCESS_TAG = ".dagster/taxi_process"  # the UI hides tags with this prefix
+# In the metadata of a failure whose quarantined and blocked files have alerts of their own.
+OTHER_CAUSES = "other_causes"
 PROJECT_TAG = "taxi/project"  # tells our runs from those of a team's jobs of the same names
 
 # The steps of a run share a disk, and a process for each would cost seconds.

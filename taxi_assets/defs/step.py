@@ -16,6 +16,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.reporter import Stopped, reporter_for
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.recovery import abandon_dead_intakes
+from taxi_assets.stages.problems import FilesKeptOut
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
 from taxi_assets.worker import Worker, working
@@ -54,4 +55,5 @@ def open_step(
             abandon_dead_intakes(warehouse.ledger, settings)
             yield Step(worker, warehouse, contracts)
     except (TaxiError, Stopped) as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+        metadata = {names.OTHER_CAUSES: error.the_rest} if isinstance(error, FilesKeptOut) else None
+        raise dg.Failure(str(error), metadata, allow_retries=False) from None

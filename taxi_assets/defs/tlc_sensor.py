@@ -6,16 +6,19 @@ from contextlib import closing
 import dagster as dg
 from pydantic import RootModel
 
+from taxi_assets.account.months import Account, State, read_account
+from taxi_assets.contracts.files import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
-from taxi_assets.months import utc_now
-from taxi_assets.operations.watch import WatchState, fetched_versions, watch
+from taxi_assets.months import as_ranges, utc_now
+from taxi_assets.operations.watch import Watch, WatchState, fetched_versions, watch
 from taxi_assets.reporter import Reporter
 from taxi_assets.warehouse.connect import open_ledger
 
+_CAUSES_GIVEN = 5
 _Cursor = RootModel[dict[str, WatchState]]
 
 
@@ -38,20 +41,44 @@ def tlc_sensor(
         tlc = taxi_tlc.client(taxi_warehouse, Reporter(context.log), for_a_tick=True)
         requests, notes, idle = [], [], {}
         with closing(open_ledger(settings)) as ledger:
+            account = read_account(ledger, load_contracts(settings.contracts_dir))
+            found = Watch()
             for contract in contracts:
                 state = cursor.root.setdefault(contract.fleet, WatchState())
                 running = months_under_way(runs, contract)
-                found = watch(ledger, tlc, contract, state, running, utc_now())
-                requests += [month_request(contract, month) for month in found.due]
-                notes.append(f"{contract.fleet}: {found.explanation}")
+                if found.is_down:  # waiting for it once for each fleet could outlast the tick
+                    found = Watch(notes=["not asked, as the TLC is down"], is_down=True)
+                else:
+                    found = watch(ledger, tlc, contract, state, running, utc_now())
+                requests += [month_request(contract, m, inbox_files=[]) for m in found.due]
+                notes.append(_what_to_say(account, contract, found, running))
                 if state.since and not (found.due or running):
                     idle[contract.fleet] = state.since
         send_alerts(context.instance, settings, Reporter(context.log), followed=idle)
+        if requests:
+            context.log.info(" ".join(notes))
         return dg.SensorResult(
             requests, None if requests else " ".join(notes), cursor.model_dump_json()
         )
 
     return tlc_months
+
+
+def _what_to_say(account: Account, contract: Contract, found: Watch, running: set[str]) -> str:
+    """The months that are not well come first, since the UI cuts a long message short."""
+    troubled = [
+        month
+        for month in reversed(account.months)
+        if month.fleet == contract.fleet
+        and month.month not in (*running, *found.due)
+        and (month.needs_attention or month.was_emptied)
+    ]
+    by_state: dict[State, list[str]] = {}
+    for month in troubled:
+        by_state.setdefault(month.state, []).insert(0, month.month)
+    states = [f"{state}: {as_ranges(months)}." for state, months in sorted(by_state.items())]
+    causes = [f"{one.month}: {one.explanation}" for one in troubled if one.problems][:_CAUSES_GIVEN]
+    return " ".join([f"{contract.fleet}:", *states, *causes, found.explanation])
 
 
 def monthly_schedule(contract: Contract, job: AssetJob) -> dg.ScheduleDefinition:
@@ -77,7 +104,11 @@ def monthly_schedule(contract: Contract, job: AssetJob) -> dg.ScheduleDefinition
                 running,
                 utc_now(),
             )
-        requests = [month_request(contract, m).with_replaced_attrs(run_key=m) for m in found.due]
-        return requests or dg.SkipReason(found.explanation)
+            account = read_account(ledger, {contract.fleet: contract})
+        requests = [
+            month_request(contract, m, inbox_files=[]).with_replaced_attrs(run_key=m)
+            for m in found.due
+        ]
+        return requests or dg.SkipReason(_what_to_say(account, contract, found, running))
 
     return monthly

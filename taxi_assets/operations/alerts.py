@@ -2,17 +2,20 @@
 
 import hashlib
 import logging
+import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 
+from taxi_assets.account.months import Account
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.quality import Quality
-from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.locks import exclusive
-from taxi_assets.months import bounds, shift
+from taxi_assets.months import as_ranges, bounds, shift
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 
@@ -20,6 +23,8 @@ from taxi_assets.settings import Settings
 WINDOW = timedelta(days=3)
 _SENT_SINGLY = 5
 _IN_A_DIGEST = 30
+_DOWN = "the channel is down"
+_SECONDS_DOWN = 2 * 3600  # after its last refusal; an alert that still matters is offered sooner
 
 
 @dataclass(frozen=True)
@@ -29,23 +34,26 @@ class Alert:
     body: str
 
 
-def file_alerts(ledger: Ledger, now: datetime) -> Iterator[Alert]:
-    file = tables.imports.c
-    for found in ledger.imports(file.finished_at > now - WINDOW, file.quarantine_path.is_not(None)):
-        yield Alert(
-            f"file {found.import_file_id} {found.imported_at}",
-            f"{found.fleet} {found.named_month or 'trips'}: a file is quarantined",
-            f"{found.file_name} (batch {found.batch_id}). {found.message}",
-        )
-
-
-def runs_told_of(ledger: Ledger) -> set[str]:
-    """Those that failed for a quarantined file, which has an alert of its own."""
-    return {
-        str(batch.dagster_run_id)
-        for file in ledger.quarantined()
-        for batch in ledger.in_state(BatchState.REFUSED, import_file_id=file.import_file_id)
-    }
+def state_alerts(
+    account: Account, contracts: dict[str, Contract], now: datetime
+) -> Iterator[Alert]:
+    """One for each file that is kept out, however often it is tried, and one for a contract."""
+    for problem in account.problems:
+        batch = problem.batch
+        if problem.keeps_a_file_out and (batch.finished_at or now) > now - WINDOW:
+            place = f"{batch.fleet} {batch.source_month or 'trips'}"
+            yield Alert(
+                f"{problem.kind} {place} {batch.arrival_id} {batch.file_hash}",
+                f"{place}: a file is {problem.kind}",
+                f"{batch.source_file_name} (batch {batch.batch_id}). {problem.message}",
+            )
+    for fleet, contract in contracts.items():
+        if stale := [m for m in account.months if m.fleet == fleet and m.is_out_of_date]:
+            yield Alert(
+                f"out of date {fleet} {contract.hash}",
+                f"{fleet}: months are out of date",
+                f"{as_ranges(month.month for month in stale)}. {stale[0].concerns[0]}",
+            )
 
 
 def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -> Iterator[Alert]:
@@ -91,25 +99,43 @@ def send(settings: Settings, alerts: Iterable[Alert], reporter: Reporter) -> int
     The record of what was sent is kept in files, so that it works while the warehouse is down.
     """
     urls = settings.alert_addresses
-    alerts, folder, count = list(alerts), settings.data_dir / "alerts", 0
+    alerts, count = list({alert.key: alert for alert in alerts}.values()), 0
     with exclusive(settings.data_dir, "alerts"):
-        folder.mkdir(exist_ok=True)
+        (settings.data_dir / "alerts").mkdir(exist_ok=True)
         for number, url in enumerate(urls, 1):
-            marks = {
-                a: folder / hashlib.sha256(f"{url} {a.key}".encode()).hexdigest()[:32]
-                for a in alerts
-            }
+            marks = {alert: _mark(settings, url, alert.key) for alert in alerts}
             new = [alert for alert, mark in marks.items() if not mark.exists()]
             for group in [new] if len(new) > _SENT_SINGLY else [[alert] for alert in new]:
                 if not _deliver(url, group):
-                    reporter.warn(
-                        f"Address {number} of TAXIPIPELINE_ALERT_URLS did not take an alert."
-                    )
+                    _mark(settings, url, _DOWN).touch()
+                    reporter.warn(_is_down(number))
                     break
+                _mark(settings, url, _DOWN).unlink(missing_ok=True)
                 count += len(group)
                 for alert in group:
                     marks[alert].touch()
     return count
+
+
+def channels_down(settings: Settings) -> list[str]:
+    """A sentence for each address that has lately refused an alert, and taken none since."""
+    down = []
+    for number, url in enumerate(settings.alert_addresses, 1):
+        with suppress(FileNotFoundError):
+            if time.time() - _mark(settings, url, _DOWN).stat().st_mtime < _SECONDS_DOWN:
+                down.append(_is_down(number))
+    return down
+
+
+def _is_down(number: int) -> str:
+    return (
+        f"Address {number} of TAXIPIPELINE_ALERT_URLS did not take an alert, which will be offered "
+        "again. Check the address and its server; `taxi status` lists what needs attention."
+    )
+
+
+def _mark(settings: Settings, url: str, key: str) -> Path:
+    return settings.data_dir / "alerts" / hashlib.sha256(f"{url} {key}".encode()).hexdigest()[:32]
 
 
 def _deliver(url: str, group: Sequence[Alert]) -> bool:

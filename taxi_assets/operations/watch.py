@@ -14,11 +14,12 @@ from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import month_range, shift
 from taxi_assets.operations.retries import Retries
-from taxi_assets.sources.tlc.base import Tlc
+from taxi_assets.sources.tlc.base import Published, Tlc
 
 _AHEAD = 4  # absent months in a row that end the search for new ones; normally there are two
 _RECENT = 3  # loaded months that are checked for a new version every time
 _ROTATING = 2  # older ones, each in its turn
+_NO_VERSIONS = "the server sends no ETag or date, so only a change of size is noticed"
 
 
 class WatchState(BaseModel):
@@ -31,24 +32,39 @@ class WatchState(BaseModel):
 class Watch:
     due: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # why other months are not
+    is_down: bool = False
 
     @property
     def explanation(self) -> str:
-        return "; ".join(self.notes).rstrip(".") + "."
+        said = "; ".join(self.notes).rstrip(".")
+        return said and f"{said[0].upper()}{said[1:]}."
 
 
-def fetched_versions(ledger: Ledger, fleet: str) -> dict[str, set[str]]:
-    """For each month, the TLC's versions that were loaded, quarantined or blocked."""
+@dataclass(frozen=True)
+class Fetched:
+    version: str
+    size: int | None
+
+    def is_still(self, found: Published) -> bool:
+        """A server that tells no version may still tell the size."""
+        return found.version == self.version if found.version else found.size in (None, self.size)
+
+
+def fetched_versions(ledger: Ledger, fleet: str) -> dict[str, Fetched]:
+    """For each month, the TLC's last version that was loaded, quarantined or blocked."""
     file, batch = tables.imports.c, tables.batches.c
     settled = batch.finished_at.is_not(None) & batch.state.not_in((BatchState.ABANDONED, *WAITING))
     rows = ledger.select(
-        sa.select(file.named_month, file.etag)
+        sa.select(file.named_month, file.etag, file.file_size_bytes, file.parent_batch_id)
         .join_from(tables.imports, tables.batches, file.batch_id == batch.batch_id)
         .where(file.fleet == fleet, file.etag.is_not(None), settled, ~batch.is_partial)
+        .order_by(file.import_file_id)
     )
-    versions: dict[str, set[str]] = {}
-    for month, version in rows:
-        versions.setdefault(month, set()).add(version)
+    versions: dict[str, Fetched] = {}
+    for month, version, size, parent in rows:
+        # A user who reprocesses an earlier version has not changed what the TLC serves.
+        if not (parent and month in versions):
+            versions[month] = Fetched(version, size)
     return versions
 
 
@@ -66,11 +82,12 @@ def watch(
         _look(fetched_versions(ledger, contract.fleet), tlc, contract, state, running, now, result)
     except Refusal as refusal:
         result.notes.append(f"the TLC is blocked or down: {refusal.problem}")
+        result.is_down = True
     return result
 
 
 def _look(
-    fetched: dict[str, set[str]],
+    fetched: dict[str, Fetched],
     tlc: Tlc,
     contract: Contract,
     state: WatchState,
@@ -97,8 +114,10 @@ def _look(
         if found is None:
             absent.append(month)
             continue
-        version = found.version
-        if version in fetched.get(month, ()):
+        version = found.version or str(found.size)
+        if not found.version and _NO_VERSIONS not in result.notes:
+            result.notes.append(_NO_VERSIONS)
+        if month in fetched and fetched[month].is_still(found):
             continue
         pending.append(month)
         if month in running:
@@ -120,7 +139,7 @@ def _look(
         result.notes.append(f"{unpublished[0]} is not published yet")
     if not pending:
         result.notes.append(
-            f"nothing has changed up to {loaded[-1]}" if loaded else "nothing is new"
+            f"the TLC has nothing new up to {loaded[-1]}" if loaded else "nothing is new"
         )
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taxi_assets.account.months import Month, State
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Step
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.months import days_of
+from taxi_assets.months import days_of, month_range
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.reading import read_rows
 
@@ -24,7 +25,7 @@ _BUSIEST = 15
 class FleetFigures:
     contract: Contract
     months: dict[str, Counter[str]]  # the counts of each month, and its rows by rule
-    incomplete: set[str]  # months without the TLC's whole file
+    states: list[Month]  # from its first month to its last
     daily_trips: dict[date, int] = field(default_factory=dict)
     zones: list[tuple[str, int]] = field(default_factory=list)
     mart_trips: int = 0
@@ -35,6 +36,26 @@ class FleetFigures:
 
     def share(self, month: str, codes: tuple[str, ...]) -> float:
         return sum(self.months[month][code] for code in codes) / self.months[month]["read"]
+
+    @property
+    def years(self) -> dict[str, list[Month]]:
+        """Each with all twelve months. A year in which nothing happened is left out."""
+        known = {one.month: one for one in self.states}
+        years = {one.month[:4] for one in self.states if one.state != State.MISSING or one.problems}
+        return {
+            year: [
+                known.get(month) or Month(self.contract.fleet, month)
+                for month in month_range(f"{year}-01", f"{year}-12")
+            ]
+            for year in sorted(years)
+        }
+
+    @property
+    def funnel(self) -> list[tuple[str, int]]:
+        stages = [("Read", self.total("read")), ("Valid", self.total("cleaned"))]
+        stages.append(("Loaded, without duplicates", self.total("loaded")))
+        counted = [("Counted, without reversals", self.mart_trips)]
+        return stages + counted * bool(self.contract.reversals)
 
     @property
     def breaches(self) -> list[dict[str, Any]]:
@@ -53,14 +74,13 @@ class FleetFigures:
         ]
 
 
-def fleet_figures(settings: Settings, ledger: Ledger, contract: Contract) -> FleetFigures:
+def fleet_figures(
+    settings: Settings, ledger: Ledger, contract: Contract, states: list[Month]
+) -> FleetFigures:
     months: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    whole = set()
-    for batch in ledger.batches(fleet=contract.fleet, is_current=True):
+    for batch in (batch for month in states for batch in month.current):
         months[batch.month].update({name: batch.count(name) for name in COUNTS})
-        if batch.is_whole_month:
-            whole.add(batch.month)
-    figures = FleetFigures(contract, dict(sorted(months.items())), set(months) - whole)
+    figures = FleetFigures(contract, dict(months), states)
     if months:
         for row in ledger.select(
             tables.views[tables.RULE_MART].where(tables.batches.c.fleet == contract.fleet)

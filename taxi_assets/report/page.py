@@ -1,11 +1,13 @@
 """Putting the report's page together."""
 
+import calendar
 from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
+from taxi_assets.account.months import State, read_account
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.files import replacing
 from taxi_assets.months import utc_now
@@ -20,8 +22,9 @@ def write_report(settings: Settings, target: Path, only_fleet: str | None = None
         c for c in load_contracts(settings.contracts_dir).values() if only_fleet in (None, c.fleet)
     ]
     with closing(open_ledger(settings)) as ledger:
-        fleets = [fleet_figures(settings, ledger, contract) for contract in contracts]
-        quarantined = [file for file in ledger.quarantined() if only_fleet in (None, file.fleet)]
+        only = {"fleet": only_fleet} if only_fleet else {}
+        account = read_account(ledger, {contract.fleet: contract for contract in contracts}, **only)
+        fleets = [fleet_figures(settings, ledger, c, account.of_fleet(c.fleet)) for c in contracts]
         seconds = step_seconds(ledger)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -29,9 +32,12 @@ def write_report(settings: Settings, target: Path, only_fleet: str | None = None
         undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("page.html").render(
-        fleets=[fleet for fleet in fleets if fleet.months],
-        unloaded=[fleet.contract.title for fleet in fleets if not fleet.months],
-        quarantined=quarantined[::-1],
+        fleets=[fleet for fleet in fleets if fleet.states],
+        without_trips=[fleet.contract.title for fleet in fleets if not fleet.months],
+        problems=account.problems[::-1],
+        concerns=account.concerns,
+        states=list(State),
+        month_names=calendar.month_abbr,
         seconds=seconds,
         charts=charts,
         now=utc_now(),

@@ -15,7 +15,8 @@ from taxi_assets.dagster_home import dagster_home, storage_config
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.assets import fleet_assets
-from taxi_assets.defs.jobs import copy_embedded_job, extract_job, intake_job, load_job
+from taxi_assets.defs.jobs import copy_embedded_job, extract_job, intake_job, load_job, mark_job
+from taxi_assets.defs.month_states import Differences, states_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.defs.taxi_zones import taxi_zone, zones_job
@@ -39,7 +40,7 @@ _TAGS = {
 }
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # Intake and the ledger tell the command line of these first.
-_SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED)
+_SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED, names.MONTH_STATE)
 
 
 class Launcher:
@@ -51,6 +52,11 @@ class Launcher:
         self._instance = open_instance(settings)
         self._held = _hold_open(settings.dagster_home / "history")
         fail_dead_runs(self._instance, self._contracts.values())
+
+    def report_states(self) -> None:
+        """What the watchdog does, for when no daemon runs."""
+        for job, fleet, month in Differences(self._instance, self._settings).runs_needed:
+            self.execute(Run(job, {}, fleet, month))
 
     def execute(self, run: Run) -> Outcome:
         run_id = str(uuid.uuid4())
@@ -93,11 +99,17 @@ class Launcher:
         if run.job not in self._jobs:
             contract = self._contracts.get(run.fleet or "")
             sources = load_sources(self._settings.contracts_dir).values()
-            others: list[Any] = [zones_job, intake_job, copy_embedded_job]
-            others += map(extract_job, sources)
+            jobs: list[Any] = [
+                zones_job,
+                intake_job,
+                copy_embedded_job,
+                states_job,
+                *map(extract_job, sources),
+            ]
+            jobs += [load_job(contract), mark_job(contract)] if contract else []
             definitions = dg.Definitions(
                 assets=fleet_assets(contract) if contract else [taxi_zone],
-                jobs=[load_job(contract)] if contract else [j for j in others if j.name == run.job],
+                jobs=[job for job in jobs if job.name == run.job],
                 resources={
                     WAREHOUSE_KEY: TaxiWarehouse(data_dir=str(self._settings.data_dir)),
                     TLC_KEY: TaxiTlc(),

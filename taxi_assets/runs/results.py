@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from taxi_assets.errors import Cause
+from taxi_assets.account.problems import problem_of
+from taxi_assets.errors import NO_FILE_GIVEN, Cause
 from taxi_assets.ledger.records import Batch, Finding
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.runs.requests import Outcome
-from taxi_assets.stages.problems import NO_FILE_GIVEN, describe_refusal
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,7 @@ def _was_for_another_fleet(ledger: Ledger, outcome: Outcome) -> bool:
 def _add_run(result: LoadResult, outcome: Outcome, said_of_its_files: list[str]) -> None:
     where = f"{outcome.run.month}: " if outcome.run.month else ""
     error = outcome.error or ""
-    repeats = (
-        said in error or error in said or "blocking asset check" in error
-        for said in said_of_its_files
-    )
+    repeats = (said in error or error in said for said in said_of_its_files)
     if error and not any(repeats):
         result.errors.append(where + error)
     result.warnings += [where + warning for warning in outcome.warnings]
@@ -120,7 +117,7 @@ def _of_batch(ledger: Ledger, batch: Batch, result: LoadResult) -> Iterator[File
             return
         verdict = "quarantined" if file.quarantine_path else "failed"
         verdict = "not published" if file.cause == Cause.NOT_PUBLISHED else verdict
-        result.errors.append(describe_refusal(ledger, batch))
+        result.errors.append(str(problem_of(ledger, batch)))
     elif batch.is_current:
         verdict = "loaded (partial)" if batch.is_partial else "loaded"
         replaced = ledger.in_state(BatchState.REPLACED, replaced_by_batch_id=batch.batch_id)
@@ -130,9 +127,7 @@ def _of_batch(ledger: Ledger, batch: Batch, result: LoadResult) -> Iterator[File
         verdict = f"replaced by {batch.replaced_by_batch_id}"
     elif batch.error_message:
         verdict = "blocked" if batch.state == BatchState.BLOCKED else "failed"
-        result.errors.append(
-            f"{name} was not loaded (batch {batch.batch_id}). {batch.error_message}"
-        )
+        result.errors.append(str(problem_of(ledger, batch)))
     elif batch.is_waiting:
         verdict = "waiting"
     was_judged = batch.total_rows_cleaned is not None and not batch.replaced_by_batch_id

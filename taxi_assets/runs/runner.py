@@ -53,6 +53,9 @@ class _Desk:
     def execute(self, run: Run) -> Outcome:
         return self.launcher.execute(run)
 
+    def report_states(self) -> None:
+        self.launcher.report_states()
+
     def close(self) -> None:
         if self._opened:
             self._opened.close()
@@ -75,12 +78,13 @@ class Runner:
         if width == 1:
             # In the main thread Dagster would take over Ctrl-C, and stop only the run in hand.
             executor, execute = ThreadPoolExecutor(1), self._desk.execute
+            report_states = self._desk.report_states
         else:
             listen, stop_workers = multiprocessing.Pipe(duplex=False)
             start = (self._settings, type(self._reporter), listen)
             context = multiprocessing.get_context("spawn")
             executor = ProcessPoolExecutor(width, context, _start_worker, start)
-            execute = _execute_in_worker
+            execute, report_states = _execute_in_worker, _report_states_in_worker
         to_do, under_way = deque(runs), set[Future[Outcome]]()
         try:
             while to_do or under_way:
@@ -92,6 +96,8 @@ class Runner:
                         under_way.add(executor.submit(execute, run))
                 ended, under_way = wait(under_way, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
                 yield from (future.result() for future in ended)
+            if runs:
+                executor.submit(report_states).result()
         except BrokenExecutor:
             raise TaxiError(
                 "A worker process was killed, perhaps for lack of memory. Nothing is half loaded; "
@@ -135,3 +141,8 @@ def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Co
 def _execute_in_worker(run: Run) -> Outcome:
     with ThreadPoolExecutor(1) as away_from_signals:
         return away_from_signals.submit(_worker_desks[0].execute, run).result()
+
+
+def _report_states_in_worker() -> None:
+    with ThreadPoolExecutor(1) as away_from_signals:
+        away_from_signals.submit(_worker_desks[0].report_states).result()

@@ -1,39 +1,63 @@
-"""What has kept files out of core, as the ledger has it."""
+"""What has kept files out of core in one run."""
 
-from taxi_assets.errors import Cause
+from taxi_assets.account.months import Month, State, read_month
+from taxi_assets.account.problems import Problem, problem_of
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import NO_FILE_GIVEN, TaxiError
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.stages.intake.arrival import describe_problem
-
-# The TLC had no file to give, which is no reason to fail a month that has its trips.
-NO_FILE_GIVEN = (Cause.UNREACHABLE, Cause.TLC_IS_BLOCKING, Cause.NOT_PUBLISHED)
 
 
-def refused_in_run(ledger: Ledger, run_id: str | None, *, only_files: bool = False) -> list[str]:
-    """A sentence for each file. With `only_files`, not for one that the TLC did not give."""
-    problems: dict[int, str] = {}
+class FilesKeptOut(TaxiError):
+    """Files that are quarantined or blocked have alerts of their own, and `the_rest` has none."""
+
+    def __init__(self, kept_out: list[str], the_rest: list[str]) -> None:
+        super().__init__(" ".join([*kept_out, *the_rest]))
+        self.the_rest = " ".join(the_rest)
+
+
+def failure_for(problems: list[Problem]) -> TaxiError:
+    return FilesKeptOut(
+        [str(problem) for problem in problems if problem.keeps_a_file_out],
+        [str(problem) for problem in problems if not problem.keeps_a_file_out],
+    )
+
+
+def refused_in_run(
+    ledger: Ledger, run_id: str | None, *, only_files: bool = False
+) -> list[Problem]:
+    """One for each file. With `only_files`, not for one that the TLC did not give."""
+    problems: dict[int, Problem] = {}
     for batch in ledger.in_state(BatchState.REFUSED, dagster_run_id=run_id):
         file = ledger.import_of(batch)
         if not (only_files and file.cause in NO_FILE_GIVEN):
-            problems.setdefault(file.import_file_id, describe_refusal(ledger, batch))
+            problems.setdefault(file.import_file_id, problem_of(ledger, batch))
     return list(problems.values())
 
 
-def describe_refusal(ledger: Ledger, batch: Batch) -> str:
-    is_held = bool(ledger.import_of(batch).quarantine_path)
-    return describe_problem(batch.source_file_name, batch.batch_id, is_held, batch.error_message)
+def is_only_unpublished(ledger: Ledger, month: Month, run_id: str | None) -> bool:
+    """Whether the run found nothing for the month, and only because it is too early."""
+    refused = refused_in_run(ledger, run_id)
+    is_untouched = month.state == State.NOT_PUBLISHED and not month.problems
+    return is_untouched and bool(refused) and not refused_in_run(ledger, run_id, only_files=True)
 
 
-def blocked_in_run(ledger: Ledger, fleet: str, month: str, run_id: str | None) -> list[Batch]:
-    """The batches that the gate blocked in this run or, if the month has no other, in any."""
-    here = {"fleet": fleet, "source_month": month}
-    blocked = ledger.in_state(BatchState.BLOCKED, **here)
-    has_others = ledger.in_state(BatchState.CURRENT, *WAITING, **here)
-    return [batch for batch in blocked if batch.dagster_run_id == run_id or not has_others]
+def blocked_in_run(
+    ledger: Ledger, contract: Contract, month: str, run_id: str | None
+) -> list[Batch]:
+    """Those that the gate blocked in this run, and earlier ones that the month cannot do without.
 
-
-def was_emptied(ledger: Ledger, fleet: str, month: str) -> bool:
-    """Whether a month without batches had some. It is then materialized with no rows."""
-    batches = ledger.batches(fleet=fleet, source_month=month)
-    return any(batch.unloaded_at or batch.state == BatchState.UNLOADING for batch in batches)
+    That is all of them if it has no other batch, and else the rebuilds of its batches in core.
+    """
+    here = {"fleet": contract.fleet, "source_month": month}
+    if not (blocked := ledger.in_state(BatchState.BLOCKED, **here)):
+        return []
+    still_open = [problem.batch for problem in read_month(ledger, contract, month).problems]
+    others = {batch.arrival_id for batch in ledger.in_state(BatchState.CURRENT, *WAITING, **here)}
+    return [
+        batch
+        for batch in blocked
+        if batch.dagster_run_id == run_id
+        or (batch in still_open and (not others or batch.arrival_id in others))
+    ]

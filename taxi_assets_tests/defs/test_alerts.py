@@ -3,6 +3,7 @@
 import email
 import email.policy
 import json
+import re
 import socket
 from types import SimpleNamespace
 
@@ -100,9 +101,62 @@ def test_broken_channel_fails_nothing_and_is_tried_again(site, hook):
 
     assert "did not take an alert" in result.stderr
     assert "hunter2" not in result.output
-    hook.status = 200
-    site.taxi("load", site.file("b.csv", trips(3, "2024-02")))
-    assert len(hook.received) == 1
+    assert "Address 2" in site.taxi("status", "--check", status=1).stdout
+    site.set(ALERT_URLS=hook.url)
+    with Ticker(site, "watchdog") as watchdog:
+        with pytest.raises(dg.Failure, match=r"Address 1 .* did not take an alert"):
+            watchdog.tick()
+        hook.status = 200
+        watchdog.tick()
+    assert (len(hook.received), watchdog.why_not) == (1, "Dead runs failed: 0. Alerts sent: 1.")
+    site.taxi("status", "--check")
+
+
+def test_blocked_month_has_one_alert_whose_step_works(site, hook):
+    site.publish("2024-01", trips(600) + trips(400, fare_amount=-1.0))
+    site.taxi("load", "2024-01", status=1)
+    site.taxi("load", "2024-01", status=1)
+
+    (alert,) = hook.received
+    assert "yellow 2024-01: a file is blocked" in alert
+    assert "R005" in alert
+    site.taxi(*re.search("`taxi (.*?)`", alert)[1].split())
+    assert site.count() == 600
+
+
+def test_failed_month_has_one_alert_beside_its_quarantined_file_until_it_fails_anew(site, hook):
+    write(site.inbox / "junk.csv", "nonsense")
+    for _ in range(3):
+        site.taxi("load", "2024-01", status=1)
+    assert sorted(alert.splitlines()[0] for alert in hook.received) == [
+        "taxi-assets: yellow 2024-01: the run failed",
+        "taxi-assets: yellow trips: a file is quarantined",
+    ]
+
+    file = site.publish("2024-01", trips(3))
+    site.taxi("load", "2024-01")
+    site.taxi("unload", "2024-01")  # whose failure on purpose is no news
+    assert len(hook.received) == 2
+    file.unlink()
+    site.taxi("load", "2024-01", status=1)
+    assert len(hook.received) == 3
+
+
+def test_slack_style_webhook(site):
+    posted = []
+
+    def answer(request):
+        body = request.rfile.read(int(request.headers["Content-Length"]))
+        posted.append((request.path, json.loads(body)["text"]))
+        request.reply(200, b"ok")
+
+    with serving(answer) as url:  # Apprise's Slack address cannot name a host; Mattermost's can
+        site.set(ALERT_URLS=f"{url.replace('http', 'mmost')}/token")
+        site.taxi("load", site.file("a_2024-01.csv", "nonsense"), status=1)
+
+    ((path, text),) = posted
+    assert path == "/hooks/token"
+    assert "yellow 2024-01: a file is quarantined" in text
 
 
 def test_many_alerts_make_one_message(site, hook):

@@ -3,7 +3,6 @@ import pytest
 
 from taxi_assets.defs.build import build_defs
 from taxi_assets.ledger import tables
-from taxi_assets.months import current_month
 from taxi_assets_tests.site import checks, failure
 from taxi_assets_tests.trips import trip, trips, write
 
@@ -198,13 +197,6 @@ def test_month_is_reused_when_the_tlc_is_out_of_reach_and_rebuilt_when_the_contr
     assert result.success
     assert not checks(result)["files_accepted"].passed
     assert site.count() == 8
-
-
-def test_unpublished_month_is_not_materialized(site, cdn):
-    result = site.materialize(current_month())
-
-    assert metadata(result) == {}
-    assert "has not published" in failure(result)
 
 
 def test_launchpad_reprocesses_a_month(site):

@@ -1,5 +1,6 @@
 import os
 import sys
+import threading
 from datetime import timedelta
 
 import dagster as dg
@@ -81,6 +82,82 @@ def test_quarantined_month_is_left_until_it_changes(site, sensor, monkeypatch):
     assert sensor.tick() == []
     publish(site, 3)
     assert sensor.tick() == [ago(3)]
+
+
+def test_tick_names_the_months_that_are_kept_out_with_their_causes(site, sensor):
+    publish(site, 5)
+    sensor.tick()
+    site.publish(ago(4), "nonsense")
+    site.publish(ago(3), trips(5, ago(3), fare_amount=-1.0))
+    site.taxi("load", site.tlc / f"yellow_tripdata_{ago(4)}.parquet", status=1)
+    site.publish(ago(4), trips(5))
+    sensor.tick()
+
+    assert sensor.tick() == []
+    for words in (f"blocked: {ago(3)}.", f"quarantined: {ago(4)}.", "R005", "Its name says"):
+        assert words in sensor.why_not
+
+
+@pytest.mark.parametrize("second", [trips(6, ago(3)), trips(1, ago(3))], ids=["good", "shrunken"])
+def test_core_follows_the_tlc_back_to_an_earlier_version(site, sensor, second):
+    first = trips(6, ago(3), tip_amount=1.0)
+    for version in (first, second, first, second, first):
+        site.publish(ago(3), version)
+        assert [sensor.tick(), sensor.tick()] == [[ago(3)], []]
+        expected = version if len(version) == 6 else first
+        assert site.one("SELECT sum(tip_amount) FROM core.Trip") == 6 * expected[0]["tip_amount"]
+        site.taxi("status", "--check", status=expected != version)
+
+
+def test_version_that_a_user_brought_back_stays_until_the_tlc_changes(site, sensor):
+    for rows in (10, 11):
+        publish(site, 3, rows=rows)
+        sensor.tick()
+    site.taxi("reprocess", 1, "--replace", 2)
+
+    assert sensor.tick() == []
+    site.taxi("load", ago(3))
+    assert site.count() == 10
+
+
+def test_run_for_the_tlc_leaves_the_inbox_alone(site, sensor):
+    publish(site, 3)
+    junk = write(site.inbox / "junk.csv", "nonsense")
+
+    assert sensor.tick() == [ago(3)]
+    assert (junk.exists(), site.count(), len(site.batches())) == (True, 5, 1)
+
+
+def test_server_without_etags_loads_a_month_once_and_says_what_it_can_miss(site, cdn, sensor):
+    cdn.sends_etags = False
+    publish(site, 3)
+
+    assert [sensor.tick(), sensor.tick()] == [[ago(3)], []]
+    assert "no ETag" in sensor.why_not
+    publish(site, 3, rows=9)
+    assert [sensor.tick(), sensor.tick(), site.count()] == [[ago(3)], [], 9]
+
+
+def test_one_sensor_follows_several_fleets_and_waits_once_for_a_server_that_hangs(site, cdn):
+    site.set(SENSOR_FLEETS="yellow,green", HTTP_TIMEOUT_SECONDS=0.3)
+    green = [
+        {name.replace("tpep", "lpep"): value for name, value in row.items()}
+        for row in trips(7, ago(4))
+    ]
+    site.publish(ago(4), green, "green")
+    publish(site, 3)
+    with Ticker(site, "tlc_months") as sensor:
+        assert [sensor.tick(), sensor.tick()] == [[ago(3), ago(4)], []]
+        assert (site.count(), site.count("core.GreenTrip")) == (5, 7)
+
+        released = threading.Event()
+        cdn.faults, cdn.requests = [lambda *_: released.wait(30)] * 2, []
+        assert sensor.tick() == []
+        released.set()
+
+    assert len(cdn.requests) == 1
+    assert "blocked or down" in sensor.why_not
+    assert "green: Not asked" in sensor.why_not
 
 
 def test_blocked_or_down_is_told_from_not_published(site, cdn, sensor):

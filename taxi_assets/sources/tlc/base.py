@@ -7,10 +7,8 @@ from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.months import current_month, shift
+from taxi_assets.months import may_be_unpublished
 
-# A month appears about eight weeks after it ends, and has been later than that.
-RECENT_MONTHS = 4
 ZONE_LOOKUP = "../misc/taxi_zone_lookup.csv"
 
 
@@ -54,7 +52,7 @@ class Tlc(ABC):
                 lambda: self.download(name, folder, known), None if known else known_published
             )
         except Absent:
-            if month < shift(current_month(), -RECENT_MONTHS) or known:
+            if known or not may_be_unpublished(month):
                 raise
             raise Refusal(
                 Cause.NOT_PUBLISHED,

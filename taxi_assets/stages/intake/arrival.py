@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from taxi_assets.account.problems import Kind, describe
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.readers.fleets import Fleets
@@ -91,9 +92,5 @@ class Receipt:
 
     @property
     def problem(self) -> str:
-        return describe_problem(self.name, self.batch_id, self.quarantined, str(self.refusal))
-
-
-def describe_problem(name: str, batch_id: int | None, quarantined: bool, why: str | None) -> str:
-    verdict = "is quarantined" if quarantined else "was not loaded"
-    return f"{name} {verdict}{f' (batch {batch_id})' if batch_id else ''}. {why}"
+        kind = Kind.QUARANTINED if self.quarantined else Kind.FAILED
+        return describe(kind, self.name, self.batch_id, str(self.refusal))

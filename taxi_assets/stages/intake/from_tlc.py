@@ -1,12 +1,13 @@
 """Taking in a month's file from the TLC, unless its version has been dealt with."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import remove
+from taxi_assets.files import remove, sha256_of
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import BatchState
@@ -15,17 +16,21 @@ from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.stages.intake.seen import seen_before
 
 
-def known_versions(ledger: Ledger, fleet: str, month: str) -> dict[str, tuple[ImportFile, Batch]]:
-    """The TLC's versions of a month that have been dealt with, oldest first."""
-    known: dict[str, tuple[ImportFile, Batch]] = {}
-    for file in ledger.imports(tables.imports.c.etag.is_not(None), fleet=fleet, named_month=month):
-        batch = ledger.batch(file.batch_id)
-        known.pop(str(file.etag), None)
-        if batch.state != BatchState.ABANDONED and not batch.is_partial:
-            known[str(file.etag)] = file, batch
-    return known
+def last_version(ledger: Ledger, fleet: str, month: str) -> tuple[ImportFile, Batch] | None:
+    """The version that the TLC last served for a month, with its latest try, if that is over."""
+    files = ledger.imports(tables.imports.c.etag.is_not(None), fleet=fleet, named_month=month)
+    # A reprocess has its parent's version, and says nothing of what the TLC serves.
+    served = [file for file in files if file.parent_batch_id is None]
+    if not served:
+        return None
+    file = next(one for one in reversed(files) if one.file_hash == served[-1].file_hash)
+    batch = ledger.batch(file.batch_id)
+    if batch.state == BatchState.ABANDONED or batch.is_partial:
+        return None
+    return replace(file, etag=served[-1].etag), batch
 
 
 def receive_from_tlc(
@@ -33,30 +38,35 @@ def receive_from_tlc(
 ) -> Receipt:
     ledger, name = intake.ledger, contract.official_name(month)
     overruled = options.force or options.add or options.replace or options.times
-    known = {
-        version: (file, batch)
-        for version, (file, batch) in known_versions(ledger, contract.fleet, month).items()
-        if not (
-            batch.unloaded_at or (batch.failure and overruled) or file.cause == Cause.BAD_REQUEST
-        )
-    }
+    last, known = last_version(ledger, contract.fleet, month), []
+    if last:
+        file, batch = last
+        is_wanted = batch.unloaded_at or (batch.failure and overruled)
+        known = [] if is_wanted or file.cause == Cause.BAD_REQUEST else [str(file.etag)]
     folder = intake.worker.new_folder()
     try:
         published = _last_file_from(ledger, tlc)
         try:
-            found = tlc.download_month(contract, month, folder, list(known), published)
+            found = tlc.download_month(contract, month, folder, known, published)
         except Refusal as refusal:
             origin = {"file_path": tlc.location}
             absent = Arrival(Path(name), name, options, contract.fleet, origin=origin)
             return intake.record_absence(absent, refusal)
-        if found.version and found.version in known:
-            return _answer_as_before(intake, contract, *known[found.version])
-        origin = {"file_path": found.location, "etag": found.version}
-        return intake.receive(
-            Arrival(folder / found.name, found.name, options, contract.fleet, True, origin)
-        )
+        if last and found.version and found.version in known:
+            return _answer_as_before(intake, contract, *last)
+        path, origin = folder / found.name, {"file_path": found.location, "etag": found.version}
+        if last and _has_come_back(ledger, sha256_of(path), *last):
+            options = options.but(rebuild=True)
+        return intake.receive(Arrival(path, found.name, options, contract.fleet, True, origin))
     finally:
         remove(folder)
+
+
+def _has_come_back(ledger: Ledger, file_hash: str, last: ImportFile, its_batch: Batch) -> bool:
+    """Whether the TLC has returned to bytes that were replaced. A user's old copy stays out."""
+    seen = seen_before(ledger, file_hash, last.fleet, None, is_official=True)
+    is_news = file_hash != last.file_hash or its_batch.failure or its_batch.unloaded_at
+    return bool(is_news and seen.replaced and not seen.batches)
 
 
 def _last_file_from(ledger: Ledger, tlc: Tlc) -> str | None:

@@ -58,7 +58,7 @@ class Intake:
             except Refusal as refusal:
                 return self.record_absence(arrival, refusal)
             entry = self._registration(arrival, copy)
-            with self.worker.lock(f"file-{str(entry.file_hash)[:2]}"):
+            with self.worker.lock_file(str(entry.file_hash)):
                 receipts = [self._receive_copy(entry, copy)]
                 for other in self._for_other_fleets(arrival, receipts[0]):
                     receipts.append(self._receive_copy(self._registration(other, copy), copy))

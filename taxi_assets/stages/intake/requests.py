@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from taxi_assets.account.months import read_month
+from taxi_assets.account.problems import Kind
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import path_from_text
@@ -57,6 +59,18 @@ def receive_for_month(
     ):
         receipts.append(receive_from_tlc(intake, tlc, contract, month, options))
     return receipts
+
+
+def still_blocked(ledger: Ledger, contract: Contract, month: str) -> list[Batch]:
+    """The month's batches that the gate keeps out, and that no later file has made good."""
+    problems = read_month(ledger, contract, month).problems
+    return [problem.batch for problem in problems if problem.kind == Kind.BLOCKED]
+
+
+def batches_to_rebuild(ledger: Ledger, contract: Contract, month: str) -> list[Batch]:
+    """One for each of the month's files that is in core or blocked."""
+    batches = [*still_blocked(ledger, contract, month), *ledger.current(contract.fleet, month)]
+    return list({batch.arrival_id: batch for batch in batches}.values())
 
 
 def batches_of_month(ledger: Ledger, ids: Sequence[int], fleet: str, month: str) -> list[Batch]:

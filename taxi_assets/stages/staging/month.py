@@ -133,5 +133,6 @@ def _why_blocked(contract: Contract, batch: Batch, summary: Summary, objection: 
     mostly = f", most for {worst} ({contract.reasons[worst]})" if worst else ""
     return (
         f"The gate kept it out of core: {objection}{mostly}. See {contract.tables['rejected']}; "
-        f"to load its valid rows anyway, run `taxi reprocess {batch.batch_id} --force`."
+        f"to load its valid rows anyway, run `taxi reprocess {batch.batch_id} --force`, or "
+        f"materialize {batch.month} with `force: true` in the config of {contract.fleet}_landing."
     )

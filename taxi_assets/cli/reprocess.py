@@ -1,4 +1,4 @@
-"""`taxi reprocess`, `taxi unload` and `taxi clean`."""
+"""`taxi reprocess`."""
 
 from contextlib import closing
 from datetime import date
@@ -8,13 +8,12 @@ import click
 
 from taxi_assets.cli.options import (
     BATCH,
-    contract_for,
     demo_option,
     dry_run_option,
     overruling_options,
     settings_for,
 )
-from taxi_assets.cli.output import note, say, say_table
+from taxi_assets.cli.output import say, say_table
 from taxi_assets.ledger.states import BatchStatus, FileState
 from taxi_assets.months import from_and_to, parse_months
 
@@ -130,59 +129,3 @@ def run_again(settings: "Settings", batch_ids: list[int], **config: Any) -> None
     if config["replace"] and (config["add"] or len(batch_ids) > 1):
         raise click.UsageError("--replace needs exactly one batch, and cannot go with --add.")
     launch(settings, [intake_run(batches=batch_ids, **config)])
-
-
-@click.command()
-@click.argument("batch_id", type=BATCH, metavar="BATCH")
-@demo_option
-def unload(batch_id: int, demo: bool) -> None:
-    """Take a batch's rows out of the warehouse.
-
-    Where another batch has one of its trips, that copy comes back. Its file stays in Bronze, so
-    `taxi reprocess BATCH` undoes this.
-    """
-    from taxi_assets.cli.launching import launch
-    from taxi_assets.runs.requests import month_run
-    from taxi_assets.stages.core.unload import refuse_unless_it_has_rows
-    from taxi_assets.warehouse.connect import open_ledger
-
-    settings = settings_for(demo)
-    with closing(open_ledger(settings)) as ledger:
-        batch = ledger.batch(batch_id)
-    refuse_unless_it_has_rows(batch)
-    contract_for(settings, batch.fleet)
-    result = launch(settings, [month_run(batch.fleet, batch.month, unload=[batch_id])])
-    say(
-        f"Unloaded batch {batch_id} ({batch.source_file_name}) of {batch.month}. Trips that left "
-        f"core: {result.trips_left:,}. `taxi reprocess {batch_id}` brings it back."
-    )
-
-
-@click.command()
-@dry_run_option
-@demo_option
-def clean(dry_run: bool, demo: bool) -> None:
-    """Expire old landing copies that are safe in Bronze."""
-    from taxi_assets.cli.terminal import TerminalReporter
-    from taxi_assets.contracts.files import load_contracts
-    from taxi_assets.operations import retention
-    from taxi_assets.warehouse.connect import open_warehouse
-    from taxi_assets.worker import working
-
-    settings = settings_for(demo)
-    contracts = load_contracts(settings.contracts_dir)
-    with (
-        working(settings, TerminalReporter()) as worker,
-        closing(open_warehouse(worker, contracts)) as warehouse,
-    ):
-        cleaning = retention.clean(worker, warehouse, contracts, dry_run=dry_run)
-    for file in cleaning.kept:
-        note(
-            f"warning: kept {file.landing_path}: Bronze does not have its bytes. See `taxi verify`."
-        )
-    if cleaning.expired:
-        say_table(
-            ["batch", "file", "arrived"],
-            [(str(f.batch_id), f.file_name, f.imported_at) for f in cleaning.expired],
-        )
-    say(f"Landing copies {'that would expire' if dry_run else 'expired'}: {len(cleaning.expired)}.")

@@ -1,0 +1,1 @@
+"""The one account of each month's state, for the command, Dagster, the alerts and the report."""

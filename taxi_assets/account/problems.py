@@ -1,0 +1,132 @@
+"""Which batches did not reach core, and have not been made good since."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.errors import NO_FILE_GIVEN, Cause
+from taxi_assets.ledger import tables
+from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.months import utc_now
+
+# Of a failure that kept no file out, such as a mistyped path or a source that was down.
+_WORTH_REPORTING = timedelta(days=1)
+_UNFINISHED = (BatchState.RECEIVED, *WAITING, BatchState.UNLOADING)
+_TURNED_AWAY = (BatchState.REFUSED, BatchState.BLOCKED, BatchState.ABANDONED)
+
+
+class Kind(StrEnum):
+    QUARANTINED = "quarantined"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    UNFINISHED = "unfinished"  # under way, or left by a process that died
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Kind
+    batch: Batch
+    message: str  # the cause and the next step
+
+    @property
+    def keeps_a_file_out(self) -> bool:
+        return self.kind in (Kind.QUARANTINED, Kind.BLOCKED)
+
+    def __str__(self) -> str:
+        return describe(self.kind, self.batch.source_file_name, self.batch.batch_id, self.message)
+
+
+def describe(kind: Kind, name: str, batch_id: int | None, why: str | None) -> str:
+    verdict = {Kind.QUARANTINED: "is quarantined", Kind.UNFINISHED: "is not finished"}
+    batch = f" (batch {batch_id})" if batch_id else ""
+    return f"{name} {verdict.get(kind, 'was not loaded')}{batch}. {why}"
+
+
+def problem_of(ledger: Ledger, batch: Batch) -> Problem:
+    """For a batch that was refused, blocked or abandoned, whatever came after it."""
+    kind = Kind.BLOCKED if batch.state == BatchState.BLOCKED else Kind.FAILED
+    if batch.state == BatchState.REFUSED and ledger.import_of(batch).quarantine_path:
+        kind = Kind.QUARANTINED
+    return Problem(kind, batch, str(batch.error_message))
+
+
+def unfinished(batch: Batch) -> Problem:
+    if batch.error_message:
+        return Problem(Kind.FAILED, batch, f"{batch.error_message} `taxi load` carries it on.")
+    return Problem(Kind.UNFINISHED, batch, "Being loaded, or waiting for `taxi load`.")
+
+
+def open_problems(
+    ledger: Ledger, contracts: dict[str, Contract], batches: Sequence[Batch]
+) -> Iterator[Problem]:
+    """`batches` are all those that were not replaced: of every month, or of one."""
+    by_month: dict[tuple[str, str | None], list[Batch]] = {}
+    for batch in batches:
+        by_month.setdefault((batch.fleet, batch.source_month), []).append(batch)
+    for batch in batches:
+        if batch.state in _UNFINISHED:
+            yield unfinished(batch)
+        elif batch.state in _TURNED_AWAY and not batch.unloaded_at:
+            # A file that could not be read may belong to any fleet and month.
+            others = by_month[batch.fleet, batch.source_month] if batch.source_month else batches
+            if _is_made_good(batch, others, contracts.get(batch.fleet)):
+                continue
+            problem, file = problem_of(ledger, batch), ledger.import_of(batch)
+            if problem.keeps_a_file_out:
+                if not _is_withdrawn(ledger, file):
+                    yield problem
+            elif _failure_still_matters(batch, file, others):
+                yield problem
+
+
+def _is_made_good(batch: Batch, others: Sequence[Batch], contract: Contract | None) -> bool:
+    """By a later try of the same bytes, a later file of its name, or a later official one."""
+    namesakes = [o for o in others if o.source_file_name.lower() == batch.source_file_name.lower()]
+    # Where files of one name add up, as a daily export's do, one cannot stand in for another.
+    is_a_series = any(o.is_current and o.arrival_id < batch.arrival_id for o in namesakes)
+    for other in others:
+        got_in = other.state in (*IN_CORE, BatchState.UNLOADED) and not other.is_partial
+        if other.arrival_id > batch.arrival_id:
+            is_a_namesake = other in namesakes
+            if is_a_namesake and batch.file_hash in (None, other.file_hash):
+                return True
+            covers_it = other.is_official and batch.source_month
+            if got_in and (covers_it or (is_a_namesake and not is_a_series)):
+                return True
+    # A rebuild failed, and the contract has since gone back to the one that core was built with.
+    today = contract and contract.hash
+    return batch.contract_hash != today and any(
+        o.is_current and o.arrival_id == batch.arrival_id and o.contract_hash == today
+        for o in others
+    )
+
+
+def _is_withdrawn(ledger: Ledger, file: ImportFile) -> bool:
+    """Whether it is the TLC's, and the TLC has served other bytes for its month since."""
+    if file.etag is None:
+        return False
+    served = ledger.imports(
+        tables.imports.c.etag.is_not(None),
+        fleet=file.fleet,
+        named_month=file.named_month,
+        parent_batch_id=None,
+    )
+    return bool(served) and served[-1].file_hash != file.file_hash
+
+
+def _failure_still_matters(batch: Batch, file: ImportFile, others: Sequence[Batch]) -> bool:
+    if file.cause == Cause.NOT_PUBLISHED:
+        return False
+    in_core = [other for other in others if other.is_current]
+    if batch.source_month and file.cause in NO_FILE_GIVEN:
+        if any(other.is_whole_month for other in in_core):
+            return False
+        if not in_core:
+            return True
+    if batch.state == BatchState.ABANDONED:
+        return True
+    return utc_now() - batch.started_at < _WORTH_REPORTING

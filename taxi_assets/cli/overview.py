@@ -1,0 +1,126 @@
+"""`taxi status` without a batch: every month's state, and what needs attention."""
+
+from typing import Any
+
+from taxi_assets.account.months import Month, State, read_account
+from taxi_assets.account.problems import Kind
+from taxi_assets.cli.output import as_size, say, say_table
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.records import SUMMARY_COUNTS
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.months import as_ranges
+from taxi_assets.operations.alerts import channels_down
+from taxi_assets.operations.disk import disk_use
+from taxi_assets.settings import Settings
+from taxi_assets.worker import is_anyone_working
+
+_PROBLEMS_SHOWN = 10
+_BATCHES_SHOWN = 4
+
+
+def overview(settings: Settings, ledger: Ledger, fleet: str | None) -> dict[str, Any]:
+    try:
+        contracts, concerns = load_contracts(settings.contracts_dir, try_rules=False), []
+    except TaxiError as error:
+        contracts, concerns = {}, [str(error)]
+    account = read_account(ledger, contracts, **{"fleet": fleet} if fleet else {})
+    concerns += [*account.concerns, *channels_down(settings)]
+    fleets = dict.fromkeys(month.fleet for month in account.months)
+    months = [month for one in fleets for month in account.of_fleet(one)]
+    kinds = {problem.kind for problem in account.problems}
+    if kinds == {Kind.UNFINISHED} and is_anyone_working(settings.data_dir):
+        kinds = set()
+    return {
+        "needs_attention": bool(kinds or concerns),
+        "months": [_state(month) | _counts(month) for month in months if month.current],
+        "months_without_trips": [_state(month) for month in months if not month.current],
+        "problems": [
+            {
+                "batch_id": one.batch.batch_id,
+                "fleet": one.batch.fleet,
+                "month": one.batch.source_month,
+                "file": one.batch.source_file_name,
+                "status": "QUARANTINED" if one.kind == Kind.QUARANTINED else one.batch.batch_status,
+                "kind": one.kind,
+                "message": one.message,
+            }
+            for one in account.problems
+        ],
+        "concerns": concerns,
+        "disk_bytes": disk_use(settings),
+    }
+
+
+def _state(month: Month) -> dict[str, Any]:
+    return {
+        "fleet": month.fleet,
+        "month": month.month,
+        "state": month.state,
+        "why": month.explanation,
+    }
+
+
+def _counts(month: Month) -> dict[str, Any]:
+    current = month.current
+    return {
+        "batches": [batch.batch_id for batch in current],
+        "files": [batch.source_file_name for batch in current],
+        **{f"rows_{name}": sum(b.count(name) for b in current) for name in SUMMARY_COUNTS},
+        "official": any(batch.is_whole_month for batch in current),
+        "partial": any(batch.is_partial for batch in current),
+        "loaded_at": current[-1].finished_at,
+    }
+
+
+def say_overview(found: dict[str, Any]) -> None:
+    if found["months"]:
+        _say_months(found["months"])
+    else:
+        say("Nothing is loaded yet. Try `taxi load 2024-01`, or `taxi demo`.")
+    others: dict[tuple[str, State], list[str]] = {}
+    for month in found["months_without_trips"]:
+        others.setdefault((month["fleet"], month["state"]), []).append(month["month"])
+    if others:
+        say("\nWithout trips:")
+        for (fleet, state), months in sorted(others.items()):
+            say(f"  {fleet}, {state}: {as_ranges(months)}")
+    problems = found["problems"]
+    if problems or found["concerns"]:
+        say("\nNeeds attention:" if found["needs_attention"] else "\nUnder way:")
+        for concern in found["concerns"]:
+            say(f"  {concern}")
+        for one in problems[-_PROBLEMS_SHOWN:]:
+            say(f"  batch {one['batch_id']}, {one['kind']}, {one['file']}: {one['message']}")
+        if len(problems) > _PROBLEMS_SHOWN:
+            say(f"  And {len(problems) - _PROBLEMS_SHOWN} earlier; `--json` lists them all.")
+        if any(one["kind"] != Kind.UNFINISHED for one in problems):
+            say("  To give a file up, run `taxi unload BATCH`.")
+    disk = dict(found["disk_bytes"])
+    if total := disk.pop("total"):
+        free = disk.pop("free")
+        parts = ", ".join(f"{name} {as_size(size)}" for name, size in disk.items() if size)
+        say(f"\nDisk: {as_size(total)} ({parts}), and {as_size(free)} free.")
+
+
+def _say_months(months: list[dict[str, Any]]) -> None:
+    def batches(ids: list[int]) -> str:
+        listed = ", ".join(map(str, ids[:_BATCHES_SHOWN]))
+        return listed + f" and {len(ids) - _BATCHES_SHOWN} more" * (len(ids) > _BATCHES_SHOWN)
+
+    rows = [
+        [
+            month["fleet"],
+            month["month"],
+            month["state"],
+            batches(month["batches"]),
+            "official" if month["official"] else "a trial" if month["partial"] else "other files",
+            *(month[f"rows_{name}"] for name in SUMMARY_COUNTS),
+            month["loaded_at"],
+        ]
+        for month in months
+    ]
+    if len(rows) > 1:
+        totals = [sum(month[f"rows_{name}"] for month in months) for name in SUMMARY_COUNTS]
+        rows.append(["total", "", "", "", "", *totals, ""])
+    say_table(["fleet", "month", "state", "batches", "from", *SUMMARY_COUNTS, "at (UTC)"], rows)

@@ -1,0 +1,135 @@
+"""Making Dagster show each month as the ledger has it, when no run of that month has said so.
+
+A file can be quarantined by another job, and a contract can be edited. The job here then gives two
+checks a new result. Dagster cannot forget a materialization, so a month that was unloaded, or has
+only a trial, also gets a run that fails on purpose: only that stops it from showing as done.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import dagster as dg
+
+from taxi_assets.account.months import Month, read_account
+from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
+from taxi_assets.defs import checks, names
+from taxi_assets.defs.resources import TaxiWarehouse
+from taxi_assets.defs.runs import months_under_way, unfinished_runs
+from taxi_assets.errors import TaxiError
+from taxi_assets.job_names import STATES_JOB, mark_job_name
+from taxi_assets.ledger.states import BatchState
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.connect import open_ledger
+
+_PAGE = 1000
+_REPORTED = "reported"
+
+
+class Differences:
+    """Between the ledger and what Dagster shows, in the months that no run is working on."""
+
+    def __init__(self, instance: dg.DagsterInstance, settings: Settings) -> None:
+        self.contracts = load_contracts(settings.contracts_dir)
+        self.with_old_checks: list[Month] = []
+        self.wrongly_green: list[Month] = []
+        self._runs = unfinished_runs(instance)
+        try:
+            with closing(open_ledger(settings)) as ledger:
+                account = read_account(ledger, self.contracts)
+        except TaxiError:
+            return  # the runs and the alerts say why
+        for fleet, contract in self.contracts.items():
+            months = {one.month: one for one in account.months if one.fleet == fleet}
+            reported = dict(_last_reported(instance, contract))
+            # A month leaves the account when its only file is given up.
+            months |= {month: Month(fleet, month) for month in reported.keys() - months.keys()}
+            busy = months_under_way(self._runs, contract)
+            idle = [one for one in months.values() if one.month not in busy]
+            self.with_old_checks += [m for m in idle if _digest(m) != reported.get(m.month, "")]
+            self.wrongly_green += _wrongly_green(instance, contract, idle)
+
+    @property
+    def runs_needed(self) -> list[tuple[str, str | None, str | None]]:
+        """Each as a job, a fleet and a month."""
+        needed: list[tuple[str, str | None, str | None]] = [
+            (mark_job_name(one.fleet), one.fleet, one.month) for one in self.wrongly_green
+        ]
+        if self.with_old_checks and not any(run.job_name == STATES_JOB for run in self._runs):
+            needed.insert(0, (STATES_JOB, None, None))
+        return needed
+
+
+@dg.op(out={})
+def report_month_states(
+    context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse
+) -> Iterator[dg.AssetCheckEvaluation | dg.AssetObservation]:
+    """In a run, since Dagster's storage takes only one result for a month from outside any."""
+    found = Differences(context.instance, taxi_warehouse.settings())
+    for month in found.with_old_checks:
+        contract = found.contracts[month.fleet]
+        for layer, result in (
+            ("raw", checks.files_accepted(month.kept_out)),
+            ("core", checks.month_state(month)),
+        ):
+            yield dg.AssetCheckEvaluation(
+                asset_key=names.asset_key(contract, layer),
+                check_name=str(result.check_name),
+                passed=result.passed,
+                metadata=result.metadata,
+                severity=result.severity,
+                description=result.description,
+                partition=month.month,
+            )
+        metadata: dict[str, Any] = {"state": str(month.state), _REPORTED: _digest(month)}
+        landing, said = names.asset_key(contract, "raw"), f"The month is {month.state}."
+        yield dg.AssetObservation(landing, said, metadata, month.month)
+
+
+@dg.job(
+    name=STATES_JOB,
+    description="Brings the checks of each month's state up to date. It is launched for you.",
+    **names.OUR_JOB,
+)
+def states_job() -> None:
+    report_month_states()
+
+
+def is_incomplete(month: Month) -> bool:
+    return month.was_emptied or month.is_a_trial
+
+
+def _digest(month: Month) -> str:
+    """It changes with what the two checks should say, and is empty if nothing was ever wrong."""
+    turned_away = [
+        batch.batch_id
+        for batch in month.batches
+        if batch.file_hash and batch.state in (BatchState.REFUSED, BatchState.BLOCKED)
+    ]
+    if not (turned_away or month.needs_attention or month.was_emptied):
+        return ""
+    still_open = [problem.batch.batch_id for problem in month.problems]
+    concerns = "out of date; " * month.is_out_of_date + "trial; " * month.is_a_trial
+    return f"{month.state}; {concerns}batches turned away: {turned_away}; open: {still_open}"
+
+
+def _last_reported(instance: dg.DagsterInstance, contract: Contract) -> Iterator[tuple[str, str]]:
+    """Months with their digests, oldest first, from the observations of the landing asset."""
+    key, cursor, has_more = names.asset_key(contract, "raw"), None, True
+    while has_more:
+        records, cursor, has_more = instance.fetch_observations(key, _PAGE, cursor, ascending=True)
+        for one in (record.asset_observation for record in records):
+            if one and one.partition and _REPORTED in one.metadata:
+                yield one.partition, str(one.metadata[_REPORTED].value or "")
+
+
+def _wrongly_green(
+    instance: dg.DagsterInstance, contract: Contract, months: list[Month]
+) -> list[Month]:
+    if not (incomplete := {month.month: month for month in months if is_incomplete(month)}):
+        return []
+    core = names.asset_key(contract, "core")
+    shown = instance.get_status_by_partition(core, [*incomplete], names.monthly(contract)) or {}
+    done = dg.AssetPartitionStatus.MATERIALIZED
+    return [month for key, month in incomplete.items() if shown.get(key) == done]

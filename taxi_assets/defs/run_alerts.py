@@ -1,0 +1,95 @@
+"""Alerts for this project's failed runs."""
+
+import re
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from taxi_assets.contracts.model import Contract
+from taxi_assets.defs import names
+from taxi_assets.defs.runs import cause_of_failure, is_wholly_ours, loads_a_month
+from taxi_assets.job_names import load_job_name, mark_job_name, step_name
+from taxi_assets.operations.alerts import WINDOW, Alert
+
+_Status = dg.DagsterRunStatus
+
+
+def run_alerts(
+    instance: dg.DagsterInstance, contracts: Collection[Contract], now: datetime
+) -> Iterator[Alert]:
+    """Runs that fail in the same way have one key, until that work has succeeded again."""
+    recent = dg.RunsFilter(
+        statuses=[_Status.FAILURE], updated_after=(now - WINDOW).replace(tzinfo=UTC)
+    )
+    marks = {mark_job_name(contract.fleet) for contract in contracts}
+    for record in instance.get_run_records(recent, ascending=True):
+        run = record.dagster_run
+        if run.job_name in marks or run.tags.get("dagster/will_retry") == "true":
+            continue
+        is_ours = is_wholly_ours(run, contracts)
+        fleets = [
+            c
+            for c in contracts
+            if (loads_a_month(run, c) if is_ours else _failed_in_our_step(instance, run, c))
+        ]
+        if fleets:
+            fleet, month = fleets[0].fleet, run.tags[names.MONTH_TAG]
+            title = f"{fleet} {month}: the run failed"
+            again = f"Re-executing it, or `taxi load {month} --fleet {fleet}`,"
+        elif is_ours:
+            title, again = f"{run.job_name} failed", "Re-executing it"
+        else:
+            continue
+        success = _last_success(instance, run, fleets[0] if fleets else None)
+        is_mended = success and success.storage_id > record.storage_id
+        if is_mended or not (cause := _cause_to_alert(instance, run)):
+            continue
+        # Numbers, such as a batch's, differ from one try to the next.
+        key = f"{title} {re.sub('[0-9a-f-]*[0-9][0-9a-f-]*', '', cause)}"
+        yield Alert(
+            f"{key} after {success and success.dagster_run.run_id}",
+            title,
+            f"{cause}\n{again} tries again; run {run.run_id} has the log.",
+        )
+
+
+def _last_success(
+    instance: dg.DagsterInstance,
+    run: dg.DagsterRun,
+    contract: Contract | None,
+) -> dg.RunRecord | None:
+    """Of the same month. With no month, an earlier run of the job: a later one has other files."""
+    if not contract:
+        same_job = dg.RunsFilter(job_name=run.job_name, statuses=[_Status.SUCCESS])
+        return next(iter(instance.get_run_records(same_job, limit=1, cursor=run.run_id)), None)
+    month = {names.MONTH_TAG: run.tags[names.MONTH_TAG]}
+    for record in instance.get_run_records(dg.RunsFilter(statuses=[_Status.SUCCESS], tags=month)):
+        other = record.dagster_run
+        # A run of fewer assets may have left out the step that fails.
+        covers_it = other.job_name == load_job_name(contract.fleet) and not other.asset_selection
+        if covers_it or (other.job_name, other.asset_selection) == (
+            run.job_name,
+            run.asset_selection,
+        ):
+            return record
+    return None
+
+
+def _cause_to_alert(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | None:
+    for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
+        given = entry.get_dagster_event().step_failure_data.user_failure_data
+        if given and names.OTHER_CAUSES in given.metadata:
+            return str(given.metadata[names.OTHER_CAUSES].value or "") or None
+    return cause_of_failure(instance, run.run_id)
+
+
+def _failed_in_our_step(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, contract: Contract
+) -> bool:
+    """For a run of a team's job, or of their assets beside ours."""
+    steps = {step_name(contract.fleet, stage) for stage in ("landing", "staging", "core", "marts")}
+    return names.MONTH_TAG in run.tags and any(
+        entry.step_key in steps
+        for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
+    )
