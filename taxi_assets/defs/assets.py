@@ -82,7 +82,8 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
                 tlc = (
                     taxi_tlc.client(taxi_warehouse, step.worker.reporter) if config.fetch else None
                 )
-                _take_in(step, tlc, contract, month, config)
+                if context.selected_asset_keys:  # a run of checks alone takes nothing in
+                    _take_in(step, tlc, contract, month, config)
                 land_month(step.worker, step.warehouse, contract, month, force=config.force)
                 step.warehouse.publish(contract)
                 state = read_month(ledger, contract, month)
@@ -189,7 +190,10 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
     def core(context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse) -> Results:
         with open_step(context, taxi_warehouse) as step:
             month, fleet, ledger = _month(context), contract.fleet, step.warehouse.ledger
-            movement = load_core(step.worker, step.warehouse, contract, month)
+            moved = {}
+            if context.selected_asset_keys:  # a run of checks alone must not change core
+                movement = load_core(step.worker, step.warehouse, contract, month)
+                moved = {name: value for name, value in asdict(movement).items() if value != ""}
             with step.worker.lock(f"core-{fleet}"):
                 quality = figures_in_core(step, contract, month)
                 wrong = {
@@ -198,7 +202,6 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
                 months = {one.source_month: one for one in ledger.core_months(fleet=fleet)}
             version = months[month].data_version if month in months else data_version([])
             counts = {f"rows_{name}": quality.total(name) for name in SUMMARY_COUNTS}
-            moved = {name: value for name, value in asdict(movement).items() if value != ""}
             state = read_month(ledger, contract, month)
             yield from selected(
                 context,
@@ -212,7 +215,7 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
                     **moved,
                 ),
             )
-            for one in months.values():
+            for one in months.values() if moved else ():
                 if one.reported_version != one.data_version:
                     if one.source_month != month:
                         context.log_event(other_month(contract, "core", one, {ROWS: one.trips}))

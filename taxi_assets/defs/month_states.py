@@ -74,7 +74,8 @@ def report_month_states(
             ("core", checks.month_state(month)),
         ):
             yield dg.AssetCheckEvaluation(
-                asset_key=names.asset_key(contract, layer),
+                asset_key=(key := names.asset_key(contract, layer)),
+                target_materialization_data=_target(context.instance, key, month.month),
                 check_name=str(result.check_name),
                 passed=result.passed,
                 metadata=result.metadata,
@@ -94,6 +95,20 @@ def report_month_states(
 )
 def states_job() -> None:
     report_month_states()
+
+
+def _target(instance: dg.DagsterInstance, key: dg.AssetKey, month: str) -> Any:
+    """The UI shows a result as missing unless it points at the month's latest materialization."""
+    for latest in instance.fetch_materializations(dg.AssetRecordsFilter(key, [month]), 1).records:
+        kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION
+        for entry in instance.all_logs(latest.run_id, of_type=kind):
+            evaluation = entry.get_dagster_event().asset_check_evaluation_data
+            if pointer := evaluation.target_materialization_data:
+                # Dagster does not export this class, so one of that run's results lends it.
+                return type(pointer)(
+                    storage_id=latest.storage_id, run_id=latest.run_id, timestamp=latest.timestamp
+                )
+    return None
 
 
 def is_incomplete(month: Month) -> bool:

@@ -77,7 +77,13 @@ def _daily_volume(fleet: FleetFigures, months: list[str], highest: float) -> Fig
     return _figure(
         [line | each_day, *([line | average | {"y": _averages(trips)}] if is_long else [])],
         220,
-        {"type": "date", "showgrid": False, "tickangle": 0, "nticks": 6},
+        {
+            "type": "date",
+            "showgrid": False,
+            "tickangle": 0,
+            "nticks": 6,
+            "tickformat": "%b<br>%Y" if len(months) > 3 else "%e %b",
+        },
         {"range": [0, highest], "tickformat": "~s"},
         showlegend=is_long,
         legend={"orientation": "h", "y": 1, "yanchor": "bottom"},

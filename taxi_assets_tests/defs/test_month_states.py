@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import dagster as dg
 import pytest
 
-from taxi_assets import monthly_partitions
+from taxi_assets import build_defs, monthly_partitions
 from taxi_assets.months import current_month, shift
 from taxi_assets_tests.site import checks, failure
 from taxi_assets_tests.ticking import Ticker
@@ -174,6 +174,8 @@ def test_every_view_agrees_with_the_tables_through_random_states(site, watchdog,
                     ).records[0]
                     rows = shown.asset_materialization.metadata["dagster/partition_row_count"]
                     assert rows.value == expected.trips, story
+                    target = by_month[month].target_materialization_data
+                    assert target.storage_id == shown.storage_id, story  # or the UI hides it
 
 
 def test_staging_alone_runs_a_new_or_edited_rule(site):
@@ -272,6 +274,21 @@ def test_launchpad_forces_a_blocked_inbox_month(site, config):
 
     assert site.materialize("2024-01", force=True, **config).success
     assert (site.count(), states(site)) == (600, {"2024-01": "partial"})
+
+
+def test_run_of_checks_alone_changes_nothing(site):
+    site.load("a.csv", trips(5))
+    site.publish("2024-01", trips(9))
+    site.materialize("2024-01", only=[*STAGING, "landing/yellow_trip_raw"])
+    waiting = write(site.inbox / "b_2024-01.csv", trips([70]))
+    selection = dg.AssetSelection.checks_for_assets(RAW, CORE)
+    theirs = dg.Definitions(jobs=[dg.define_asset_job("checks", selection)])
+    job = dg.Definitions.merge(build_defs(), theirs).resolve_job_def("checks")
+
+    result = job.execute_in_process(tags={"dagster/partition": "2024-01"})
+
+    assert {"files_accepted", "batches_reconcile"} <= checks(result).keys()
+    assert (site.count(), waiting.exists()) == (5, True)
 
 
 def test_launchpad_refuses_what_it_cannot_do(site):
