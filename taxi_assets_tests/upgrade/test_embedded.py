@@ -193,7 +193,7 @@ def test_every_table_has_the_same_rows_and_ids(site, old):
 
 
 def test_large_batches_have_the_same_rows_too(site, old, monkeypatch):
-    monkeypatch.setattr(sorting, "_LARGE_BATCH_ROWS", 1)
+    monkeypatch.setattr(sorting, "LARGE_BATCH_ROWS", 1)
 
     assert_same_rows(site, old, TABLES[:15])
 
