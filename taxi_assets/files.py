@@ -7,10 +7,13 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote, unquote_to_bytes
+
+from taxi_assets.object_storage import ObjectPath, Place, is_storage_url
 
 PARTIAL_SUFFIX = ".partial"
 PARQUET_MARK = b"PAR1"
@@ -19,6 +22,7 @@ PARQUET_MARK = b"PAR1"
 # `taxi doctor` checks that Windows has room for that many.
 LONGEST_PATH_BELOW = 140
 _PACKAGE = Path(__file__).parent
+_Place = TypeVar("_Place", bound=Place)
 
 
 def shipped(name: str) -> Path:
@@ -27,9 +31,11 @@ def shipped(name: str) -> Path:
     return in_wheel if in_wheel.exists() else _PACKAGE.parent / name
 
 
-def long_form(path: Path) -> Path:
+def long_form(path: _Place) -> _Place | Path:
     """On Windows, the spelling of an absolute path that is not limited to 259 characters."""
-    return Path(windows_long_form(str(path))) if os.name == "nt" else path
+    return (
+        Path(windows_long_form(str(path))) if os.name == "nt" and isinstance(path, Path) else path
+    )
 
 
 def windows_long_form(path: str) -> str:
@@ -55,21 +61,43 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(target: Path, content: object) -> None:
+def write_json(target: Place, content: object) -> None:
+    text = (json.dumps(content, indent=2, default=str) + "\n").encode()
+    if isinstance(target, ObjectPath):
+        target.write_bytes(text)
+        return
     with replacing(target, durable=False) as partial:
-        partial.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
+        partial.write_bytes(text)
 
 
-def link_or_copy(source: Path, target: Path) -> None:
+def link_or_copy(source: Place, target: Place) -> None:
     """Give the bytes a second name; they are copied only where a hard link is impossible."""
+    if isinstance(target, ObjectPath):
+        target.put(source)
+        return
     with replacing(target) as partial:
+        if isinstance(source, ObjectPath):
+            source.download(partial)
+            return
         try:
             os.link(source, partial)
         except OSError:
             shutil.copyfile(source, partial)
 
 
-def sha256_of(path: Path) -> str:
+def is_same_file(one: Place, other: Place) -> bool:
+    return (
+        one.samefile(other) if isinstance(one, Path) and isinstance(other, Path) else one == other
+    )
+
+
+def files_below(folder: Place) -> Sequence[Place]:
+    if isinstance(folder, ObjectPath):
+        return folder.files_below()
+    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+
+
+def sha256_of(path: Place) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         # Large reads, since each one hands the interpreter to other threads and waits for it.
@@ -85,8 +113,11 @@ def has_parquet_footer(path: Path) -> bool:
         return size > 12 and stream.read() == PARQUET_MARK
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
+def remove(path: Place) -> None:
+    if isinstance(path, ObjectPath):
+        for file in {path, *path.files_below()}:
+            file.unlink()
+    elif path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
@@ -116,13 +147,19 @@ def _rename(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def path_as_text(path: Path) -> str:
+def path_as_text(path: Place) -> str:
     """For a run's config, which must be valid text even where a file's name is not."""
     text = str(path)
-    return text if text.encode(errors="replace").decode() == text else f"file:{quote(bytes(path))}"
+    return (
+        text
+        if text.encode(errors="replace").decode() == text
+        else f"file:{quote(os.fsencode(text))}"
+    )
 
 
-def path_from_text(text: str) -> Path:
+def path_from_text(text: str) -> Place:
+    if is_storage_url(text):
+        return ObjectPath(text)
     is_quoted = text.startswith("file:")
     return Path(
         os.fsdecode(unquote_to_bytes(text[len("file:") :])) if is_quoted else text

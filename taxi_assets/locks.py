@@ -2,10 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from filelock import FileLock, Timeout
+
+
+class SharedLocks(Protocol):
+    """Locks that hold between machines, where a lock on a file would not."""
+
+    def exclusive(
+        self, name: str, on_wait: Callable[[], None], pause: Callable[[float], None]
+    ) -> AbstractContextManager[None]: ...
+
+    def is_alive(self, worker_id: str) -> bool: ...
 
 
 @contextmanager

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from dotenv import dotenv_values
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from taxi_assets.addresses import ESCAPE_THE_PASSWORD, is_sound_http_url, looks_like_address
 from taxi_assets.errors import TaxiError
+from taxi_assets.object_storage import URL_FORMS, ObjectPath, Place, is_storage_url
 
 PREFIX = "TAXIPIPELINE_"
 _PINNED = "TAXI_PINNED_ENVIRONMENT"
@@ -31,12 +32,14 @@ class Settings(BaseSettings):
         frozen=True,
         validate_default=True,
         hide_input_in_errors=True,
+        arbitrary_types_allowed=True,
     )
 
     data_dir: Path = Path("data")
     connection_string: SecretStr | None = None
     api_base_url: str = Field(TLC_URL, repr=False)
-    input_directory: Path | None = None
+    storage_url: str | None = None
+    input_directory: Place | None = None
     archive_directory: Path | None = None
     contracts_dir: Path | None = None
     file_pattern: str = "*"
@@ -56,12 +59,38 @@ class Settings(BaseSettings):
 
     @field_validator(*_FOLDERS, mode="before")
     @classmethod
-    def _not_an_address(cls, folder: object) -> object:
+    def _not_an_address(cls, folder: object, field: ValidationInfo) -> object:
+        is_the_inbox = field.field_name == "input_directory"
+        if is_the_inbox and is_storage_url(str(folder)):
+            return ObjectPath(str(folder))
         if folder is not None and looks_like_address(str(folder)):
-            raise ValueError(
-                "must be a folder, not an address; mount remote storage and give its path, or "
-                "begin with ./ if a folder does have such a name"
+            instead = (
+                f", or else {URL_FORMS}"
+                if is_the_inbox
+                else f"; {PREFIX}STORAGE_URL is for object storage"
             )
+            raise ValueError(
+                f"must be a folder, not an address{instead}. Begin with ./ if a folder does have "
+                "such a name"
+            )
+        return folder
+
+    @field_validator("storage_url")
+    @classmethod
+    def _in_object_storage(cls, url: str | None, field: ValidationInfo) -> str | None:
+        if url and not is_storage_url(url.strip()):
+            raise ValueError(f"must be {URL_FORMS}, with no credentials in it")
+        if url and not field.data.get("connection_string"):
+            raise ValueError(
+                f"needs {PREFIX}CONNECTION_STRING, since the embedded warehouse lives on one disk"
+            )
+        return url.strip().rstrip("/") if url else None
+
+    @field_validator("archive_directory")
+    @classmethod
+    def _bronze_in_one_place(cls, folder: Path | None, field: ValidationInfo) -> Path | None:
+        if folder and field.data.get("storage_url"):
+            raise ValueError(f"cannot go with {PREFIX}STORAGE_URL, which holds Bronze")
         return folder
 
     @field_validator("api_base_url")
@@ -85,8 +114,8 @@ class Settings(BaseSettings):
 
     @field_validator(*_FOLDERS)
     @classmethod
-    def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().resolve()
+    def _absolute(cls, path: Place | None) -> Place | None:
+        return path.expanduser().resolve() if isinstance(path, Path) else path
 
     @field_validator("csv_delimiter")
     @classmethod
@@ -98,11 +127,21 @@ class Settings(BaseSettings):
         return delimiter
 
     @property
-    def inbox(self) -> Path:
-        return self.input_directory or self.data_dir / "input"
+    def store(self) -> Place:
+        """Where all that must last is kept: landing, the quarantine, Bronze and stage files."""
+        return ObjectPath(self.storage_url) if self.storage_url else self.data_dir
 
     @property
-    def bronze(self) -> Path:
+    def inbox(self) -> Place:
+        return self.input_directory or self.store / "input"
+
+    @property
+    def bronze(self) -> Place:
+        return self.store / "bronze" if self.storage_url else self.bronze_on_disk
+
+    @property
+    def bronze_on_disk(self) -> Path:
+        """The embedded warehouse's, which is never in object storage."""
         return self.archive_directory or self.data_dir / "bronze"
 
     @property
@@ -133,7 +172,7 @@ def load_settings(*, demo: bool = False, **overrides: Any) -> Settings:
         return settings
     folder = settings.data_dir if settings.is_demo else settings.data_dir / "demo"
     elsewhere = dict.fromkeys(
-        ("connection_string", "input_directory", "archive_directory", "alert_urls")
+        ("connection_string", "storage_url", "input_directory", "archive_directory", "alert_urls")
     )
     source = str(folder / SYNTHETIC_FOLDER / "trip-data")
     return settings.model_copy(update=elsewhere | {"data_dir": folder, "api_base_url": source})

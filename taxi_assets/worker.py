@@ -3,25 +3,29 @@
 import re
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.files import remove
-from taxi_assets.locks import exclusive, is_held
+from taxi_assets.files import link_or_copy, remove
+from taxi_assets.locks import SharedLocks, exclusive, is_held
+from taxi_assets.object_storage import Place
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Worker:
     id: str
     settings: Settings
     reporter: Reporter
     run_id: str | None  # Dagster's
     trigger: str  # what started the run: command, manual, sensor, schedule or backfill
+    # The warehouse sets these when loaders on several machines share it.
+    shared_locks: SharedLocks | None = None
+    _downloads: dict[Place, Path] = field(default_factory=dict, init=False)
     _databases: dict[float, sql.Duck] = field(default_factory=dict, init=False)
     _connecting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -30,6 +34,16 @@ class Worker:
         folder = self.settings.data_dir / "scratch" / self.id / uuid.uuid4().hex[:8]
         folder.mkdir()
         return folder
+
+    def on_this_disk(self, place: Place) -> Path:
+        """For a file that never changes. One in object storage is downloaded, once."""
+        if isinstance(place, Path):
+            return place
+        if place not in self._downloads:
+            copy = self.new_folder() / place.name
+            link_or_copy(place, copy)
+            self._downloads[place] = copy
+        return self._downloads[place]
 
     @contextmanager
     def duckdb(self, share: float = 1) -> Iterator[tuple[sql.Duck, Path]]:
@@ -63,12 +77,21 @@ class Worker:
 
     def lock(self, name: str, what_for: str | None = None) -> AbstractContextManager[None]:
         """Given `what_for`, a wait is reported."""
-        return exclusive(
-            self.settings.data_dir,
-            name,
-            lambda: self.reporter.info(f"Waiting for {what_for}.") if what_for else None,
-            self.reporter.pause,
-        )
+
+        def on_wait() -> None:
+            if what_for:
+                self.reporter.info(f"Waiting for {what_for}.")
+
+        if self.shared_locks:
+            return self.shared_locks.exclusive(name, on_wait, self.reporter.pause)
+        return exclusive(self.settings.data_dir, name, on_wait, self.reporter.pause)
+
+    def living(self, worker_ids: Collection[str]) -> set[str]:
+        """Those of the workers that still run. What dead ones left on this disk is removed."""
+        here = living_workers(self.settings.data_dir)
+        if self.shared_locks:
+            return {one for one in worker_ids if self.shared_locks.is_alive(one)}
+        return here & set(worker_ids)
 
     def lock_file(self, file_hash: str) -> AbstractContextManager[None]:
         """Held while these bytes are taken in, or deleted."""
@@ -98,7 +121,7 @@ def working(
             remove(scratch)
 
 
-def is_anyone_working(data_dir: Path) -> bool:
+def is_anyone_working_in(data_dir: Path) -> bool:
     """It changes nothing. Without the right to look, the answer is no."""
     with suppress(OSError):
         return any(map(is_held, data_dir.glob("scratch/*/locks/alive.lock")))
@@ -106,7 +129,7 @@ def is_anyone_working(data_dir: Path) -> bool:
 
 
 def living_workers(data_dir: Path) -> set[str]:
-    """The ids of workers that still run. What the others left in scratch is removed."""
+    """The ids of this disk's workers that still run. What the others left is removed."""
     alive = set()
     with exclusive(data_dir, "workers"):
         for folder in (data_dir / "scratch").glob("*"):

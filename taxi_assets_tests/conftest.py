@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.site import Site
@@ -39,7 +40,8 @@ def site(tmp_path, monkeypatch):
 def database():
     if not (text := os.environ.get("TAXI_TEST_CONNECTION_STRING")):
         pytest.skip("TAXI_TEST_CONNECTION_STRING names no SQL Server")
-    with closing(Database(text)) as own:
+    # A new connection is slow on its first statements, so the tests share one, as a command does.
+    with closing(Database(text)) as own, keeping_servers():
         yield own
 
 

@@ -11,6 +11,7 @@ from filelock import FileLock
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.kept_servers import disconnect_all
 from taxi_assets.warehouse.sqlserver.server import Server, odbc
 
 
@@ -66,6 +67,7 @@ class Database:
             self._exists = True
 
     def close(self):
+        disconnect_all()
         for attempts_left in reversed(range(50)):
             try:
                 with _one_at_a_time():

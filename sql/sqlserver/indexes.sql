@@ -12,18 +12,22 @@ IF {{ parts.has_index(core, "UX_row_hash") }}
 -- The last guard against a trip entering twice. Pickup is part of the hash, so this is as strict as
 -- an index on row_hash alone, and it keeps a month's entries together.
 {% if contract.no_key_without %}
-{{ parts.index(core, "UX_keyed", keyed, unique=true) }}
+IF NOT {{ parts.has_index(core, "UX_keyed") }}
+{{ parts.unique_index(core, "UX_keyed", keyed) }};
 {% else %}
 IF NOT {{ parts.has_index(core, "UX_") }}
 BEGIN
     -- A contract that has just gained a key still has rows that were loaded without one.
     IF EXISTS (SELECT 1 FROM {{ core }} WHERE row_hash IS NULL)
-        CREATE UNIQUE INDEX UX_keyed ON {{ core }} {{ keyed }};
+    {{ parts.unique_index(core, "UX_keyed", keyed) | indent }}
     ELSE
-        CREATE UNIQUE INDEX UX_row_hash ON {{ core }} ({{ pickup }}, row_hash);
+    {{ parts.unique_index(core, "UX_row_hash", "(" ~ pickup ~ ", row_hash)") | indent }};
 END;
 {% endif %}
 {% endif %}
+-- A columnstore finds a month by its partition.
+IF NOT {{ parts.is_columnstore(core) }}
+{{ parts.index(core, "IX_month", "(source_month)") | indent(first=true) }}
 {{ parts.index(contract.tables.clean, "IX_duplicates", "(batch_id, raw_id) WHERE is_duplicate = 1") }}
 {{ parts.index(totals, "IX_batch", "(batch_id)") }}
 {{ parts.index(totals, "IX_day", "(pickup_date)") }}

@@ -1,5 +1,7 @@
+{% if not is_azure %}
 USE {{ database | bracket }};
 GO
+{% endif %}
 -- Filtered indexes need these, and sqlcmd turns the first off.
 SET QUOTED_IDENTIFIER ON;
 SET ANSI_NULLS ON;
@@ -12,6 +14,6 @@ IF DB_NAME() <> N{{ database | literal }} OR (OBJECT_ID('ops.LedgerVersion') IS 
 {% endfor %}
     ) AS ours (name) WHERE OBJECT_ID(name) IS NOT NULL))
 BEGIN
-    RAISERROR ('The database is missing, or has objects that taxi-assets did not make. Nothing was changed.', 16, 1);
+    RAISERROR ('The connection is not in the database that the script names, or that has objects that taxi-assets did not make. Nothing was changed.', 16, 1);
     SET NOEXEC ON;
 END;

@@ -4,9 +4,9 @@ IF OBJECT_ID('{{ table }}') IS NULL
         [{{ name }}] {{ type }} {{ "NOT NULL" if name in key else "NULL" }}{{ "," if key or not loop.last }}
 {% endfor %}
 {% if key %}
-        PRIMARY KEY CLUSTERED ({{ key | join(", ") }})
+        PRIMARY KEY CLUSTERED ({{ key | join(", ") }}) WITH (DATA_COMPRESSION = PAGE)
 {% endif %}
-    );
+    ){{ " WITH (DATA_COMPRESSION = PAGE)" if not key }};
 {% if may_be_new %}
 GO
 -- Columns that the contract has gained since the table was made.

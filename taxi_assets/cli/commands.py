@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from taxi_assets.addresses import looks_like_address
+from taxi_assets.object_storage import URL_FORMS, is_storage_url
 
 
 class StrictGroup(click.Group):
@@ -61,10 +62,15 @@ def expand_targets(targets: Iterable[str]) -> tuple[str, ...]:
             matches = []
         else:
             matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not matches and looks_like_address(target) and not path.exists():
+        if (
+            not matches
+            and looks_like_address(target)
+            and not (is_storage_url(target) or path.exists())
+        ):
             raise click.UsageError(
-                "`taxi load` takes files and months, not addresses. Download the file first, or "
-                "set TAXIPIPELINE_API_BASE_URL to a mirror of the TLC's files."
+                f"`taxi load` takes files and months, not addresses other than {URL_FORMS}. "
+                "Download the file first, or set TAXIPIPELINE_API_BASE_URL to a mirror of the "
+                "TLC's files."
             )
         expanded += matches or [target]
     return tuple(expanded)

@@ -9,6 +9,9 @@ from taxi_assets.errors import TaxiError
 _NO_SERVER = (
     "TAXIPIPELINE_CONNECTION_STRING is not set, and the embedded warehouse needs no set-up."
 )
+_columnstore_option = click.option(
+    "--columnstore", is_flag=True, help="Keep core as a columnstore, with a partition a month."
+)
 
 
 @click.group()
@@ -17,8 +20,11 @@ def db() -> None:
 
 
 @db.command()
-@click.option("--take-over", is_flag=True, help="Load from this data folder from now on.")
-def init(take_over: bool) -> None:
+@click.option(
+    "--take-over", is_flag=True, help="Load from this data folder or storage from now on."
+)
+@_columnstore_option
+def init(take_over: bool, columnstore: bool) -> None:
     """Create or upgrade the database. Safe to repeat; needed after a contract edit."""
     from taxi_assets.contracts.files import load_contracts
     from taxi_assets.warehouse.sqlserver.server import Server
@@ -29,7 +35,7 @@ def init(take_over: bool) -> None:
         say(_NO_SERVER)
         return
     contracts = load_contracts(settings.contracts_dir).values()
-    earlier = initialize(settings, contracts, take_over=take_over)
+    earlier = initialize(settings, contracts, take_over=take_over, columnstore=columnstore)
     upgraded = f"was upgraded from format {earlier}, and " if earlier else ""
     say(f"The database {Server(settings).address.place} {upgraded}is up to date.")
 
@@ -38,17 +44,26 @@ def init(take_over: bool) -> None:
 @click.option(
     "--database", metavar="NAME", help="[default: the connection string's, else TaxiAssets]"
 )
-def script(database: str | None) -> None:
+@click.option(
+    "--azure",
+    is_flag=True,
+    help="For Azure SQL: to be run in a database that exists. [default: if the server is Azure's]",
+)
+@_columnstore_option
+def script(database: str | None, azure: bool, columnstore: bool) -> None:
     """Print the whole DDL and the least grants, for a DBA. Needs no connection."""
     from taxi_assets.contracts.files import load_contracts
     from taxi_assets.warehouse.sqlserver import ddl
     from taxi_assets.warehouse.sqlserver.server import Server
 
     settings = settings_for(False)
-    named = Server(settings).address.database if settings.connection_string else None
+    address = Server(settings).address if settings.connection_string else None
     say(
         ddl.script(
-            database or named or "TaxiAssets", [*load_contracts(settings.contracts_dir).values()]
+            database or (address and address.database) or "TaxiAssets",
+            [*load_contracts(settings.contracts_dir).values()],
+            is_azure=azure or bool(address and address.is_azure),
+            columnstore=columnstore,
         )
     )
 

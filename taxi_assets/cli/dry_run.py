@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 from taxi_assets.cli.output import say, say_table
 from taxi_assets.cli.terminal import TerminalReporter
@@ -20,7 +19,7 @@ def describe_targets(settings: Settings, contract: Contract, targets: Sequence[T
     rows: list[tuple[str, str, int | None]] = []
     with closing(open_ledger(settings)) as ledger:
         for target in targets or [one.path for one in arrivals_in(settings.inbox, settings)]:
-            if isinstance(target, Path):
+            if not isinstance(target, str):
                 rows.append((target.name, "read" if target.exists() else "missing", None))
             elif found := tlc.look(contract, target, one_of_many=True):
                 known = last_version(ledger, contract.fleet, target)

@@ -13,7 +13,7 @@ from taxi_assets.months import as_ranges
 from taxi_assets.operations.alerts import channels_down
 from taxi_assets.operations.disk import disk_use
 from taxi_assets.settings import Settings
-from taxi_assets.worker import is_anyone_working
+from taxi_assets.warehouse.connect import is_anyone_working
 
 _PROBLEMS_SHOWN = 10
 _BATCHES_SHOWN = 4
@@ -29,7 +29,7 @@ def overview(settings: Settings, ledger: Ledger, fleet: str | None) -> dict[str,
     fleets = dict.fromkeys(month.fleet for month in account.months)
     months = [month for one in fleets for month in account.of_fleet(one)]
     kinds = {problem.kind for problem in account.problems}
-    if kinds == {Kind.UNFINISHED} and is_anyone_working(settings.data_dir):
+    if kinds == {Kind.UNFINISHED} and is_anyone_working(settings):
         kinds = set()
     return {
         "needs_attention": bool(kinds or concerns),

@@ -58,7 +58,7 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
 
     settings = settings_for(demo)
     file, _ = _held(open_ledger(settings), batch_id)
-    folder = settings.data_dir / str(file.quarantine_path)
+    folder = settings.store / str(file.quarantine_path)
     try:
         report = json.loads((folder / "error_report.json").read_bytes())
     except (FileNotFoundError, ValueError):

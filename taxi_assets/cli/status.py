@@ -32,7 +32,8 @@ def status(batch_id: int | None, fleet: str | None, as_json: bool, check: bool, 
     if check and batch_id:
         raise click.UsageError("--check looks at all months, so it cannot go with a batch.")
     settings = settings_for(demo)
-    if check and not settings.data_dir.exists():  # a monitor that looks elsewhere sees no trouble
+    # A monitor that looks in the wrong folder would see no trouble.
+    if check and not (settings.storage_url or settings.data_dir.exists()):
         raise TaxiError(f"There is no data folder {settings.data_dir}. Set TAXIPIPELINE_DATA_DIR.")
     with closing(open_ledger(settings)) as ledger:
         if fleet and not ledger.batches(fleet=fleet):

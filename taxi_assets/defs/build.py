@@ -30,7 +30,12 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
     if strange := overrides.keys() - {WAREHOUSE_KEY, TLC_KEY}:
         raise TaxiError(f"{', '.join(strange)}: the resources are {WAREHOUSE_KEY} and {TLC_KEY}.")
     contracts = load_contracts(settings.contracts_dir)
-    jobs = {fleet: load_job(contract) for fleet, contract in contracts.items()}
+    given = overrides.get(WAREHOUSE_KEY)
+    in_storage = bool(settings.storage_url or getattr(given, "storage_url", None))
+    jobs = {
+        fleet: load_job(contract, on_any_executor=in_storage)
+        for fleet, contract in contracts.items()
+    }
     marks = [mark_job(contract) for contract in contracts.values()]
     followed = re.findall(r"\w+", settings.sensor_fleets.lower())
     if unknown := set(followed) - set(contracts):

@@ -54,7 +54,7 @@ def watchdog(interval_seconds: int, mark_jobs: Sequence[AssetJob]) -> dg.SensorD
         settings = taxi_warehouse.settings()
         sent = send_alerts(context.instance, settings, Reporter(context.log))
         contracts = load_contracts(settings.contracts_dir)
-        dead = fail_dead_runs(context.instance, contracts.values())
+        dead = fail_dead_runs(context.instance, settings, contracts.values())
         requests = [
             dg.RunRequest(job_name=job, partition_key=month)
             for job, _, month in Differences(context.instance, settings).runs_needed

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import dagster as dg
 from pydantic import BaseModel, Field
@@ -16,6 +15,7 @@ from taxi_assets.defs.waiting import requests_for_waiting
 from taxi_assets.job_names import INTAKE_JOB, INTAKE_STEP
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.months import utc_now
+from taxi_assets.object_storage import place_of
 from taxi_assets.operations.retries import Retries
 from taxi_assets.sources.inbox import arrivals_in, has_arrived, relative_name
 from taxi_assets.warehouse.connect import open_ledger
@@ -51,7 +51,7 @@ def inbox_sensor(
         cursor.files.keep_only(found)
 
         def is_from_the_inbox(file: ImportFile) -> bool:
-            return inbox in Path(file.file_path).parents
+            return inbox in place_of(file.file_path).parents
 
         with closing(open_ledger(settings)) as ledger:
             kept_out = [

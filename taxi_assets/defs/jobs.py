@@ -28,12 +28,13 @@ from taxi_assets.stages.problems import FilesKeptOut
 AssetJob = Any  # Dagster does not export the type that `define_asset_job` returns
 
 
-def load_job(contract: Contract) -> AssetJob:
+def load_job(contract: Contract, *, on_any_executor: bool = False) -> AssetJob:
+    """Steps that need no shared disk can go wherever the deployment's own executor sends them."""
     return dg.define_asset_job(
         job_names.load_job_name(contract.fleet),
         selection=names.asset_keys(contract),
         description=f"Takes a month of {contract.title} trips through to core and the marts.",
-        **names.OUR_JOB,
+        **names.OUR_JOB | ({"executor_def": None} if on_any_executor else {}),
     )
 
 

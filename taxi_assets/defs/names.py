@@ -19,6 +19,7 @@ NO_HOLES = "no_holes_in_daily_volume"
 MONTH_TAG = "dagster/partition"
 TRIGGER_TAG = "taxi/trigger"
 PROCESS_TAG = ".dagster/taxi_process"  # the UI hides tags with this prefix
+WORKER_TAG = ".dagster/taxi_worker/"  # followed by a step's name
 # In the metadata of a failure whose quarantined and blocked files have alerts of their own.
 OTHER_CAUSES = "other_causes"
 PROJECT_TAG = "taxi/project"  # tells our runs from those of a team's jobs of the same names

@@ -24,7 +24,10 @@ class TaxiWarehouse(dg.ConfigurableResource[None]):
     connection_string: str | None = Field(
         default=None, description="SQL Server's. Give it as an EnvVar."
     )
-    input_directory: str | None = Field(default=None, description="The inbox.")
+    storage_url: str | None = Field(
+        default=None, description="Object storage, for loaders that share no disk."
+    )
+    input_directory: str | None = Field(default=None, description="The inbox: a folder or a URL.")
     archive_directory: str | None = Field(
         default=None, description="Bronze, if it is kept elsewhere."
     )

@@ -1,7 +1,7 @@
 """What every step opens for itself, and closes when it ends. Nothing passes between steps."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import dagster as dg
@@ -11,7 +11,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import is_wholly_ours
-from taxi_assets.defs.watchdog import record_process
+from taxi_assets.defs.watchdog import record_process, recording_worker
 from taxi_assets.errors import TaxiError
 from taxi_assets.reporter import Stopped, reporter_for
 from taxi_assets.stages.intake.receive import Intake
@@ -46,13 +46,15 @@ def open_step(
     try:
         settings = resource.settings()
         contracts = load_contracts(settings.contracts_dir)
-        if is_wholly_ours(run, contracts.values()):
+        is_watched = is_wholly_ours(run, contracts.values())
+        if is_watched:
             record_process(context.instance, run)
         with (
             working(settings, reporter_for(context.log), run.run_id, trigger) as worker,
             closing(open_warehouse(worker, contracts)) as warehouse,
+            recording_worker(context, worker) if is_watched else nullcontext(),
         ):
-            abandon_dead_intakes(warehouse.ledger, settings)
+            abandon_dead_intakes(warehouse.ledger, worker)
             yield Step(worker, warehouse, contracts)
     except (TaxiError, Stopped) as error:
         metadata = {names.OTHER_CAUSES: error.the_rest} if isinstance(error, FilesKeptOut) else None

@@ -1,15 +1,16 @@
 """Failing this project's runs whose process has died, which Dagster would hold open for ever.
 
 Silence proves nothing, and nor does a process id from another machine or container. So a run says
-where its process is, and only a watchdog in that very place looks for it.
+where its process is, and only a watchdog in that very place looks for it. Each step
+also names its worker, whose lock any watchdog with the same data folder or storage can test.
 """
 
 import hashlib
 import json
 import os
 import socket
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -18,6 +19,10 @@ import psutil
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.runs import IN_A_PROCESS, is_wholly_ours
+from taxi_assets.errors import TaxiError
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.connect import living
+from taxi_assets.worker import Worker
 
 
 def process_tag(run_id: str, process: psutil.Process) -> dict[str, str]:
@@ -38,10 +43,33 @@ def record_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
                     instance.add_run_tags(run.run_id, process_tag(run.run_id, process))
 
 
-def fail_dead_runs(instance: dg.DagsterInstance, contracts: Collection[Contract]) -> int:
+@contextmanager
+def recording_worker(
+    context: dg.AssetExecutionContext | dg.OpExecutionContext, worker: Worker
+) -> Iterator[None]:
+    """The run names the worker for as long as the block lasts, which is while it has its lock."""
+    run_id, tag = context.run.run_id, names.WORKER_TAG + context.op_def.name
+    context.instance.add_run_tags(
+        run_id, {tag: json.dumps([run_id, str(worker.settings.store), worker.id])}
+    )
+    try:
+        yield
+    finally:
+        context.instance.add_run_tags(run_id, {tag: "[]"})
+
+
+def fail_dead_runs(
+    instance: dg.DagsterInstance, settings: Settings, contracts: Collection[Contract]
+) -> int:
     dead = 0
     for listed in instance.get_runs(dg.RunsFilter(statuses=IN_A_PROCESS)):
-        if not (is_wholly_ours(listed, contracts) and _is_dead(listed)):
+        if not is_wholly_ours(listed, contracts):
+            continue
+        if _is_dead(listed):
+            why = "Its process is gone, as after a kill or a reboot."
+        elif _has_lost_a_worker(instance, settings, listed):
+            why = "The worker of one of its steps is gone: killed, or cut off from the database."
+        else:
             continue
         run = instance.get_run_by_id(listed.run_id)  # it may have ended well since it was listed
         if run and not run.is_finished:
@@ -49,8 +77,27 @@ def fail_dead_runs(instance: dg.DagsterInstance, contracts: Collection[Contract]
             if run.status == dg.DagsterRunStatus.CANCELING:
                 instance.report_run_canceled(run)
             else:
-                instance.report_run_failed(run, "Its process is gone, as after a kill or a reboot.")
+                instance.report_run_failed(run, why)
     return dead
+
+
+def _has_lost_a_worker(
+    instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun
+) -> bool:
+    if not (workers := _workers_of(run, settings)):
+        return False
+    try:
+        gone = workers - living(settings, workers)
+    except TaxiError:
+        return False  # the alerts say why
+    # A step that ended meanwhile took its name off the run before it let go of its lock.
+    now = instance.get_run_by_id(run.run_id)
+    return bool(now and gone & _workers_of(now, settings))
+
+
+def _workers_of(run: dg.DagsterRun, settings: Settings) -> set[str]:
+    named = [json.loads(text) for tag, text in run.tags.items() if tag.startswith(names.WORKER_TAG)]
+    return {one[2] for one in named if one[:2] == [run.run_id, str(settings.store)]}
 
 
 def _is_dead(run: dg.DagsterRun) -> bool:

@@ -4,14 +4,14 @@ import getpass
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, fields, replace
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from taxi_assets.errors import TaxiError
+from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import (
     Batch,
@@ -55,18 +55,26 @@ class Ledger:
         if connection := getattr(self._open, "connection", None):
             yield connection
             return
-        with self.engine.connect().execution_options(writes=True) as connection, connection.begin():
+        with self._connect(writes=True) as connection, connection.begin():
             self._open.connection = connection
             try:
                 yield connection
             finally:
                 self._open.connection = None
 
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        if connection := getattr(self._open, "connection", None):
+            yield connection
+            return
+        with self._connect(writes=False) as connection:
+            yield connection
+
+    def _connect(self, *, writes: bool) -> AbstractContextManager[sa.Connection]:
+        return self.engine.connect().execution_options(writes=writes)
+
     def select(self, query: sa.Executable) -> Sequence[Row]:
-        connection: sa.Connection | None = getattr(self._open, "connection", None)
-        if connection:
-            return connection.execute(query).all()
-        with self.engine.connect() as connection:
+        with self.reading() as connection:
             return connection.execute(query).all()
 
     def insert(self, table: sa.Table, **values: Any) -> int:
@@ -143,11 +151,17 @@ class Ledger:
             self._run(FINISH_BATCH, outcome)
             return self.update_batch(batch.batch_id, worker_id=None, **values)
 
-    def record_interruption(self, batch: Batch, why: str, error_number: int | None) -> None:
-        """A step failed through no fault of the file. The batch keeps its state, and waits on."""
+    def record_interruption(
+        self, batch: Batch, error: BaseException, step: Step | None = None
+    ) -> None:
+        """A step failed through no fault of the file. The batch keeps its state, and waits on.
+
+        By default, the step is the first that the batch has not completed.
+        """
+        why = first_line(error)
         with self.transaction():
             if self.batch(batch.batch_id).is_waiting:
-                self._log_error(batch, why, error_number)
+                self._log_error(batch, why, getattr(error, "number", None), step)
                 self.update_batch(
                     batch.batch_id,
                     batch_status=BatchStatus.FAILED,
@@ -155,10 +169,12 @@ class Ledger:
                     error_message=why,
                 )
 
-    def _log_error(self, batch: Batch, message: str, error_number: int | None) -> None:
+    def _log_error(
+        self, batch: Batch, message: str, error_number: int | None, step: Step | None = None
+    ) -> None:
         logged = self.steps(batch.batch_id)
         done = {row.step_name for row in logged if row.step_status == "COMPLETED"}
-        step = next(step for step in Step if step not in done)
+        step = step or next(step for step in Step if step not in done)
         self.log_step(batch.batch_id, step, logged[-1].finished_at, None, message, "FAILED")
         error = {"step_name": step, "error_message": message, "error_number": error_number}
         self._run(LOG_ERROR, error | {"batch_id": batch.batch_id, "occurred_at": utc_now()})

@@ -16,6 +16,7 @@ from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.locks import exclusive
 from taxi_assets.months import as_ranges, bounds, shift
+from taxi_assets.object_storage import StorageError
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 
@@ -97,14 +98,20 @@ def send(settings: Settings, alerts: Iterable[Alert], reporter: Reporter) -> int
     """Returns how many went out. What a channel does not take is offered to it again next time.
 
     The record of what was sent is kept in files, so that it works while the warehouse is down.
+    With object storage those are copied there, since the next tick may have another disk.
     """
     urls = settings.alert_addresses
     alerts, count = list({alert.key: alert for alert in alerts}.values()), 0
     with exclusive(settings.data_dir, "alerts"):
         (settings.data_dir / "alerts").mkdir(exist_ok=True)
+        sent_elsewhere = _marks_in_storage(settings) if alerts else set()
         for number, url in enumerate(urls, 1):
             marks = {alert: _mark(settings, url, alert.key) for alert in alerts}
-            new = [alert for alert, mark in marks.items() if not mark.exists()]
+            new = [
+                alert
+                for alert, mark in marks.items()
+                if not (mark.exists() or mark.name in sent_elsewhere)
+            ]
             for group in [new] if len(new) > _SENT_SINGLY else [[alert] for alert in new]:
                 if not _deliver(url, group):
                     _mark(settings, url, _DOWN).touch()
@@ -114,7 +121,18 @@ def send(settings: Settings, alerts: Iterable[Alert], reporter: Reporter) -> int
                 count += len(group)
                 for alert in group:
                     marks[alert].touch()
+                    if settings.storage_url:
+                        with suppress(StorageError):
+                            (settings.store / "alerts" / marks[alert].name).write_bytes(b"")
     return count
+
+
+def _marks_in_storage(settings: Settings) -> set[str]:
+    """None while it is down: an alert sent twice is better than no alert about that."""
+    with suppress(StorageError):
+        if settings.storage_url:
+            return {mark.name for mark in (settings.store / "alerts").iterdir()}
+    return set()
 
 
 def channels_down(settings: Settings) -> list[str]:

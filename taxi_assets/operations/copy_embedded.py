@@ -30,7 +30,7 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         if not (batches[0].is_official and has_newer):
             yield intake.receive(
                 Arrival(
-                    settings.bronze / str(file.bronze_path),
+                    settings.bronze_on_disk / str(file.bronze_path),
                     file.file_name,
                     Options.of(batches[0]).but(replace=None, rebuild=False),
                     file.fleet,

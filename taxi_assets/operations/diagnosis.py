@@ -4,6 +4,7 @@ import logging
 import shutil
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -13,6 +14,7 @@ from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 from taxi_assets.diagnosis import Diagnosis, examine
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import LONGEST_PATH_BELOW
+from taxi_assets.object_storage import Place
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import PREFIX, Settings
 from taxi_assets.sources.tlc.connect import open_tlc
@@ -96,7 +98,15 @@ def _alert_addresses(addresses: list[str]) -> str:
     return f"Apprise knows every address ({len(addresses)}); nothing was sent"
 
 
-def _folder(path: Path) -> str:
+def _folder(path: Place) -> str:
+    if not isinstance(path, Path):
+        probe = path / f".{uuid.uuid4().hex}"
+        probe.write_bytes(b"")
+        is_listed = probe in path.iterdir()
+        probe.unlink()
+        if not is_listed:
+            raise TaxiError(f"{path} does not list a file that was just put there. Choose another.")
+        return f"{path} can be written, listed and cleared"
     try:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()

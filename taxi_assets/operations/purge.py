@@ -26,7 +26,8 @@ class Unloaded:
 
 def find_unloaded(settings: Settings, ledger: Ledger) -> list[Unloaded]:
     server_mark = settings.data_dir / "warehouse" / "data-folder.id"
-    if server_mark.exists() and ledger_path(settings.data_dir).exists():
+    is_shared = server_mark.exists() and ledger_path(settings.data_dir).exists()
+    if is_shared and not settings.storage_url:
         raise TaxiError(
             "The embedded warehouse and a SQL Server have both used this data folder, and either "
             "may need a file that the other has unloaded. Nothing was deleted. If the embedded one "

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
 from taxi_assets.contracts.model import Contract
@@ -12,6 +11,7 @@ from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import bounds
+from taxi_assets.object_storage import Place
 from taxi_assets.operations.verify_copies import Copies, Problem
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
@@ -127,11 +127,11 @@ class _Verifier:
                     what = f"Batch {batch.batch_id} has no files in {stage}."
                     yield self._to_rebuild(contract, month, what, None)
         for file in stored:
-            path = files.path(file)
+            path = files.place(file)
             if (are_served or path.exists()) and (harm := harm_to(path, file.sha256)):
                 yield self._to_rebuild(contract, month, f"{path} {harm}.", path)
 
-    def _to_rebuild(self, contract: Contract, month: str, what: str, path: Path | None) -> Problem:
+    def _to_rebuild(self, contract: Contract, month: str, what: str, path: Place | None) -> Problem:
         """A damaged file stays while it may be all that is left of its trips."""
         ledger = self.warehouse.ledger
         batches = ledger.in_state(*WITH_ROWS, fleet=contract.fleet, source_month=month)

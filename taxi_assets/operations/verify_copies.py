@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import cast
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import link_or_copy, long_form
+from taxi_assets.files import is_same_file, link_or_copy, long_form
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.states import FileState
+from taxi_assets.object_storage import Place
 from taxi_assets.stages.intake.landing_folders import Inspection, LandingFolders
 from taxi_assets.warehouse.base import REPAIR
 from taxi_assets.warehouse.stage_files import harm_to
@@ -31,9 +31,9 @@ class Problem:
 class Copies:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._data = long_form(worker.settings.data_dir)
+        self._data = long_form(worker.settings.store)
         self._folders = LandingFolders(worker.settings)
-        self._harms: dict[Path, str | None] = {}  # each rebuild is an arrival of the same file
+        self._harms: dict[Place, str | None] = {}  # each rebuild is an arrival of the same file
 
     def is_in_bronze(self, file: ImportFile) -> bool:
         kept = self._folders.in_bronze(file)
@@ -46,11 +46,11 @@ class Copies:
         if held := self._folders.in_quarantine(file):
             yield from self._in_quarantine(file, held, contract)
 
-    def _in_bronze(self, file: ImportFile, kept: Path, has_rows: bool) -> Iterator[Problem]:
+    def _in_bronze(self, file: ImportFile, kept: Place, has_rows: bool) -> Iterator[Problem]:
         landed = self._landed(file)
         if not (harm := self._harm(kept, file)):
             for path in landed:
-                if not path.samefile(kept) and (harm := self._harm(path, file)):
+                if not is_same_file(path, kept) and (harm := self._harm(path, file)):
                     yield Problem(f"{path} {harm}.", mend=partial(link_or_copy, kept, path))
         else:
             what = f"The file of batch {file.batch_id} in Bronze, {kept}, {harm}."
@@ -64,10 +64,12 @@ class Copies:
         folder = self._data / str(file.landing_path)
         if (folder / "data").exists():
             expire = partial(self._folders.remove_folder, str(file.landing_path))
-            documents = [*map(folder.joinpath, _METADATA), *folder.glob("errors/*.json")]
+            documents = [*(folder / name for name in _METADATA), *folder.glob("errors/*.json")]
             yield from _unreadable(documents, expire)
 
-    def _in_quarantine(self, file: ImportFile, held: Path, contract: Contract) -> Iterator[Problem]:
+    def _in_quarantine(
+        self, file: ImportFile, held: Place, contract: Contract
+    ) -> Iterator[Problem]:
         folder = held.parents[1]
         if harm := harm_to(held, file.file_hash):
             what = f"The file of batch {file.batch_id} in quarantine, {held}, {harm}."
@@ -80,10 +82,10 @@ class Copies:
             self._folders.quarantine(file, held, Inspection(None, [], [], refusal), contract)
             self._folders.write_manifest(file)
 
-        documents = [*map(folder.joinpath, _METADATA), folder / "error_report.json"]
+        documents = [folder / name for name in (*_METADATA, "error_report.json")]
         yield from _unreadable(documents, write_again)
 
-    def _lost(self, what: str, folder: Path, first: str = "") -> Iterator[Problem]:
+    def _lost(self, what: str, folder: Place, first: str = "") -> Iterator[Problem]:
         """For a file that no table needs."""
         if folder.exists():
             give_up = f"delete the folder {folder} to give it up"
@@ -91,22 +93,22 @@ class Copies:
         else:
             self._worker.reporter.warn(what)
 
-    def _restore(self, sound: Path, kept: Path) -> None:
+    def _restore(self, sound: Place, kept: Place) -> None:
         link_or_copy(sound, kept)
         self._harms[kept] = None
 
-    def _landed(self, file: ImportFile) -> list[Path]:
+    def _landed(self, file: ImportFile) -> list[Place]:
         """There is none when Bronze is on another disk."""
         folder = self._data / str(file.landing_path)
         return list(folder.glob("data/*")) if file.landing_path else []
 
-    def _harm(self, path: Path, file: ImportFile) -> str | None:
+    def _harm(self, path: Place, file: ImportFile) -> str | None:
         if path not in self._harms:
             self._harms[path] = harm_to(path, file.file_hash)
         return self._harms[path]
 
 
-def _unreadable(documents: list[Path], mend: Callable[[], object]) -> Iterator[Problem]:
+def _unreadable(documents: list[Place], mend: Callable[[], object]) -> Iterator[Problem]:
     for path in documents:
         try:
             json.loads(path.read_bytes())

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from taxi_assets.errors import Cause, Refusal, first_line
+from taxi_assets.object_storage import Place
 from taxi_assets.readers import limits
 
 _UNIX = 3
 
 
-def write_archive(parts: Mapping[str, Path], target: Path) -> None:
+def write_archive(parts: Mapping[str, Place], target: Path) -> None:
     """An uncompressed zip. The same names and bytes give the same archive, on any system."""
     with zipfile.ZipFile(target, "w") as archive:
         for name, path in sorted(parts.items()):

@@ -51,7 +51,7 @@ class Launcher:
         self._jobs: dict[str, dg.JobDefinition] = {}
         self._instance = open_instance(settings)
         self._held = _hold_open(settings.dagster_home / "history")
-        fail_dead_runs(self._instance, self._contracts.values())
+        fail_dead_runs(self._instance, settings, self._contracts.values())
 
     def report_states(self) -> None:
         """What the watchdog does, for when no daemon runs."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
 
-from taxi_assets.errors import Cause
+from taxi_assets.errors import Cause, TaxiError
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.reporter import Reporter
@@ -40,15 +40,23 @@ class Loading:
     def result(self) -> LoadResult:
         if not self._outcomes:
             return LoadResult()
-        with closing(open_ledger(self._settings)) as ledger:
+        with self._ledger() as ledger:
             return summarize(ledger, self._outcomes)
+
+    def _ledger(self) -> closing[Ledger]:
+        """If the server has gone down, the runs that it failed say more than its silence does."""
+        try:
+            return closing(open_ledger(self._settings))
+        except TaxiError as error:
+            said = dict.fromkeys(outcome.error for outcome in self._outcomes if outcome.error)
+            raise TaxiError(" ".join([*said, str(error)])) from None
 
     def _execute(self, runner: Runner, runs: Sequence[Run]) -> None:
         started = time.monotonic()
         for done, outcome in enumerate(runner.execute(runs, self._why_not), 1):
             self._outcomes.append(outcome)
             if outcome.error and outcome.run.asks_the_tlc and outcome.run_id:
-                with closing(open_ledger(self._settings)) as ledger:
+                with self._ledger() as ledger:
                     for file in ledger.imports(
                         execution_id=outcome.run_id, cause=Cause.TLC_IS_BLOCKING
                     ):
@@ -65,7 +73,7 @@ class Loading:
         """The months of the batches that these runs accepted for others, or were given again."""
         months = set()
         if outcomes := self._outcomes[since:]:
-            with closing(open_ledger(self._settings)) as ledger:
+            with self._ledger() as ledger:
                 for outcome in outcomes:
                     batches, skipped = batches_touched(ledger, outcome.run_id)
                     found = [b for b in batches if b.is_waiting] + [batch for _, batch in skipped]

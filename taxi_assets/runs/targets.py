@@ -11,15 +11,16 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import WrongCall
 from taxi_assets.files import path_as_text
 from taxi_assets.months import parse_months
+from taxi_assets.object_storage import ObjectPath, Place, is_storage_url
 from taxi_assets.readers.naming import is_official, named_month
 from taxi_assets.reporter import Reporter
 from taxi_assets.runs.loading import unfinished_months
 from taxi_assets.runs.requests import Run, intake_run, month_run
 from taxi_assets.settings import Settings
-from taxi_assets.sources.inbox import arrivals_in
+from taxi_assets.sources.inbox import arrivals_in, path_order
 from taxi_assets.warehouse.connect import open_ledger
 
-Target = Path | str  # a file, a folder of parts, or a month
+Target = Place | str  # a file, a folder of parts, or a month
 _LIKE_MONTHS = re.compile(r"\d{4}([-/]\d\d?){0,2}(\.\.[\w-]*)?|\.\.\d{4}-\d\d")
 
 
@@ -28,7 +29,11 @@ def find_targets(
 ) -> list[Target]:
     targets: list[Target] = []
     for argument in arguments:
-        path = Path(argument).expanduser()
+        path = (
+            ObjectPath(argument)
+            if is_storage_url(argument)
+            else Path(argument).expanduser().absolute()
+        )
         if argument == "latest" or (_LIKE_MONTHS.fullmatch(argument) and not path.is_file()):
             if argument.endswith("latest"):
                 from taxi_assets.sources.tlc.connect import open_tlc  # slow to import
@@ -42,9 +47,11 @@ def find_targets(
                 )
             targets += months
         elif path.is_dir():
-            targets += sorted(one.path for one in arrivals_in(path, settings)) or [path.absolute()]
+            targets += sorted(
+                (one.path for one in arrivals_in(path, settings)), key=path_order
+            ) or [path]
         else:
-            targets.append(path.absolute())
+            targets.append(path)
     return list(dict.fromkeys(targets))
 
 
@@ -71,7 +78,7 @@ def runs_for(
         for month in targets
         if isinstance(month, str)
     ]
-    files = [target for target in targets if isinstance(target, Path)]
+    files = [target for target in targets if not isinstance(target, str)]
     places = {} if fleet or runs else {file: _official_place(file, contracts) for file in files}
     if places and None not in places.values():
         # Each name tells its month, so its month's run can take it in.
@@ -86,7 +93,7 @@ def runs_for(
     )
 
 
-def _official_place(file: Path, contracts: dict[str, Contract]) -> tuple[str, str] | None:
+def _official_place(file: Place, contracts: dict[str, Contract]) -> tuple[str, str] | None:
     month = named_month(file.name)
     for contract in contracts.values():
         if month in contract.months and is_official(file.name, contract):

@@ -21,6 +21,7 @@ from taxi_assets import sql
 from taxi_assets.addresses import ESCAPE_THE_PASSWORD, has_unescaped_at_sign, is_host
 from taxi_assets.contracts.source import DatabaseSource, from_environment
 from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
+from taxi_assets.files import link_or_copy
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.database_rows import Chunks, as_text_array, spelled, text_writer
@@ -232,27 +233,37 @@ class Database(Extractor):
         self, new: Extract, last: Extract, earlier: Sequence[Extract], folder: Path
     ) -> bool:
         """Take out of the file the rows that earlier ones have. Returns whether any are left."""
+        new_file, last_file = _on_this_disk(new, folder), _on_this_disk(last, folder)
         holders = [
-            one.path
+            _on_this_disk(one, folder)
             for one in earlier
             if "rows_at_end" in one.details and one.watermark_end == last.watermark_end
         ]
         with sql.connect(folder / "spill", self._settings.memory_limit_mb // 2) as db:
             query = sql.render(
                 "duckdb/unseen_rows",
-                new=new.path,
+                new=new_file,
                 holders=holders,
                 column=new.details["watermark_column"],
                 value=last.details["end_in_file"],
                 names=[
                     name
-                    for name in pq.read_schema(new.path).names
-                    if name in pq.read_schema(last.path).names
+                    for name in pq.read_schema(new_file).names
+                    if name in pq.read_schema(last_file).names
                 ],
             )
             left = sql.write_parquet(db, query, folder / "unseen.parquet")
-        (folder / "unseen.parquet").replace(new.path)
+        (folder / "unseen.parquet").replace(new_file)
         return left > 0
+
+
+def _on_this_disk(extract: Extract, folder: Path) -> Path:
+    if isinstance(extract.path, Path):
+        return extract.path
+    copy = folder / f"{extract.path.parent.name}.parquet"  # Bronze names its folders by hash
+    if not copy.exists():
+        link_or_copy(extract.path, copy)
+    return copy
 
 
 def _has_misplaced_secret(text: str) -> bool:

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from taxi_assets.errors import Cause, Refusal
+from taxi_assets.object_storage import Place
 
 Window = tuple[str, str]  # first and last value, both included, as the user typed them
 
 
 @dataclass(frozen=True)
 class Extract:
-    path: Path
+    path: Place  # on this disk while it is new; afterwards, wherever Bronze is
     location: str  # without credentials
     watermark_start: str | None
     watermark_end: str | None

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import write_json
+from taxi_assets.object_storage import Place
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parts_archive import write_archive
@@ -46,14 +47,14 @@ _PARTITION = re.compile(r"\w+=.*")
 # Lists the parts that are being removed, so that a removal cut short leaves no smaller arrival.
 _TAKEN = ".taken"
 
-Stats = dict[Path, os.stat_result]
+Stats = dict[Place, os.stat_result]
 
 
 @dataclass(frozen=True)
 class Found:
     """An arrival as it was when its folder was listed."""
 
-    path: Path
+    path: Place
     files: Stats  # the file itself, or the folder's parts
     markers: Stats = field(default_factory=dict)  # passed over, and removed with the parts
     unfinished: str | None = None  # what shows that a folder is still being written
@@ -76,19 +77,22 @@ class Found:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def arrivals_in(folder: Path, settings: Settings) -> list[Found]:
+def arrivals_in(folder: Place, settings: Settings) -> list[Found]:
     """All in the folder and its subfolders, oldest first, without hidden and temporary files."""
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+    if isinstance(folder, Path):
+        folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+    elif not folder.exists():
+        folder.check_bucket()
 
     def is_wanted(one: Found) -> bool:
         names = (path.name.lower() for path in (one.path, *one.files))
         return bool(one.refusal or fnmatch.filter(names, settings.file_pattern.lower()))
 
-    def age(one: Found) -> tuple[float, Path]:
-        return max((stat.st_mtime for stat in one.files.values()), default=0), one.path
+    def age(one: Found) -> tuple[float, list[str]]:
+        return max((stat.st_mtime for stat in one.files.values()), default=0), path_order(one.path)
 
     table = folder
-    while table.name == "data" or _PARTITION.fullmatch(table.name):
+    while table.parents and (table.name == "data" or _PARTITION.fullmatch(table.name)):
         table = table.parent
         if refusal := _refusal_of_table(table):
             return [Found(folder, {}, refusal=refusal)]
@@ -97,9 +101,13 @@ def arrivals_in(folder: Path, settings: Settings) -> list[Found]:
     return sorted(filter(is_wanted, _walk(folder, settings, set(), is_inbox)), key=age)
 
 
-def relative_name(path: Path, folder: Path) -> str:
+def path_order(path: Place) -> list[str]:
+    return str(path).replace(os.sep, "/").split("/")
+
+
+def relative_name(path: Place, folder: Place) -> str:
     """Valid UTF-8, and different for each path: any other byte is `\\xNN`, and `\\` is doubled."""
-    name = os.fsencode(Path(os.path.relpath(path, folder)).as_posix())
+    name = os.fsencode(Path(os.path.relpath(str(path), str(folder))).as_posix())
     return name.replace(b"\\", b"\\\\").decode(errors="backslashreplace")
 
 
@@ -117,7 +125,8 @@ def is_unchanged(found: Found) -> bool:
     try:
         if found.is_folder:
             return bool(found.refusal) or _part_folder(found.path).version == found.version
-        return Found(found.path, {found.path: found.path.stat()}).version == found.version
+        afresh = found.path.parent / found.path.name  # not as a listing had it
+        return Found(found.path, {afresh: afresh.stat()}).version == found.version
     except OSError:
         return False
 
@@ -141,7 +150,7 @@ def pack_parts(found: Found, target: Path) -> None:
     )
 
 
-def remove_from_inbox(found: Found, inbox: Path) -> bool:
+def remove_from_inbox(found: Found, inbox: Place) -> bool:
     """Remove what was taken, and the folders that this empties. False if it changed or is held."""
     if found.refusal or not is_unchanged(found):
         return False
@@ -164,9 +173,11 @@ def remove_from_inbox(found: Found, inbox: Path) -> bool:
     return True
 
 
-def is_open_for_writing(path: Path) -> bool:
+def is_open_for_writing(path: Place) -> bool:
     """Linux grants no read lease on such a file. Elsewhere only the quiet moment tells."""
     if sys.platform != "linux":
+        return False
+    if not isinstance(path, Path):
         return False
     import fcntl
 
@@ -181,7 +192,7 @@ def is_open_for_writing(path: Path) -> bool:
 
 
 def _walk(
-    folder: Path, settings: Settings, claimed: set[Path], is_inbox: bool = False
+    folder: Place, settings: Settings, claimed: set[Place], is_inbox: bool = False
 ) -> Iterator[Found]:
     """`claimed` has the files that belong to a folder of parts further up."""
     try:
@@ -216,7 +227,7 @@ def _walk(
             yield from _walk(path, settings, claimed)
 
 
-def _part_folder(folder: Path) -> Found:
+def _part_folder(folder: Place) -> Found:
     """The parts in the folder and its `name=value` subfolders; there may be none."""
     entries = {path: stat for one in _partitions(folder) for path, stat in _entries(one).items()}
     taken = _json_object(folder / _TAKEN)
@@ -250,23 +261,23 @@ def _part_folder(folder: Path) -> Found:
     return Found(folder, parts, markers, unfinished, refusal)
 
 
-def _partitions(folder: Path) -> Iterator[Path]:
+def _partitions(folder: Place) -> Iterator[Place]:
     yield folder
-    for path in sorted(folder.glob("*=*")):
+    for path in sorted(folder.glob("*=*"), key=path_order):
         if _PARTITION.fullmatch(path.name) and path.is_dir() and not path.is_symlink():
             yield from () if _refusal_of_table(path) else _partitions(path)
 
 
-def _entries(folder: Path) -> Stats:
+def _entries(folder: Place) -> Stats:
     found = {}
     with suppress(FileNotFoundError):  # another load has just taken it
-        for path in sorted(folder.iterdir()):
+        for path in sorted(folder.iterdir(), key=path_order):
             with suppress(FileNotFoundError):
                 found[path] = path.stat() if path.exists() else path.lstat()
     return found
 
 
-def _tree(folder: Path) -> Stats:
+def _tree(folder: Place) -> Stats:
     """All that is in it, in an order in which it can be removed."""
     found: Stats = {}
     if folder.is_dir() and not folder.is_symlink():
@@ -281,14 +292,14 @@ def _is_passed_over(name: str) -> bool:
     return bool(hidden or marker or name.lower() in _CLUTTER)
 
 
-def _is_the_pipelines(folder: Path, settings: Settings) -> bool:
+def _is_the_pipelines(folder: Place, settings: Settings) -> bool:
     """Bronze and the warehouse are not arrivals, even where they lie within the inbox."""
     folder = folder.resolve()
-    ours = settings.data_dir.resolve() in (folder, folder.parent)
+    ours = settings.store.resolve() in (folder, folder.parent)
     return folder == settings.bronze.resolve() or (ours and folder != settings.inbox.resolve())
 
 
-def _refusal_of_table(folder: Path) -> Refusal | None:
+def _refusal_of_table(folder: Place) -> Refusal | None:
     signs = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json", "a Hudi": ".hoodie"}
     for kind, pattern in signs.items():
         if any(folder.glob(pattern)):
@@ -300,13 +311,13 @@ def _refusal_of_table(folder: Path) -> Refusal | None:
     return None
 
 
-def _holds_replaced_parts(commit: Path) -> bool:
+def _holds_replaced_parts(commit: Place) -> bool:
     """Databricks leaves them in place, and lists them in the commit's marker."""
     removed = _json_object(commit).get("removed")
     return isinstance(removed, list) and any((commit.parent / str(n)).is_file() for n in removed)
 
 
-def _json_object(path: Path) -> dict[str, object]:
+def _json_object(path: Place) -> dict[str, object]:
     with suppress(FileNotFoundError, IsADirectoryError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     return {}
@@ -316,5 +327,5 @@ def _stamp(stat: os.stat_result) -> str:
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ino}"
 
 
-def _stamps(files: Stats, folder: Path) -> dict[str, str]:
+def _stamps(files: Stats, folder: Place) -> dict[str, str]:
     return {relative_name(path, folder): _stamp(stat) for path, stat in files.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Refusal, TaxiError, first_line
+from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import put_in_force
 from taxi_assets.ledger.records import Batch, Stage, Step
@@ -59,7 +59,7 @@ def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch)
     except Refusal as refusal:
         refuse_from_bronze(worker, ledger, contract, batch, refusal)
     except BaseException as error:
-        ledger.record_interruption(batch, first_line(error), getattr(error, "number", None))
+        ledger.record_interruption(batch, error)
         raise
 
 
@@ -91,7 +91,7 @@ def raw_rows(
         ledger.update_batch(batch.batch_id, pickup_months=part.pickup_days)
         remove(copy.parent)
     facts = LandingFacts.model_validate(output.facts)
-    path = files.path(output.files[0]) if output.files else in_bronze
+    path = files.path(output.files[0]) if output.files else worker.on_this_disk(in_bronze)
     return RawRows(path, facts.columns, is_text_file=bool(output.files)), facts
 
 

@@ -94,11 +94,9 @@ class Warehouse(ABC):
         stored = self.ledger.stored_files(contract.fleet).values()
         marts = [month.mart_files for month in self.ledger.core_months(fleet=contract.fleet)]
         files = self.files(contract)
-        needed = {files.path(file) for some in (*stored, *marts) for file in some}
-        # A step that is under way has files that the ledger does not list yet.
-        for batch in self.ledger.in_state(BatchState.RECEIVED, *WAITING, fleet=contract.fleet):
-            needed.update(files.folder.glob(f"*/{batch.batch_id}-*"))
-        sweep(files.folder, needed)
+        needed = {files.place(file) for some in (*stored, *marts) for file in some}
+        under_way = self.ledger.in_state(BatchState.RECEIVED, *WAITING, fleet=contract.fleet)
+        sweep(files.home, needed, [batch.batch_id for batch in under_way])
 
     def check_ledger(self) -> None:
         """Raises if the ledger's own file is damaged."""

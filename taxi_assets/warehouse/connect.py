@@ -1,5 +1,7 @@
 """Opening whichever warehouse the settings name. Each is imported only when it is wanted."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from taxi_assets.settings import Settings
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from taxi_assets.ledger.store import Ledger
     from taxi_assets.sql import Duck
     from taxi_assets.warehouse.base import Warehouse
+    from taxi_assets.warehouse.sqlserver.locks import ServerLocks
     from taxi_assets.worker import Worker
 
 
@@ -34,6 +37,35 @@ def open_warehouse(worker: "Worker", contracts: "dict[str, Contract]") -> "Wareh
     from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
 
     return EmbeddedWarehouse(worker, open_ledger_to_write(worker.settings), contracts)
+
+
+@contextmanager
+def _server_locks(settings: Settings) -> "Iterator[ServerLocks]":
+    """For looking at the locks of loaders that share object storage."""
+    from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
+    from taxi_assets.warehouse.sqlserver.locks import ServerLocks
+
+    with closing(open_server_ledger(settings)) as ledger:
+        yield ServerLocks(ledger)
+
+
+def living(settings: Settings, worker_ids: set[str]) -> set[str]:
+    """Those of the workers that still run, for a caller that is not one itself."""
+    from taxi_assets.worker import living_workers
+
+    if not settings.storage_url:
+        return worker_ids & living_workers(settings.data_dir)
+    with _server_locks(settings) as locks:
+        return set(filter(locks.is_alive, worker_ids))
+
+
+def is_anyone_working(settings: Settings) -> bool:
+    from taxi_assets.worker import is_anyone_working_in
+
+    if not settings.storage_url:
+        return is_anyone_working_in(settings.data_dir)
+    with _server_locks(settings) as locks:
+        return locks.is_anyone_working()
 
 
 def run_query(

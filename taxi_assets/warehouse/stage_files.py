@@ -21,6 +21,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import has_parquet_footer, link_or_copy, remove, sha256_of
 from taxi_assets.ledger.records import StoredFile
+from taxi_assets.object_storage import ObjectPath, Place
 
 # How long a file outlives its use, for queries that are still reading it.
 GRACE_SECONDS = 15 * 60
@@ -62,17 +63,33 @@ def of_kind(files: Iterable[StoredFile], *kinds: str) -> list[StoredFile]:
 class StageFiles:
     folder: Path
     contract: Contract
+    # Where the files are kept, if `folder` only has copies of those that this step has used.
+    storage: ObjectPath | None = None
+
+    @property
+    def home(self) -> Place:
+        return self.storage or self.folder
+
+    def place(self, file: StoredFile) -> Place:
+        return self.home / file.kind / file.name
 
     def path(self, file: StoredFile) -> Path:
-        return self.folder / file.kind / file.name
+        """For reading it."""
+        path = self.folder / file.kind / file.name
+        if self.storage and not path.exists():
+            link_or_copy(self.place(file), path)
+        return path
 
     def keep(self, kind: str, owner: int | str, written: Path, rows: int) -> StoredFile:
         """Store a file from scratch space. It counts once the ledger lists it."""
         digest = sha256_of(written)
         file = StoredFile(kind, f"{owner}-{digest[:12]}.parquet", digest, rows)
-        link_or_copy(written, self.path(file))
+        path = self.folder / file.kind / file.name
+        link_or_copy(written, path)
         written.unlink()
-        self.path(file).touch()
+        path.touch()
+        if self.storage:
+            link_or_copy(path, self.place(file))
         return file
 
     def write(
@@ -83,7 +100,7 @@ class StageFiles:
 
     def are_there(self, files: Iterable[StoredFile]) -> bool:
         """A quick look. `taxi verify` reads every byte."""
-        return all(is_whole(self.path(file)) for file in files)
+        return all(is_whole(self.place(file)) for file in files)
 
     def scan(self, files: Iterable[StoredFile]) -> str:
         """A relation over files of typed rows."""
@@ -93,19 +110,20 @@ class StageFiles:
         return sql.scan(map(self.path, of_kind(files, "marks")), MARK_COLUMNS)
 
 
-def is_whole(path: Path) -> bool:
-    return path.exists() and has_parquet_footer(path)
+def is_whole(path: Place) -> bool:
+    """Object storage never shows half a file."""
+    return path.exists() and (not isinstance(path, Path) or has_parquet_footer(path))
 
 
-def harm_to(path: Path, sha256: str | None) -> str | None:
+def harm_to(path: Place, sha256: str | None) -> str | None:
     if not path.is_file():
         return "is missing"
     return None if sha256_of(path) == sha256 else "has changed"
 
 
-def discard(damaged: Path) -> None:
+def discard(damaged: Place) -> None:
     """Emptied first, so that it cannot pass for whole under its other name, in a Delta table."""
-    if damaged.suffix == ".parquet" and damaged.exists():
+    if isinstance(damaged, Path) and damaged.suffix == ".parquet" and damaged.exists():
         os.truncate(damaged, 0)
     remove(damaged)
 
@@ -117,10 +135,16 @@ def start_grace(paths: Iterable[Path]) -> None:
             os.utime(path)
 
 
-def sweep(folder: Path, needed: Collection[Path]) -> None:
-    """Remove the other files of its subfolders, once their grace is over."""
+def sweep(folder: Place, needed: Collection[Place], under_way: Collection[int] = ()) -> None:
+    """Remove the other files of its subfolders, once their grace is over.
+
+    The batches that are `under_way` have files that the ledger does not list yet.
+    """
+    of_those_batches = tuple(f"{batch_id}-" for batch_id in under_way)
     for path in folder.glob("[!_]*/*"):
+        if path in needed or path.name.startswith(of_those_batches):
+            continue
         # Windows refuses while a reader has one open; the next sweep takes it.
         with suppress(FileNotFoundError, PermissionError):
-            if path not in needed and time.time() - path.stat().st_mtime >= GRACE_SECONDS:
+            if time.time() - path.stat().st_mtime >= GRACE_SECONDS:
                 path.unlink()

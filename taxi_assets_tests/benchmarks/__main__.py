@@ -27,7 +27,7 @@ EMBEDDED = (
 )
 CASES = {
     case.__name__: case
-    for case in (*EMBEDDED, server.bulk_copy, server.server_month, server.server_year)
+    for case in (*EMBEDDED, server.server_month, server.server_replace, server.server_year)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

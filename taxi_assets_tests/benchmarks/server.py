@@ -2,15 +2,24 @@
 
 import os
 import shutil
-import time
+import sys
 from contextlib import closing, contextmanager
 
 import duckdb
 
 from taxi_assets.contracts.files import load_contracts
-from taxi_assets.warehouse.sqlserver import bulk, ddl
-from taxi_assets_tests.benchmarks.harness import TAXI, Timing
+from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets_tests.benchmarks.harness import TAXI
 from taxi_assets_tests.database import Database
+
+ROWS = int(os.environ.get("TAXI_BENCH_ROWS", "2000000"))
+# It imports nothing of ours, and its rows are typed, judged and hashed already.
+_ONE_BULK_COPY = """
+import os, sys, mssql_python, pyarrow.parquet as pq
+rows = pq.ParquetFile(sys.argv[1])
+mssql_python.connect(os.environ["TAXIPIPELINE_CONNECTION_STRING"], autocommit=True).cursor().bulkcopy_arrow(
+    "dbo.Floor", rows.iter_batches(100_000), column_mappings=rows.schema_arrow.names, keep_nulls=True, timeout=3600)
+"""
 
 
 @contextmanager
@@ -27,58 +36,73 @@ def _database(bench):
         yield database, taxi
 
 
-def bulk_copy(bench):
-    yellow, file = load_contracts()["yellow"], bench.month("2024-01", 200_000)
-    table, types = yellow.tables["clean"], ddl.fleet_columns(yellow)["clean"]
-    source = duckdb.read_parquet(str(file))
-    names = {
-        name: yellow.columns_by_spelling[name.replace("_", "").lower()] for name in source.columns
-    }
-    typed = [f"{old}::{yellow.columns[new].duckdb_type} AS {new}" for old, new in names.items()]
-    rows = source.project(
-        ", ".join(["1::BIGINT AS batch_id", "row_number() OVER () AS raw_id", *typed])
-    ).to_arrow_table()
+def _floor(bench, month):
+    """One bulk copy of the month's finished rows into a heap."""
+    types = ddl.fleet_columns(load_contracts()["yellow"])["core"]
+    finished = month.with_name("finished_rows.parquet")
+    if not finished.exists():
+        bench.fresh_load(month)
+        with duckdb.connect(bench.data / "warehouse" / "taxi.duckdb", read_only=True) as db:
+            db.sql("FROM core.Trip").write_parquet(str(finished))
     with _database(bench) as (database, _):
-
-        def timed(send, *arguments):
-            database.execute(f"TRUNCATE TABLE {table}")
-            started = time.perf_counter()
-            send(database.server, table, *arguments, rows.combine_chunks().to_batches(100_000))
-            return Timing(time.perf_counter() - started, 0)
-
-        bench.compare(
-            "200,000 rows by bulk copy, against `fast_executemany`",
-            0.25,
-            lambda: timed(bulk.bulk_copy),
-            lambda: timed(bulk.execute_many, {n: types[n] for n in rows.schema.names}, None),
+        columns = ", ".join(f"[{name}] {kind}" for name, kind in types.items())
+        database.execute(f"CREATE TABLE dbo.Floor ({columns})")
+        return bench.time(
+            [sys.executable, "-c", _ONE_BULK_COPY, finished],
+            CONNECTION_STRING=database.server.address.odbc(Driver=None),
         )
 
 
+def _say_steps(database):
+    last = "(SELECT MAX(batch_id) FROM ops.BatchControl)"
+    steps = database.execute(
+        "SELECT step_name, DATEDIFF(MILLISECOND, started_at, finished_at) FROM ops.ExecutionLog "
+        f"WHERE batch_id = {last} ORDER BY log_id"
+    )
+    print(", ".join(f"{name} {ms / 1000:.0f} s" for name, ms in steps), file=sys.stderr)
+
+
 def server_month(bench):
-    for rows in map(int, os.environ.get("TAXI_BENCH_ROWS", "1000000 3000000").split()):
+    month = bench.month("2024-01", ROWS)
+
+    def load(**settings):
         with _database(bench) as (database, taxi):
-            took = taxi("load", bench.month("2024-01", rows))
-            steps = database.execute(
-                "SELECT step_name, started_at, finished_at FROM ops.ExecutionLog ORDER BY log_id"
-            )
-            each = ", ".join(
-                f"{name} {(end - start).total_seconds():.0f} s" for name, start, end in steps
-            )
-            print(
-                (
-                    f"| {rows:,} rows: {each} | {took.seconds:.1f} s | | | | "
-                    f"{took.megabytes:,.0f} MB |"
-                ),
-                flush=True,
-            )
+            took = taxi("load", month, **settings)
+            _say_steps(database)
+            return took
+
+    for what, target, settings in (
+        ("A month", 3.3, {}),
+        ("A month, landing only rejected rows", 2.2, {"LAND_REJECTED_ONLY": "true"}),
+    ):
+        bench.compare(
+            f"{what}, against one bulk copy of its finished rows",
+            target,
+            lambda settings=settings: load(**settings),
+            lambda: _floor(bench, month),
+        )
+
+
+def server_replace(bench):
+    """The second version has the same trips, with other tips, as a republished month has."""
+    first = bench.month("2024-01", ROWS)
+    second = first.parent / "again" / first.name
+    second.parent.mkdir(exist_ok=True)
+    duckdb.sql(f"SELECT * REPLACE (tip_amount + 1 AS tip_amount) FROM '{first}'").write_parquet(
+        str(second)
+    )
+    with _database(bench) as (database, taxi):
+        took = [taxi("load", version) for version in (first, second)]
+        _say_steps(database)
+        bench.compare(
+            "Replacing a month, against its first load", 1.3, lambda: took[1], lambda: took[0]
+        )
 
 
 def server_year(bench):
-    with _database(bench) as (_, taxi):
-        took = [taxi("load", bench.month(f"2024-{number:02}", 250_000)) for number in range(1, 13)]
+    with _database(bench) as (database, taxi):
+        took = [taxi("load", bench.month(f"2024-{number:02}", ROWS)) for number in range(1, 13)]
+        _say_steps(database)
         bench.compare(
-            "The twelfth month of 250,000 rows, against the first",
-            1.3,
-            lambda: took[-1],
-            lambda: took[0],
+            "The twelfth month, against the first", 1.3, lambda: took[-1], lambda: took[0]
         )

@@ -63,13 +63,13 @@ def _run(environment, directory, arguments, die_at):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a kill would leak
     if die_at:
-        _die_after(die_at)
+        signal_after(die_at, signal.SIGKILL)
     sys.argv = ["taxi", *map(str, arguments)]
     sys.stdout = sys.stderr = Path("said.log").open("a", buffering=1)  # noqa: SIM115
     main()
 
 
-def _die_after(moment):
+def signal_after(moment, own_signal):
     """`moment` is a ledger step, `module:function` or `module:Class.method`.
 
     The module is the one that calls the function. A call can have "before " in front, to die
@@ -85,7 +85,7 @@ def _die_after(moment):
         is_due = (":" in place or arguments[2] == place) and next(calls) == int(number or 1)
         result = None if is_due and before else original(*arguments, **options)
         if is_due:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), own_signal)
         return result
 
     setattr(owner, name, fatal)

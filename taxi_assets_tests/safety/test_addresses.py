@@ -81,7 +81,13 @@ def test_file_url_and_folder_with_an_at_sign_still_work(site):
 )
 @pytest.mark.parametrize(
     "address",
-    ["s3://bucket/bronze", "s3:/bucket", "s3//bucket", "file:///x", f"sftp://me:{SECRET}@{HOST}/x"],
+    [
+        f"s3://me:{SECRET}@bucket",
+        "s3:/bucket",
+        "s3//bucket",
+        "file:///x",
+        f"sftp://me:{SECRET}@{HOST}/x",
+    ],
 )
 def test_folder_setting_refuses_an_address(site, setting, address):
     file = site.file("a.csv", trips(3))

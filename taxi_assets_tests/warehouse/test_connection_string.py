@@ -75,6 +75,8 @@ def test_any_password_survives_every_form(password):
         "Server=s;Database=T;Password=hunter;secret",
         "Server=s;Database=T;Password=hunter;secret=1",
         "Password=secret",
+        "Server=s;Database=T;Authentication=secret",
+        "Server=s;Database=T;Packet Size=secret",
         "postgresql://me:secret@s/T",
         "mssql://me:hunter@secret@s/T",
     ],

@@ -1,24 +1,22 @@
 """Loading on SQL Server. These need TAXI_TEST_CONNECTION_STRING."""
 
 import re
-import select
-import socket
-import socketserver
 import sys
-import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
-from taxi_assets.warehouse.sqlserver.server import ServerError
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
+from taxi_assets_tests.proxy import Proxy, is_bulk_copy
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
 
 ROWS = [*trips(20), trip(0), reversal(trip(1)), trip(30, tip_amount="x")]
@@ -54,13 +52,49 @@ def test_rows_go_through_pyodbc_where_bulk_copy_cannot_log_in(server_site, datab
     monkeypatch.setenv("ODBCINI", str(server_site.file("odbc.ini", f"[taxi]\n{place}")))
     server_site.set(CONNECTION_STRING=ConnectionString(values).odbc(DSN="taxi"))
 
-    _, warned = server_site.spawn("load", server_site.file("a.csv", ROWS)).communicate()
+    _, warned = server_site.spawn("load", server_site.file("a.csv", trips(1200))).communicate()
     diagnosis, _ = server_site.spawn("doctor").communicate()
 
     assert warned.count("Rows go through pyodbc") == 1
     assert re.search(r"ok +loading +through pyodbc", diagnosis)
     server_site.set(CONNECTION_STRING=database.connection_string)
-    assert server_site.hashes() == sorted(map(row_hash, trips(20)))
+    assert server_site.hashes() == sorted(map(row_hash, trips(1200)))
+
+
+def test_rows_go_through_pyodbc_where_only_bulk_copy_cannot_connect(server_site, database):
+    """As behind a gateway that drops a client which it does not know."""
+    with Proxy(database, cuts=lambda first, _: is_bulk_copy(first)) as proxy:
+        server_site.set(CONNECTION_STRING=proxy.connection_string)
+        said = server_site.spawn("load", server_site.file("a.csv", trips(1200))).communicate()[1]
+
+    server_site.set(CONNECTION_STRING=database.connection_string)
+    assert said.count("Rows go through pyodbc") == 1
+    assert server_site.count() == 1200
+
+
+def test_packet_size_reaches_both_clients(server_site, database):
+    server_site.set(CONNECTION_STRING=f"{database.connection_string};Packet Size=12000")
+    server, sessions = Server(server_site.settings), []
+
+    def chunks():
+        yield pa.record_batch({"batch_id": [1], "raw_id": [1]})
+        sessions.extend(
+            database.execute("SELECT 1 FROM sys.dm_exec_connections WHERE net_packet_size = 12000")
+        )
+
+    with closing(server.connect()):
+        bulk.bulk_copy(server, "landing.YellowTripRaw", chunks())
+
+    assert len(sessions) == 3  # pyodbc's, mssql-python's, and that of its bulk copy
+
+
+def test_readers_error_is_not_blamed_on_the_server(server_site, database):
+    def chunks():
+        yield pa.record_batch({"batch_id": [1] * 9000, "raw_id": range(9000)})
+        raise TaxiError("The reader failed.")
+
+    with pytest.raises(TaxiError, match=r"^The reader failed"):
+        bulk.bulk_copy(database.server, "landing.YellowTripRaw", chunks())
 
 
 def test_bulk_copy_passes_on_the_servers_error_number(server_site, database):
@@ -107,15 +141,30 @@ def test_each_procedure_can_be_run_again(server_site, database):
     assert server_site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == 19
 
 
-def test_rule_that_differs_between_dialects_fails_the_batch(server_site):
-    halves = "passenger_count / 2 > 0"  # a fraction in DuckDB, a whole number in T-SQL
+def test_rules_mean_what_they_do_on_the_embedded_warehouse(server_site):
+    halves = "passenger_count / 2 > 0"  # a fraction in DuckDB, and a whole number in T-SQL
     server_site.edit_contract(lambda fields: fields["rules"]["R007"].update(reject_when=halves))
 
-    result = server_site.taxi(
-        "load", server_site.file("a.csv", [trip(0), trip(1, passenger_count=0)]), status=1
-    )
+    server_site.load("a.csv", [trip(0), trip(1, passenger_count=0)])
 
-    assert "means the same" in result.stderr
+    assert server_site.sql("SELECT raw_id FROM staging.YellowTripRejected") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("lost", "said"), [("clean", "staging has 20 clean and 2"), ("raw", "Landing has lost rows")]
+)
+def test_procedures_fail_a_batch_whose_rows_went_missing(
+    server_site, database, monkeypatch, lost, said
+):
+    call, table = SqlServerWarehouse._call, load_contracts()["yellow"].tables[lost]
+
+    def after_a_loss(*arguments, **values):
+        database.execute(f"DELETE FROM {table} WHERE raw_id IN (5, 22)")
+        call(*arguments, **values)
+
+    monkeypatch.setattr(SqlServerWarehouse, "_call", after_a_loss)
+
+    assert said in server_site.taxi("load", server_site.file("a.csv", ROWS), status=1).stderr
     assert server_site.count() == 0
 
 
@@ -268,27 +317,51 @@ def test_swap_is_one_transaction_and_does_not_block_a_reader(server_site, databa
     assert state() == [[(2, 6), (3, 14)], [(2,), (3,)], []]
 
 
-@contextmanager
-def cutting_proxy(database, after_bytes, cuts):
-    """Forwards to the server, and drops connections that have sent so many bytes."""
-    host, _, port = database.server.address.values["Server"].removeprefix("tcp:").partition(",")
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_server_that_dies_in_the_swap(server_site, database, monkeypatch, comes_back):
+    server_site.load(OFFICIAL, trips(10))
+    path, call = server_site.file(OFFICIAL, trips(15)), SqlServerWarehouse._call
 
-    class Forward(socketserver.BaseRequestHandler):
-        def handle(self):
-            with socket.create_connection((host, int(port or 1433))) as server:
-                sent, other = 0, {self.request: server, server: self.request}
-                while data := (source := select.select(list(other), [], [])[0][0]).recv(1 << 16):
-                    sent += len(data) * (source is self.request)
-                    if sent > after_bytes and cuts:
-                        return cuts.pop()
-                    other[source].sendall(data)
-            return None
+    with monkeypatch.context() as patch:
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as proxy:
-        proxy.daemon_threads, proxy.handle_error = True, lambda *_: None
-        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        yield database.server.address.odbc(Server=f"127.0.0.1,{proxy.server_address[1]}")
-        proxy.shutdown()
+        def dying(warehouse, contract, procedure, **values):
+            call(warehouse, contract, procedure, **values)
+            if procedure == "load":
+                ((session,),) = warehouse.ledger.select(sa.text("SELECT @@SPID"))
+                database.execute(f"KILL {session}")
+                if not comes_back:
+                    for setting in (("Server", "127.0.0.1,1"), ("Timeout", "1")):
+                        patch.setitem(warehouse.ledger.server.address.values, *setting)
+
+        patch.setattr(SqlServerWarehouse, "_call", dying)
+        said = server_site.taxi("load", path, status=1).stderr
+
+    assert "core.Trip still has the old month, intact" in said
+    assert server_site.count() == 10
+    blamed = server_site.sql("SELECT step_name FROM ops.ExecutionError")
+    assert blamed == [("LoadCore",)] * comes_back
+    server_site.taxi("load")
+    assert server_site.count() == 15
+
+
+def test_columnstore_keeps_the_trips_and_loads_go_on(server_site, database):
+    if "Babelfish" in server_site.one("SELECT @@VERSION"):
+        pytest.skip("Babelfish has no columnstore")
+    server_site.load(OFFICIAL, trips(10))
+    try:
+        server_site.taxi("db", "init", "--columnstore")
+        server_site.taxi("db", "init", "--columnstore")
+        server_site.taxi("db", "init")
+        server_site.load("yellow_tripdata_2024-02.csv", [*trips(5, "2024-02"), trip(0)])
+        server_site.load(OFFICIAL, trips(range(1, 15)))
+
+        assert server_site.sql(
+            "SELECT rows FROM sys.partitions WHERE object_id = OBJECT_ID('core.Trip') AND "
+            "data_compression_desc = 'COLUMNSTORE' AND rows > 0 ORDER BY partition_number"
+        ) == [(14,), (6,)]
+        server_site.taxi("verify")
+    finally:
+        database.close()
 
 
 @pytest.mark.parametrize("after_bytes", [9_000, 25_000, 45_000, 200_000])
@@ -296,8 +369,8 @@ def test_dropped_connection_is_retried_or_fails_cleanly(server_site, database, a
     server_site.load(OFFICIAL, trips(2000))
     path, cuts = server_site.file(OFFICIAL, trips(2100)), [1, 1]
 
-    with cutting_proxy(database, after_bytes, cuts) as through_proxy:
-        server_site.set(CONNECTION_STRING=through_proxy)
+    with Proxy(database, cuts=lambda _, sent: sent > after_bytes and cuts and cuts.pop()) as proxy:
+        server_site.set(CONNECTION_STRING=proxy.connection_string)
         process = server_site.spawn("load", path)
         _, said = process.communicate()
 

@@ -1,22 +1,21 @@
 """What can be checked of the SQL Server code without a server."""
 
-import itertools
+import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.ledger.schema import upgrades_as_t_sql
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
-from taxi_assets.warehouse.sqlserver.sender import full_chunks
 from taxi_assets.warehouse.sqlserver.server import Server
 from taxi_assets_tests.trips import trips
 
@@ -28,6 +27,9 @@ def test_all_t_sql_parses_with_microsofts_grammar(site):
     others = [
         sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1),
         sql.render("sqlserver/lock_core", contract=yellow),
+        sql.render("sqlserver/take_lock", name="it's", mode="Shared", wait_ms=0, keep=False),
+        sql.render("sqlserver/release_lock", name="it's"),
+        site.taxi("db", "script", "--azure", "--columnstore").stdout,
         sql.render("sqlserver/unknown_batch", tables=[yellow.tables["raw"], "core.Trip"]),
         *(
             sql.render(
@@ -91,6 +93,7 @@ def test_sql_is_read_only_before_it_connects(site, query):
         ("Sql Error: 40501: Class 20: State 1: The service is currently busy.", True, 40501),
         ("… was forcibly closed by the remote host. (os error 10054)", True, None),
         ("Sql Error: 9002: Class 17: State 2: The transaction log is full.", False, 9002),
+        ("42000 The database 'x' has reached its size quota. (40544) (SQLExecute)", False, 40544),
     ],
 )  # fmt: skip
 def test_errors_of_both_drivers_are_understood(text, may_pass, number):
@@ -100,17 +103,48 @@ def test_errors_of_both_drivers_are_understood(text, may_pass, number):
     assert error.kind != "other"
 
 
-@given(st.lists(st.integers(0, 30), max_size=8), st.integers(1, 20))
-def test_chunks_are_full_and_keep_every_row_in_order(lengths, size):
-    numbers = itertools.count()
-    pieces = [
-        pa.record_batch({"n": pa.array(itertools.islice(numbers, n), pa.int64())}) for n in lengths
-    ]
+@pytest.mark.parametrize("server", ["tcp:taxi.database.windows.net,1433", None])
+def test_script_for_azure_neither_creates_nor_changes_database(site, server):
+    site.set(CONNECTION_STRING=f"Server={server or 'db'};Database=Trips")
 
-    chunks = [chunk["n"].to_pylist() for chunk in full_chunks(pieces, size)]
+    script = site.taxi("db", "script", *[] if server else ["--azure"]).stdout
 
-    rows = list(range(sum(lengths)))
-    assert chunks == [rows[at : at + size] for at in rows[::size]]
+    assert not re.search(r"(?m)^\s*(USE|CREATE DATABASE) ", script)
+    assert "IF DB_NAME() <> N'Trips'" in script
+
+
+def test_every_table_and_index_of_trips_is_compressed(site):
+    created = re.findall(
+        r"CREATE (?:TABLE|(?:UNIQUE )?INDEX \w+ ON) \w+\.\w*Trip[^;]*",
+        site.taxi("db", "script").stdout,
+    )
+
+    assert len(created) > 40
+    assert [one for one in created if "DATA_COMPRESSION = PAGE" not in one] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands in for the Azure CLI with a script")
+def test_entra_default_logs_in_with_a_token_from_the_usual_sources(site, monkeypatch):
+    import mssql_python_odbc
+
+    machine = platform.machine().replace("aarch64", "arm64")
+    bundled = Path(mssql_python_odbc.__file__).parent / "libs/linux/debian_ubuntu" / machine / "lib"
+    drivers = [*bundled.glob("libmsodbcsql*")]
+    az = site.file("az", "#!/bin/sh\necho 'Please run az login' >&2; exit 1\n")
+    az.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{az.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential")  # so nothing else is asked
+    site.set(
+        CONNECTION_STRING=f"Driver={{{drivers[-1]}}};Server=127.0.0.1,1;Database=x;"
+        "Packet Size=8192;Connect Timeout=1;Authentication=Active Directory Default"
+    )
+
+    assert "Entra gave no token" in (said := site.taxi("status", status=1).stderr)
+    assert "port" not in said
+    az.write_text("""#!/bin/sh\necho '{"accessToken": "synthetic", "expires_on": 4102444800}'\n""")
+
+    # The driver takes the token and the settings, and gets as far as the closed port.
+    assert "Check the server's name and port" in site.taxi("status", status=1).stderr
 
 
 def test_script_changes_nothing_before_its_guard(site):

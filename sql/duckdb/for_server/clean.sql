@@ -1,12 +1,16 @@
-{# Every row that could be typed, valid or not: the server applies the rules itself. #}
-SELECT
-    batch_id, source_raw_id AS raw_id, source_month, false AS is_duplicate,
-{% if contract.reversals %}
-    false AS is_reversed,
-{% endif %}
-{% for name in rows.columns %}
-    {{ name | id }}{{ "::TIMESTAMP_MS" if contract.columns[name].kind == "time" }} AS {{ name | id }},
+{% import "duckdb/views/parts.sql" as parts %}
+{# A batch's valid rows, finished: the server has nothing to add to any of them. #}
+SELECT * REPLACE (
+{% for name, column in contract.columns.items() if column.kind == "time" %}
+    {{ name | id }}::TIMESTAMP_MS AS {{ name | id }},
 {% endfor %}
-FROM {{ trips }}
-WHERE rejection_reason IS NULL OR NOT starts_with(rejection_reason, 'T')
-ORDER BY raw_id
+) FROM (
+    SELECT
+        batch_id, source_raw_id AS raw_id, source_month,
+        duplicate_of IS NOT NULL AS is_duplicate, duplicate_of,
+{% if contract.reversals %}
+        is_reversed,
+{% endif %}
+        {{ parts.trip_columns(contract) }}
+    FROM {{ trips }}
+)

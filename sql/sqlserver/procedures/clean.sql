@@ -1,40 +1,27 @@
 {% import "sqlserver/parts.sql" as parts %}
-{% macro key_text(names) %}
-{% for column in names %}
-{% if contract.columns[column].kind == "time" %}
-            LEFT(CAST([{{ column }}] AS VARCHAR(23)), 19) + '.'
-                + RIGHT(CAST(1000 + DATEPART(MILLISECOND, [{{ column }}]) AS VARCHAR(4)), 3)
-{%- else %}
-            CAST([{{ column }}] AS VARCHAR(255))
-{%- endif %}{{ ", '|',\n" if not loop.last }}
-{%- endfor %}
-{% endmacro %}
-{% set ms = parts.milliseconds(contract) %}
-{% set extra = contract.primary_key_when_present %}
 {{ parts.drop_procedure(name) }}
--- Adds duration and hash to the rows that the reader has typed. Parsing is not done here: TRY_CAST
--- would turn '1.0' into NULL and an empty string into 0. The hash is over VARCHAR, not UTF-16.
+-- Accepts the clean rows that the loader has sent, or fails the batch: each row that was read must
+-- be either clean or rejected. Parsing is not done here, because TRY_CAST would turn '1.0' into
+-- NULL and an empty string into 0.
 CREATE PROCEDURE {{ name }}
     @batch_id BIGINT
 AS
 BEGIN
     SET NOCOUNT ON;
-    UPDATE {{ tables.clean }}
-    SET trip_duration_minutes = CAST(({{ ms }}
-            + CASE WHEN [{{ contract.roles.dropoff }}] < [{{ contract.roles.pickup }}] THEN -300 ELSE 300 END
-        ) / 600 AS DECIMAL(14, 0)) * 0.01,
-{% if not contract.primary_key %}
-        row_hash = NULL
-{% else %}
-        row_hash = {% if contract.no_key_without %}CASE WHEN [{{ contract.no_key_without | join("] IS NOT NULL OR [") }}] IS NOT NULL THEN {% endif %}HASHBYTES('SHA2_256', CAST(CONCAT(
-{{ key_text(contract.primary_key) }},
-{% if extra %}
-            CASE WHEN [{{ extra | join("] IS NULL AND [") }}] IS NULL THEN '' ELSE CONCAT('|',
-{{ key_text(extra) }}) END
-{% else %}
-            ''
-{% endif %}
-        ) AS VARCHAR(8000))){{ " END" if contract.no_key_without }}
-{% endif %}
-    WHERE batch_id = @batch_id;
+    DECLARE @read BIGINT, @clean BIGINT, @rejected BIGINT, @both BIGINT, @message NVARCHAR(400);
+    -- No row is found once retention has cleared the batch's clean rows.
+    SELECT @read = total_rows_read FROM ops.BatchControl
+    WHERE batch_id = @batch_id AND COALESCE(rows_cleared, '') NOT LIKE '%staging%';
+    SELECT @clean = COUNT_BIG(*) FROM {{ tables.clean }} WHERE batch_id = @batch_id;
+    SELECT @rejected = COUNT_BIG(*) FROM {{ tables.rejected }} WHERE batch_id = @batch_id;
+    SELECT @both = COUNT_BIG(*)
+    FROM {{ tables.rejected }} AS rejected
+    JOIN {{ tables.clean }} AS clean ON {{ parts.same_row("clean", "rejected") }}
+    WHERE {{ parts.of_batch("rejected", "@batch_id") }};
+    IF @read <> @clean + @rejected OR @both > 0
+    BEGIN
+        SET @message = CONCAT('Batch ', @batch_id, ' has ', @read, ' rows, but staging has ', @clean,
+            ' clean and ', @rejected, ' rejected, with ', @both, ' in both. Run the load again');
+        THROW 51001, @message, 1;
+    END;
 END;

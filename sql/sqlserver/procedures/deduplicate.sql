@@ -1,11 +1,8 @@
 {% import "sqlserver/parts.sql" as parts %}
 {% set carried = ["source_month"] + contract.columns | list + ["trip_duration_minutes", "row_hash"] %}
-{% macro mark(row, id) %}
-FROM {{ marks }} AS mark WHERE mark.batch_id = @batch_id AND mark.raw_id = {{ row }}.{{ id }}
-{%- endmacro %}
 {{ parts.drop_procedure(name) }}
--- Gives a batch's clean rows the marks that the loader has sent to {{ marks }}.
--- Each row is looked up by itself: statistics know nothing of a new batch, and a join could scan it for each.
+-- Makes a batch's clean rows agree with {{ marks }}, where the loader has listed those
+-- that are duplicates or reversed in the light of all other batches. Only rows that differ change.
 CREATE PROCEDURE {{ name }}
     @batch_id BIGINT
 AS
@@ -16,24 +13,31 @@ BEGIN
 
     -- Retention may have cleared the clean row of a trip that now gives way to a better copy.
     INSERT INTO {{ tables.clean }} (batch_id, raw_id, is_duplicate, {{ parts.names(carried) }})
-    SELECT batch_id, source_raw_id, 0, {{ parts.names(carried) }}
-    FROM {{ tables.core }} AS trip
-    WHERE trip.batch_id = @batch_id
-        AND 0 < (SELECT COUNT(*) {{ mark("trip", "source_raw_id") }} AND mark.is_duplicate = 1)
-        AND 0 = (
-            SELECT COUNT(*) FROM {{ tables.clean }} AS clean
-            WHERE clean.batch_id = @batch_id AND clean.raw_id = trip.source_raw_id)
+    SELECT mark.batch_id, mark.raw_id, 0, {{ parts.names(carried, "trip.") }}
+    FROM {{ marks }} AS mark
+    JOIN {{ tables.core }} AS trip ON {{ parts.same_row("trip", "mark") }}
+    WHERE {{ parts.of_batch("mark", "@batch_id") }} AND mark.is_duplicate = 1 AND NOT EXISTS (
+        SELECT 1 FROM {{ tables.clean }} AS clean WHERE {{ parts.same_row("clean", "mark") }})
     OPTION (RECOMPILE);
 
     UPDATE clean
-    SET is_duplicate = COALESCE((SELECT mark.is_duplicate {{ mark("clean", "raw_id") }}), 0),
+    SET is_duplicate = mark.is_duplicate, duplicate_of = mark.duplicate_of{{ ", is_reversed = mark.is_reversed" if contract.reversals }}
+    FROM {{ marks }} AS mark
+    JOIN {{ tables.clean }} AS clean ON {{ parts.same_row("clean", "mark") }}
+    WHERE {{ parts.of_batch("mark", "@batch_id") }} AND (
+        clean.is_duplicate <> mark.is_duplicate
 {% if contract.reversals %}
-        is_reversed = COALESCE((SELECT mark.is_reversed {{ mark("clean", "raw_id") }}), 0),
+        OR clean.is_reversed IS NULL OR clean.is_reversed <> mark.is_reversed
 {% endif %}
-        duplicate_of = (SELECT mark.duplicate_of {{ mark("clean", "raw_id") }})
+        OR COALESCE(clean.duplicate_of, 0) <> COALESCE(mark.duplicate_of, 0))
+    OPTION (RECOMPILE);
+
+    UPDATE clean
+    SET is_duplicate = 0, duplicate_of = NULL{{ ", is_reversed = 0" if contract.reversals }}
     FROM {{ tables.clean }} AS clean
-    WHERE clean.batch_id = @batch_id AND (clean.is_duplicate = 1{{ " OR clean.is_reversed = 1" if contract.reversals }}
-        OR 0 < (SELECT COUNT(*) {{ mark("clean", "raw_id") }}))
+    WHERE {{ parts.of_batch("clean", "@batch_id") }}
+        AND (clean.is_duplicate = 1{{ " OR clean.is_reversed = 1" if contract.reversals }})
+        AND NOT EXISTS (SELECT 1 FROM {{ marks }} AS mark WHERE {{ parts.same_row("mark", "clean") }})
     OPTION (RECOMPILE);
 
     COMMIT TRANSACTION;

@@ -5,11 +5,7 @@
 INSERT INTO {{ tables.core }} (trip_id, batch_id, source_raw_id, loaded_at, {{ parts.names(carried) }})
             SELECT batch_id * {{ TRIP_ID_STRIDE }} + raw_id, batch_id, raw_id, @now, {{ parts.names(carried) }}
             FROM {{ tables.clean }} AS clean
-            WHERE batch_id = @one AND is_duplicate = 0
-{%- endmacro %}
-{% macro marked(column) %}
-(SELECT COUNT(*) FROM {{ marks }} AS mark
-                WHERE mark.batch_id = @one AND mark.raw_id = trip.source_raw_id AND mark.{{ column }} = 1)
+            WHERE {{ parts.of_batch("clean", "@one") }} AND is_duplicate = 0
 {%- endmacro %}
 {% macro each(list) %}
     SELECT @one = MIN(id) FROM ({{ parts.ids(list) }}) AS batches (id);
@@ -41,13 +37,22 @@ BEGIN
 
     -- Every copy that gives way leaves before the one that takes its place enters.
 {% call each("@batches") %}
-        DELETE trip FROM {{ tables.core }} AS trip
-        WHERE trip.batch_id = @one AND 0 < {{ marked("is_duplicate") }}
+        DELETE trip
+        FROM {{ marks }} AS mark
+        JOIN {{ tables.core }} AS trip ON {{ parts.same_row("trip", "mark") }}
+        WHERE {{ parts.of_batch("mark", "@one") }} AND mark.is_duplicate = 1
         OPTION (RECOMPILE);
 {% if contract.reversals %}
-        UPDATE trip SET is_reversed = 1 - CAST(trip.is_reversed AS INT)
+        UPDATE trip SET is_reversed = 1
+        FROM {{ marks }} AS mark
+        JOIN {{ tables.core }} AS trip ON {{ parts.same_row("trip", "mark") }}
+        WHERE {{ parts.of_batch("mark", "@one") }} AND mark.is_reversed = 1 AND trip.is_reversed = 0
+        OPTION (RECOMPILE);
+        UPDATE trip SET is_reversed = 0
         FROM {{ tables.core }} AS trip
-        WHERE trip.batch_id = @one AND CAST(trip.is_reversed AS INT) <> {{ marked("is_reversed") }}
+        WHERE {{ parts.of_batch("trip", "@one") }} AND trip.is_reversed = 1 AND NOT EXISTS (
+            SELECT 1 FROM {{ marks }} AS mark
+            WHERE {{ parts.same_row("mark", "trip") }} AND mark.is_reversed = 1)
         OPTION (RECOMPILE);
 {% endif %}
 {%- endcall %}
@@ -57,9 +62,8 @@ BEGIN
             {{ insert() }}
             OPTION (RECOMPILE);
         ELSE
-            {{ insert() }} AND 0 = (
-                SELECT COUNT(*) FROM {{ tables.core }} AS trip
-                WHERE trip.batch_id = @one AND trip.source_raw_id = clean.raw_id)
+            {{ insert() }} AND NOT EXISTS (
+                SELECT 1 FROM {{ tables.core }} AS trip WHERE {{ parts.same_row("trip", "clean") }})
             OPTION (RECOMPILE);
 {%- endcall %}
 

@@ -1,43 +1,23 @@
 {% import "sqlserver/parts.sql" as parts %}
-{% set invalid_rows %}
-FROM {{ tables.clean }} AS trip
-CROSS APPLY (SELECT {{ parts.milliseconds(contract) }} / 1000.0 AS duration_seconds) AS timed
-WHERE trip.batch_id = @batch_id AND (1 = 0
-{% for rule in contract.rules.values() %}
-    OR ({{ rule.reject_when }})
-{% endfor %}
-)
-{%- endset %}
 {{ parts.drop_procedure(name) }}
--- Moves the rows that break a rule to the rejected table, as the text that landed.
+-- Gives a batch's rejected rows their line numbers and text, from landing. The loader has applied
+-- the rules, and has sent only each row's id and reasons.
 CREATE PROCEDURE {{ name }}
     @batch_id BIGINT
 AS
 BEGIN
     SET NOCOUNT ON;
-    SET XACT_ABORT ON;
-    BEGIN TRANSACTION;
-
-    INSERT INTO {{ tables.rejected }} (batch_id, raw_id, source_line_number, source_month,
-        rejection_rule, rejection_reason, {{ parts.names(contract.columns) }})
-    SELECT @batch_id, invalid.raw_id, raw.source_line_number, invalid.source_month,
-        SUBSTRING(invalid.reasons, 3, 4), SUBSTRING(invalid.reasons, 3, 4000), {{ parts.names(contract.columns, "raw.") }}
-    FROM (
-        SELECT raw_id, source_month, CONCAT(N'', N''
-{% for code, rule in contract.rules.items() %}
-            , CASE WHEN {{ rule.reject_when }} THEN N{{ ("; " ~ code ~ ": " ~ rule.reason) | literal }} END
+    UPDATE rejected
+    SET source_line_number = raw.source_line_number,
+{% for column in contract.columns %}
+        [{{ column }}] = CASE WHEN DATALENGTH(raw.[{{ column }}]) > 0 THEN raw.[{{ column }}] END,
 {% endfor %}
-        ) AS reasons
-        {{ invalid_rows | indent(8) }}
-    ) AS invalid
-    -- One lookup for each. Statistics know nothing of a new batch, so a join could scan it for each.
-    OUTER APPLY (
-        SELECT TOP (1) * FROM {{ tables.raw }} AS landed
-        WHERE landed.batch_id = @batch_id AND landed.raw_id = invalid.raw_id
-    ) AS raw;
+        malformed_line = raw.malformed_line
+    FROM {{ tables.rejected }} AS rejected
+    JOIN {{ tables.raw }} AS raw ON {{ parts.same_row("raw", "rejected") }}
+    WHERE {{ parts.of_batch("rejected", "@batch_id") }} AND rejected.source_line_number IS NULL
+    OPTION (RECOMPILE);
 
-    DELETE trip
-    {{ invalid_rows | indent(4) }};
-
-    COMMIT TRANSACTION;
+    IF EXISTS (SELECT 1 FROM {{ tables.rejected }} WHERE batch_id = @batch_id AND source_line_number IS NULL)
+        THROW 51002, 'Landing has lost rows of this batch. Unload the batch, and load its file again', 1;
 END;

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from taxi_assets.contracts.changes import can_share_a_table
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, Stage, Step
 from taxi_assets.ledger.states import BatchState
@@ -75,7 +75,7 @@ class _Swap:
     leaving: list[tuple[Batch, Batch | None]] = field(default_factory=list)
 
     def run(self, months: list[str]) -> Movement:
-        ledger = self.warehouse.ledger
+        ledger, step = self.warehouse.ledger, Step.DEDUPLICATE
         try:
             in_core = self._choose_batches(months)
             gone = [batch for batch, _ in self.leaving if batch.is_current]
@@ -87,12 +87,12 @@ class _Swap:
                 for one in of_month
                 if one.has_changed
             ]
-            compared_at = utc_now()
+            compared_at, step = utc_now(), Step.LOAD_CORE
             with self.warehouse.swap(self.contract, changed, gone):
                 self._record(results, compared_at)
         except BaseException as error:
             for batch in self.entering:
-                ledger.record_interruption(batch, first_line(error), getattr(error, "number", None))
+                ledger.record_interruption(batch, error, step)
             raise
         return movement
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from taxi_assets.account.problems import Kind, describe
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.object_storage import Place
 from taxi_assets.readers.fleets import Fleets
 from taxi_assets.sources.inbox import Found
 
@@ -49,7 +49,7 @@ class Options(BaseModel):
 class Arrival:
     """A file, or a folder of part files."""
 
-    path: Path
+    path: Place
     name: str
     options: Options = field(default_factory=Options)
     fleet: str | None = None  # else the header or the name tells

@@ -9,10 +9,11 @@ from typing import Any
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal
-from taxi_assets.files import link_or_copy, long_form, remove, write_json
+from taxi_assets.files import files_below, is_same_file, link_or_copy, long_form, remove, write_json
 from taxi_assets.ledger.records import Finding, ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.months import utc_now
+from taxi_assets.object_storage import Place
 from taxi_assets.readers.header import Schema
 from taxi_assets.settings import Settings
 
@@ -47,9 +48,14 @@ class Inspection:
     refusal: Refusal | None = None
 
 
+def _exists(place: Place) -> bool:
+    # `Path.exists` raises for a name that is too long.
+    return os.path.exists(place) if isinstance(place, Path) else place.exists()  # noqa: PTH110
+
+
 class LandingFolders:
     def __init__(self, settings: Settings) -> None:
-        self._data = long_form(settings.data_dir)  # the standard's folders take 120 characters
+        self._data = long_form(settings.store)  # the standard's folders take 120 characters
         self._bronze = settings.bronze
 
     def free_folder(self, source: dict[str, Any], batch_id: int) -> str:
@@ -62,13 +68,13 @@ class LandingFolders:
             folder += "b"
         return folder
 
-    def in_bronze(self, file: ImportFile) -> Path | None:
+    def in_bronze(self, file: ImportFile) -> Place | None:
         return self._bronze / file.bronze_path if file.bronze_path else None
 
-    def in_quarantine(self, file: ImportFile) -> Path | None:
+    def in_quarantine(self, file: ImportFile) -> Place | None:
         return self._copy_in(file.quarantine_path, file) if file.quarantine_path else None
 
-    def kept_copy(self, file: ImportFile) -> Path | None:
+    def kept_copy(self, file: ImportFile) -> Place | None:
         """The file's bytes, wherever they still are."""
         landed = self._copy_in(file.landing_path, file) if file.landing_path else None
         places = (self.in_bronze(file), self.in_quarantine(file), landed)
@@ -85,14 +91,14 @@ class LandingFolders:
         if file.landing_status != FileState.READY_FOR_BRONZE or kept is None:
             raise ValueError(f"A file that is {file.landing_status} may not enter Bronze.")
         landed = self._copy_in(landing_path(file), file)
-        if os.name == "posix":
+        if os.name == "posix" and isinstance(landed, Path):
             landed.chmod(0o444)  # an edit through either name would change both
         link_or_copy(landed, kept)
-        if not landed.samefile(kept):
+        if isinstance(landed, Path) and not is_same_file(landed, kept):
             landed.unlink()  # Bronze is on another disk; the manifest points there
 
     def quarantine(
-        self, file: ImportFile, copy: Path, inspection: Inspection, contract: Contract
+        self, file: ImportFile, copy: Place, inspection: Inspection, contract: Contract
     ) -> None:
         folder, refusal = quarantine_path(file), inspection.refusal
         assert refusal
@@ -181,12 +187,12 @@ class LandingFolders:
         place = self._data / folder
         for ours in (self._copy_in(folder, file), place / "metadata", place / "error_report.json"):
             remove(ours)
-        if not any(path.is_file() for path in place.rglob("*")):
+        if not files_below(place):
             self.remove_folder(folder)
 
-    def _copy_in(self, folder: str, file: ImportFile) -> Path:
+    def _copy_in(self, folder: str, file: ImportFile) -> Place:
         whole = self._data / folder / "data" / PurePosixPath(file.file_name).name
-        if len(whole.name) <= _LONGEST_NAME or os.path.exists(whole):  # noqa: PTH110
+        if len(whole.name) <= _LONGEST_NAME or _exists(whole):
             return whole  # format 0001 kept any name whole
         return whole.with_name(whole.name[-_LONGEST_NAME:])
 

@@ -1,18 +1,21 @@
 """Taking a file in: through inspection and the landing zone to Bronze, or else to quarantine."""
 
+import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from taxi_assets.contracts.files import DEFAULT_FLEET
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Cause, Refusal, first_line
+from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import put_in_force
 from taxi_assets.ledger.records import Batch, Stage, Step
 from taxi_assets.ledger.states import BatchState, FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
+from taxi_assets.object_storage import Place
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import is_official, named_fleet
 from taxi_assets.readers.source_file import no_rows
@@ -111,8 +114,9 @@ class Intake:
         try:
             receipt = self._inspect(entry, copy, seen.months, wanted)
         except BaseException as error:
-            for batch in entry.batches:
-                abandon(self.ledger, self.worker.settings, batch, first_line(error))
+            with suppress(TaxiError):  # if the server or the storage is down, a later step does it
+                for batch in entry.batches:
+                    abandon(self.ledger, self.worker.settings, batch, first_line(error))
             raise
         return (
             receipt if receipt.refusal else replace(receipt, batches=seen.batches + receipt.batches)
@@ -239,7 +243,7 @@ def overtake(ledger: Ledger, earlier: Batch, later: Batch) -> None:
         ledger.update_batch(earlier.batch_id, **successor)
 
 
-def changed_in_bronze(path: Path) -> Refusal:
+def changed_in_bronze(path: Place) -> Refusal:
     return Refusal(
         Cause.BAD_REQUEST,
         f"Its copy in Bronze, {path}, is missing or no longer has the hash on record.",
@@ -259,8 +263,10 @@ def _take_copy(arrival: Arrival, copy: Path) -> None:
             )
             raise Refusal(Cause.MISSING, problem, "Check the path and try again.")
         limits.enforce(path.stat().st_size, limits.FILE_BYTES, "bytes")
-        path.open("rb").close()  # a link can be made to a file that cannot be read
-        (link_or_copy if arrival.is_ours else shutil.copyfile)(path, copy)
+        if isinstance(path, Path) and not (arrival.is_ours and os.access(path, os.R_OK)):
+            shutil.copyfile(path, copy)  # a link can be made even to a file that cannot be read
+        else:
+            link_or_copy(path, copy)
     except (PermissionError, FileNotFoundError) as error:
         problem = f"It cannot be read: {error.strerror}."
         raise Refusal(Cause.MISSING, problem, "Check its permissions and try again.") from None

@@ -7,16 +7,16 @@ from taxi_assets.ledger.states import BatchState, FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.settings import Settings
 from taxi_assets.stages.intake.landing_folders import LandingFolders, landing_path, quarantine_path
-from taxi_assets.worker import living_workers
+from taxi_assets.worker import Worker
 
 
-def abandon_dead_intakes(ledger: Ledger, settings: Settings) -> None:
+def abandon_dead_intakes(ledger: Ledger, worker: Worker) -> None:
     # In this order, nothing that begins meanwhile can be taken for dead.
     unfinished = ledger.in_state(BatchState.RECEIVED)
-    alive = living_workers(settings.data_dir)
+    alive = worker.living({batch.worker_id for batch in unfinished if batch.worker_id})
     for batch in unfinished:
         if batch.worker_id not in alive:
-            abandon(ledger, settings, batch, "The process that was reading it stopped.")
+            abandon(ledger, worker.settings, batch, "The process that was reading it stopped.")
 
 
 def abandon(ledger: Ledger, settings: Settings, batch: Batch, why: str) -> None:

@@ -1,7 +1,6 @@
 """Recording that a file was not taken, and keeping its bytes in quarantine."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
@@ -9,6 +8,7 @@ from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import FILE_MOVES, BatchState, FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
+from taxi_assets.object_storage import Place
 from taxi_assets.stages.intake.arrival import Receipt
 from taxi_assets.stages.intake.landing_folders import Inspection, LandingFolders, quarantine_path
 from taxi_assets.worker import Worker
@@ -22,7 +22,7 @@ def refuse(
     ledger: Ledger,
     contract: Contract,
     batches: list[Batch],
-    copy: Path | None,
+    copy: Place | None,
     inspection: Inspection,
 ) -> Receipt:
     """Fail the batches of one file. `copy` is its bytes, if they could be had."""

@@ -10,6 +10,7 @@ from taxi_assets.ledger.contracts import put_in_force, recorded_contracts
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import BatchState, BatchStatus, FileState
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.object_storage import Place
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
 
@@ -80,7 +81,7 @@ def _read_again(
     return receipt
 
 
-def _was_mended(held: Path, file: ImportFile) -> bool:
+def _was_mended(held: Place, file: ImportFile) -> bool:
     try:
         return sha256_of(held) != file.file_hash
     except OSError:

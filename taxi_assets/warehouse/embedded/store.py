@@ -135,7 +135,9 @@ class EmbeddedWarehouse(Warehouse):
         """Core is counted in the Delta table, as its readers see it."""
         files, table = self.files(contract), self._folder.table(contract, "core")
         stored = self.ledger.files_of(batch)
-        in_bronze = self._worker.settings.bronze / str(self.ledger.import_of(batch).bronze_path)
+        in_bronze = self._worker.settings.bronze_on_disk / str(
+            self.ledger.import_of(batch).bronze_path
+        )
         live = table.snapshot().names_by_month().get(batch.month, {})
         mine = [path for path, name in live.items() if name.startswith(f"{batch.batch_id}-")]
 

@@ -112,7 +112,7 @@ class FleetViews:
         }
 
     def in_bronze(self, layout: str) -> dict[str, str]:
-        pattern = sql.file_literal(self.settings.bronze / layout, "*/*.parquet")
+        pattern = sql.file_literal(self.settings.bronze_on_disk / layout, "*/*.parquet")
         return {"pattern": pattern, "owners": self._owners(pattern, "bronze")}
 
     def _refuse_if_lost(self, path: Path) -> None:

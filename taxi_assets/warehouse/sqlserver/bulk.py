@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from importlib.util import find_spec
+from typing import Any
 
 import pyarrow as pa
+import sqlalchemy as sa
 
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 
@@ -24,43 +26,53 @@ def obstacle_to_bulk_copy(server: Server, table: str) -> str | None:
     try:
         bulk_copy(server, table, [pa.RecordBatch.from_pylist([], key)])
     except ServerError as error:
-        if error.may_pass:
-            raise
+        server.connect().close()  # raises if it is the server that is down
         return error.said
     return None
 
 
 def bulk_copy(server: Server, table: str, chunks: Chunks) -> None:
-    """Each chunk commits by itself, on a connection of its own."""
+    """One stream and one commit, on a connection of its own. There must be a first chunk."""
     import mssql_python
 
-    @contextmanager
-    def explained() -> Iterator[None]:
+    rest, own_errors = iter(chunks), list[BaseException]()
+    first = next(rest)
+
+    def stream() -> Iterator[pa.RecordBatch]:
         try:
-            yield
-        except Exception as error:  # its Rust core raises built-in kinds, and its parser another
-            raise server.explained(error) from None
+            yield first
+            yield from rest
+        except GeneratorExit:
+            raise
+        except BaseException as error:  # the client would pass it off as one of its own
+            own_errors.append(error)
+            raise
 
     mssql_python.pooling(enabled=False)
-    with explained():
-        connection = mssql_python.connect(
-            server.address.odbc(Driver=None), autocommit=True, timeout=server.address.login_timeout
-        )
-    with closing(connection):
-        cursor = connection.cursor()
-        for chunk in chunks:
-            with explained():
-                cursor.bulkcopy_arrow(
-                    table,
-                    chunk,
-                    column_mappings=chunk.schema.names,
-                    keep_nulls=True,
-                    timeout=server.timeout,
-                )
+    size = server.address.packet_size
+    text = server.address.odbc(Driver=None, PacketSize=str(size) if size else None)
+    try:
+        with closing(
+            mssql_python.connect(text, autocommit=True, timeout=server.address.login_timeout)
+        ) as connection:
+            connection.cursor().bulkcopy_arrow(
+                table,
+                stream(),
+                column_mappings=first.schema.names,
+                keep_nulls=True,
+                timeout=server.timeout,
+            )
+    except Exception as error:  # its Rust core raises built-in kinds, and its parser another
+        raise own_errors[0] if own_errors else server.explained(error) from None
 
 
 def execute_many(
-    server: Server, table: str, types: dict[str, str], procedure: str | None, chunks: Chunks
+    server: Server,
+    connection: sa.Connection,
+    table: str,
+    types: dict[str, str],
+    procedure: str | None,
+    chunks: Chunks,
 ) -> None:
     """`types` are those of the chunks' columns. Rows go through the procedure, if one is given."""
     statement = (
@@ -70,8 +82,8 @@ def execute_many(
     )
     sizes = [_input_size(kind) for kind in types.values()]
     try:
-        with closing(server.connect()) as connection:
-            cursor = connection.cursor()
+        with closing(connection.connection.cursor()) as opened:
+            cursor: Any = opened
             cursor.fast_executemany = True
             for chunk in chunks:
                 for start in range(0, len(chunk), _PYODBC_ROWS):
@@ -81,13 +93,14 @@ def execute_many(
                     cursor.executemany(statement, list(rows))
                     while cursor.nextset():  # ODBC drops the calls whose results are not read
                         pass
-                connection.commit()
     except odbc().Error as error:
         raise server.explained(error) from None
 
 
 def _input_size(kind: str) -> tuple[int, int, int]:
     name, numbers = kind.partition("(")[0], [int(n) for n in re.findall(r"\d+(?=[,)])", kind)]
+    if name == "BINARY":
+        return odbc().SQL_VARBINARY, numbers[0], 0
     if name == "DATETIME2":
         return odbc().SQL_TYPE_TIMESTAMP, 23, 3
     code = {"INT": "INTEGER", "NVARCHAR": "WVARCHAR", "CHAR": "WVARCHAR"}.get(name, name)

@@ -26,13 +26,27 @@ _KEYWORDS = {
     "ApplicationIntent": (),
     "ConnectRetryCount": (),
     "ConnectRetryInterval": (),
+    "PacketSize": (),
     "Timeout": ("connecttimeout", "connectiontimeout", "logintimeout"),
 }
 # .NET settings that mean nothing to ODBC, or that this pipeline chooses itself.
 _IGNORED = {"app", "applicationname", "multipleactiveresultsets", "marsconnection", "pooling"}
-_IGNORED |= {"persistsecurityinfo", "minpoolsize", "maxpoolsize", "commandtimeout", "packetsize"}
+_IGNORED |= {"persistsecurityinfo", "minpoolsize", "maxpoolsize", "commandtimeout"}
 _SWITCHES = ("Trusted_Connection", "Encrypt", "TrustServerCertificate", "MultiSubnetFailover")
 _YES_OR_NO = {"true": "yes", "sspi": "yes", "mandatory": "yes", "false": "no", "optional": "no"}
+# .NET's names for the ways to log in, without spaces, and ODBC's. ODBC lacks ENTRA_DEFAULT.
+ENTRA_DEFAULT = "ActiveDirectoryDefault"
+_AUTHENTICATIONS = {
+    "SqlPassword": "SqlPassword",
+    "ActiveDirectoryPassword": "ActiveDirectoryPassword",
+    "ActiveDirectoryIntegrated": "ActiveDirectoryIntegrated",
+    "ActiveDirectoryInteractive": "ActiveDirectoryInteractive",
+    "ActiveDirectoryServicePrincipal": "ActiveDirectoryServicePrincipal",
+    "ActiveDirectoryMsi": "ActiveDirectoryMsi",
+    "ActiveDirectoryManagedIdentity": "ActiveDirectoryMsi",
+    "ActiveDirectoryWorkloadIdentity": ENTRA_DEFAULT,
+    ENTRA_DEFAULT: ENTRA_DEFAULT,
+}
 
 _HOLDS_A_PASSWORD = r"(?i)(pwd|password)\s*[=:]"
 _BRACED = r"\{(?:[^}]|\}\})*\}"
@@ -61,12 +75,14 @@ class ConnectionString:
         if re.search(r"[@=&]|://", values.get("Server", "") + values.get("DSN", "")):
             raise _unreadable("its server must be only a host, with an instance or a port")
         if "Authentication" in values:
-            method = values["Authentication"].replace(" ", "")
-            values["Authentication"] = re.sub("(?i)ManagedIdentity", "Msi", method)  # ODBC's name
+            values["Authentication"] = _authentication(values["Authentication"])
         if values.get("Trusted_Connection") == "no":
             del values["Trusted_Connection"]
         if not values.get("Timeout", "0").isdecimal():
             raise _unreadable("its timeout is not a number of seconds")
+        size = values.get("PacketSize", "512")
+        if not (size.isdecimal() and 512 <= int(size) <= 32768):
+            raise _unreadable("its packet size is not a number from 512 to 32768")
         return cls(values)
 
     @property
@@ -81,6 +97,15 @@ class ConnectionString:
     def login_timeout(self) -> int:
         return int(self.values.get("Timeout", 15))
 
+    @property
+    def packet_size(self) -> int | None:
+        return min(int(self.values.get("PacketSize", 0)), 32767) or None  # .NET allows one more
+
+    @property
+    def is_azure(self) -> bool:
+        server = self.values.get("Server", "")
+        return bool(re.search(r"(?i)\.database\.(windows\.net|\w+cloudapi\.\w+)\b", server))
+
     def odbc(self, **changes: str | None) -> str:
         values = self.values | {"Timeout": None} | changes
         return ";".join(
@@ -92,6 +117,13 @@ class ConnectionString:
             for spelling in (password.replace("}", "}}"), password):
                 message = message.replace(spelling, "***")
         return message
+
+
+def _authentication(method: str) -> str:
+    for name, odbc_name in _AUTHENTICATIONS.items():
+        if _plain(name) == _plain(method):
+            return odbc_name
+    raise _unreadable(f"its Authentication must be one of {', '.join(_AUTHENTICATIONS)}")
 
 
 def _pairs(text: str) -> list[tuple[str, str]]:

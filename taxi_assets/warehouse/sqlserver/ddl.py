@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract, snake_case
 from taxi_assets.ledger import statements, tables
 from taxi_assets.ledger.schema import upgrades_as_t_sql, version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.months import month_range
 from taxi_assets.warehouse.columns import (
     DAILY_TOTALS,
     ZONE_COLUMNS,
@@ -24,6 +25,7 @@ from taxi_assets.warehouse.columns import (
 
 SCHEMAS = ("ops", "landing", "staging", "core", "mart", "reference")
 _DIALECT = mssql.dialect()  # type: ignore[no-untyped-call]
+_PARTITIONED_MONTHS = ("2009-01", "2049-12")  # any later ones share the last partition
 _KEYS = {
     "raw": ["batch_id", "raw_id"],
     "clean": ["batch_id", "raw_id"],
@@ -155,13 +157,17 @@ def fingerprint(contract: Contract) -> str:
     return hashlib.sha256("".join(fleet_ddl(contract)).encode()).hexdigest()
 
 
-def whole_ddl(contracts: Iterable[Contract]) -> list[str]:
+def whole_ddl(contracts: Collection[Contract], *, columnstore: bool = False) -> list[str]:
     batches = shared_ddl()
     for contract in contracts:
         row = deployment.c.name == contract.fleet
         record = deployment.insert().values(name=contract.fleet, value=fingerprint(contract))
         batches += fleet_ddl(contract)
         batches.append(f"{_compiled(deployment.delete().where(row))};\n{_compiled(record)};")
+    if columnstore:
+        cores = [contract.tables["core"] for contract in contracts]
+        months = month_range(*_PARTITIONED_MONTHS)
+        batches += _batches([sql.render("sqlserver/columnstore", tables=cores, months=months)])
     return batches
 
 
@@ -171,17 +177,22 @@ def database_ddl(database: str) -> list[str]:
     return _batches(sql.render(f"sqlserver/{step}", database=database) for step in steps)
 
 
-def script(database: str, contracts: Sequence[Contract]) -> str:
-    """For a DBA to run with sqlcmd or Management Studio."""
+def script(
+    database: str, contracts: Sequence[Contract], *, is_azure: bool, columnstore: bool
+) -> str:
+    """For a DBA to run with sqlcmd or Management Studio.
+
+    On Azure SQL a connection cannot change its database, so the script runs in one that exists.
+    """
     names = shared_objects() + [name for contract in contracts for name in fleet_objects(contract)]
-    guard = sql.render("sqlserver/script_guard", database=database, names=names)
+    guard = sql.render("sqlserver/script_guard", database=database, names=names, is_azure=is_azure)
     grants = sql.render("sqlserver/grants", schemas=SCHEMAS)
     create, snapshot_reads = database_ddl(database)
     batches = [
-        create,
+        *([] if is_azure else [create]),
         *_batches([guard]),
         snapshot_reads,
-        *whole_ddl(contracts),
+        *whole_ddl(contracts, columnstore=columnstore),
         *_batches([grants]),
     ]
     return "\nGO\n\n".join([*batches, "SET NOEXEC OFF;"]) + "\nGO"

@@ -15,7 +15,7 @@ from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
-from taxi_assets.warehouse.sqlserver.setup import check_deployment, has_snapshot_reads
+from taxi_assets.warehouse.sqlserver.setup import check_deployment, check_store, has_snapshot_reads
 
 
 def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iterator[Diagnosis]:
@@ -70,7 +70,8 @@ def _snapshot_reads(connection: sa.Connection) -> str:
 
 def _schema(settings: Settings, contracts: Collection[Contract]) -> str:
     with closing(open_server_ledger(settings)) as ledger:
-        check_deployment(ledger, settings, contracts, claim=False)
+        check_deployment(ledger, contracts)
+        check_store(ledger, settings, claim=False)
     return f"{FORMAT_VERSION}, and it matches the contracts"
 
 

@@ -24,14 +24,19 @@ def keeping_servers() -> Iterator[None]:
         yield
     finally:
         _blocks.pop()
-        while _kept and not _blocks:
-            _kept.popitem()[1].disconnect()
+        if not _blocks:
+            disconnect_all()
+
+
+def disconnect_all() -> None:
+    while _kept:
+        _kept.popitem()[1].disconnect()
 
 
 def server_for(settings: "Settings") -> "Server":
     from taxi_assets.warehouse.sqlserver.server import Server
 
-    key = settings.connection_string, settings.bulk_copy_timeout_seconds
+    key = settings.connection_string, settings.storage_url, settings.bulk_copy_timeout_seconds
     return _kept.setdefault(key, Server(settings)) if _blocks else Server(settings)
 
 

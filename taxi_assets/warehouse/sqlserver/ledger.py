@@ -1,18 +1,23 @@
 """The ledger on SQL Server, where three of its statements run as stored procedures."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.records import Batch, Step
 from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.statements import Statement
 from taxi_assets.ledger.store import Condition, Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver.kept_servers import release, server_for
 from taxi_assets.warehouse.sqlserver.ledger_guard import ledger_version
-from taxi_assets.warehouse.sqlserver.server import Server
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 
 
 class SqlServerLedger(Ledger):
@@ -23,11 +28,51 @@ class SqlServerLedger(Ledger):
     def __init__(self, server: Server) -> None:
         super().__init__(server.engine())
         self.server = server
+        self._session: sa.Connection | None = None
         if not sa.event.contains(self.engine, "begin", _begin):
             sa.event.listen(self.engine, "begin", _begin)
 
     def close(self) -> None:
         release(self.server)
+
+    @contextmanager
+    def in_one_session(self) -> Iterator[None]:
+        """All that the block does uses one connection, which is not replaced if it breaks."""
+        with self.engine.connect() as self._session:
+            try:
+                yield
+            finally:
+                self._session = None
+
+    def end_session(self) -> None:
+        if self._session:
+            self._session.invalidate()
+
+    @contextmanager
+    def _connect(self, *, writes: bool) -> Iterator[sa.Connection]:
+        if not (session := self._session):
+            with super()._connect(writes=writes) as connection:
+                yield connection
+            return
+        if session.invalidated:
+            raise ServerError(
+                f"The connection to {self.server.address.place} was lost, and this step's locks "
+                "with it, so it has stopped",
+                "Run it again; nothing is half loaded.",
+                "session",
+            )
+        try:
+            yield session.execution_options(writes=writes)
+        finally:
+            session.rollback()
+
+    def record_interruption(
+        self, batch: Batch, error: BaseException, step: Step | None = None
+    ) -> None:
+        """It may be the server that failed. If that stays down, the first error is the one told."""
+        record = partial(super().record_interruption, batch, error, step)
+        with suppress(ServerError):
+            self.server.retry_if_it_may_pass(record, Reporter())
 
     def insert(self, table: sa.Table, **values: Any) -> int:
         return super().insert(table, **_without_nulls(values))

@@ -1,17 +1,25 @@
 """The connection to SQL Server, and its errors in words that say what to do."""
 
 import re
+import struct
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
+from taxi_assets.warehouse.sqlserver.connection_string import ENTRA_DEFAULT, ConnectionString
 
 _INSTALL_DRIVER = (
     "Install Microsoft's ODBC Driver 18 for SQL Server (on Linux and macOS it brings unixODBC)."
 )
+_RETRIES = 3
+# Attributes of an ODBC connection that its string cannot carry.
+_PACKET_SIZE, _ACCESS_TOKEN = 112, 1256
+_TOKEN_SCOPE = "https://database.windows.net/.default"
 _AGAIN = "Run the command again; nothing is half loaded."
 # The first that matches an error's text gives its kind and its remedy.
 _REMEDIES = [
@@ -23,6 +31,12 @@ _REMEDIES = [
         "TrustServerCertificate=True to the connection string.",
     ),
     (
+        "space",
+        r"\(40544\)",
+        "Raise the Azure SQL database's maximum size, or free room with `taxi clean`. Then run the "
+        "command again.",
+    ),
+    (
         "database",
         r"\(4060\)|\(911\)|database \S+ does not exist",
         "Run `taxi db init`, or have a DBA give this login a user there.",
@@ -31,6 +45,11 @@ _REMEDIES = [
         "login",
         r"28000|\(18456\)|Login failed",
         "Check the user and password in the connection string.",
+    ),
+    (
+        "setting",
+        r"Invalid value specified for connection string attribute",
+        "Correct that setting in the connection string, or install a newer ODBC driver.",
     ),
     (
         "network",
@@ -51,8 +70,9 @@ _REMEDIES = [
     ("permission", r"permission", "`taxi db script` prints the grants that a DBA can give."),
     (
         "space",
-        r"\(1105\)|\(9002\)",
-        "Give the database or its log more room, and run the command again.",
+        r"\((1101|1105|1827|9002)\)",
+        "Give the database or its log more room (SQL Server Express stops at 10 GB), and run the "
+        "command again.",
     ),
     ("level", r"(?i)'STRING_SPLIT'", "Raise the database's compatibility level to 130 or more."),
 ]
@@ -62,8 +82,12 @@ class ServerError(TaxiError):
     def __init__(self, said: str, remedy: str, kind: str, number: int | None = None) -> None:
         super().__init__(f"{said}. {remedy}".strip())
         self.said = said
+        self.remedy = remedy
         self.kind = kind
         self.number = number
+
+    def with_outcome(self, outcome: str) -> "ServerError":
+        return ServerError(f"{self.said}. {outcome}", self.remedy, self.kind, self.number)
 
     @property
     def may_pass(self) -> bool:
@@ -74,7 +98,10 @@ class Server:
     def __init__(self, settings: Settings) -> None:
         assert settings.connection_string
         self.address = ConnectionString.parse(settings.connection_string.get_secret_value())
+        if settings.storage_url:  # a session that came back unnoticed would not have its locks
+            self.address.values["ConnectRetryCount"] = "0"
         self.timeout = settings.bulk_copy_timeout_seconds
+        self._backoff_seconds = settings.http_backoff_seconds
         self.bulk_copy_works: bool | None = None  # until it has been tried
         self._engine: sa.Engine | None = None
 
@@ -93,19 +120,65 @@ class Server:
         return str(max(installed))
 
     def connect(self, *, autocommit: bool = False, **changes: str) -> Any:
-        text = self.address.odbc(Driver=self.driver(), APP="taxi-assets", **changes)
+        settings: dict[str, str | None] = {"Driver": self.driver(), "PacketSize": None}
+        attributes: dict[int, object] = {}
+        if self.address.packet_size:
+            attributes[_PACKET_SIZE] = self.address.packet_size
+        if self.address.values.get("Authentication") == ENTRA_DEFAULT:
+            settings |= dict.fromkeys(("Authentication", "UID", "PWD", "Trusted_Connection"))
+            attributes[_ACCESS_TOKEN] = self._access_token()
         try:
             connection = odbc().connect(
-                text, autocommit=autocommit, timeout=self.address.login_timeout
+                self.address.odbc(APP="taxi-assets", **settings | changes),
+                autocommit=autocommit,
+                timeout=self.address.login_timeout,
+                attrs_before=attributes,
             )
         except odbc().Error as error:
             raise self.explained(error) from None
         connection.timeout = self.timeout
         return connection
 
+    def _access_token(self) -> bytes:
+        """From the environment, a managed identity or the Azure CLI, in the form for ODBC."""
+        try:
+            token = self._credential.get_token(_TOKEN_SCOPE).token.encode("utf-16-le")
+        except ImportError:
+            remedy = "Install taxi-assets with its `sqlserver` extra."
+            raise ServerError(f"{ENTRA_DEFAULT} needs azure-identity", remedy, "driver") from None
+        except Exception as error:  # each source of credentials has errors of its own
+            raise ServerError(
+                f"Microsoft Entra gave no token for {self.address.place}: {first_line(error)}",
+                "Run `az login`, give this machine a managed identity, or set AZURE_TENANT_ID, "
+                "AZURE_CLIENT_ID and AZURE_CLIENT_SECRET.",
+                "login",
+            ) from None
+        return struct.pack("<I", len(token)) + bytes(token)
+
+    @cached_property
+    def _credential(self) -> Any:
+        from azure.identity import DefaultAzureCredential
+
+        # As in .NET, a user names the identity to use where a machine has several.
+        identity = self.address.values.get("UID")
+        names = ("managed_identity_client_id", "workload_identity_client_id")
+        return DefaultAzureCredential(**dict.fromkeys(names if identity else (), identity))
+
     def engine(self) -> sa.Engine:
         self._engine = self._engine or self._new_engine()
         return self._engine
+
+    def retry_if_it_may_pass(self, attempt: Callable[[], None], reporter: Reporter) -> None:
+        """Repeat some work after a deadlock, a timeout or a dropped connection."""
+        for retry in range(_RETRIES + 1):
+            try:
+                attempt()
+                return
+            except ServerError as error:
+                if not error.may_pass or retry == _RETRIES:
+                    raise
+                reporter.warn(f"Trying again. {error.said}.")
+                reporter.pause(self._backoff_seconds * 4**retry)
 
     def disconnect(self) -> None:
         if self._engine:

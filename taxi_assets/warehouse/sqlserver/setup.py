@@ -1,5 +1,6 @@
 """Creating and upgrading the database, and checking that it fits the contracts."""
 
+import hashlib
 import uuid
 from collections.abc import Collection
 from contextlib import closing
@@ -10,7 +11,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import remove
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.locks import exclusive, is_held
+from taxi_assets.locks import is_held
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
@@ -22,11 +23,16 @@ from taxi_assets.warehouse.sqlserver.ledger_guard import (
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 
 _DATA_FOLDER = "data_folder"
+_IN_STORAGE = "storage "
 _WORKER_LOCKS_OF_0001 = "scratch/*/alive.lock"
 
 
 def initialize(
-    settings: Settings, contracts: Collection[Contract], *, take_over: bool = False
+    settings: Settings,
+    contracts: Collection[Contract],
+    *,
+    take_over: bool = False,
+    columnstore: bool = False,
 ) -> str | None:
     """Returns the format that the database had, if it was upgraded from one."""
     server = Server(settings)
@@ -56,7 +62,7 @@ def initialize(
             engine.dispose()  # the option can only change while no session is in the database
             _prepare_database(server)
         with engine.begin() as connection:
-            for batch in ddl.whole_ddl(contracts):
+            for batch in ddl.whole_ddl(contracts, columnstore=columnstore):
                 connection.exec_driver_sql(batch)
             if take_over:
                 connection.execute(
@@ -74,40 +80,43 @@ def has_snapshot_reads(connection: sa.Connection) -> bool:
     return bool(connection.exec_driver_sql(query).scalar())
 
 
-def check_deployment(
-    ledger: SqlServerLedger,
-    settings: Settings,
-    contracts: Collection[Contract],
-    *,
-    claim: bool = True,
-) -> None:
-    """Raise unless the database has these rules, a whole ledger and this data folder."""
+def check_deployment(ledger: SqlServerLedger, contracts: Collection[Contract]) -> None:
+    """Raise unless the database has these contracts' tables, and a whole ledger."""
     deployed = {row.name: row.value for row in ledger.select(ddl.deployment.select())}
     if stale := [c.fleet for c in contracts if deployed.get(c.fleet) != ddl.fingerprint(c)]:
         raise TaxiError(
             "The database's tables and procedures do not match the contract of "
             f"{', '.join(stale)}. Run `taxi db init`, or give `taxi db script` to a DBA."
         )
-    with ledger.engine.connect() as connection:
+    with ledger.reading() as connection:
         refuse_older_ledger(connection, ledger.server, contracts)
-    with exclusive(settings.data_dir, "data-folder-id"):
-        marker = settings.data_dir / "warehouse" / "data-folder.id"
-        if not marker.exists() or not marker.read_text():
-            marker.parent.mkdir(exist_ok=True)
-            marker.write_text(uuid.uuid4().hex)
-        owner = ledger.select(sa.select(ddl.deployment.c.value).filter_by(name=_DATA_FOLDER))
-        if not owner and claim:
-            with ledger.transaction() as connection:
-                connection.execute(
-                    ddl.deployment.insert().values(name=_DATA_FOLDER, value=marker.read_text())
-                )
-    if owner and owner[0].value != marker.read_text():
-        # Its Bronze, its locks and its unfinished batches are all there.
+
+
+def check_store(ledger: SqlServerLedger, settings: Settings, *, claim: bool) -> None:
+    """Raise if the database's Bronze and unfinished batches are kept somewhere else."""
+    own_id = _id_of_store(settings)
+    owner = ledger.select(sa.select(ddl.deployment.c.value).filter_by(name=_DATA_FOLDER))
+    if not owner and claim:
+        with ledger.transaction() as connection:
+            connection.execute(ddl.deployment.insert().values(name=_DATA_FOLDER, value=own_id))
+    if owner and owner[0].value != own_id:
+        is_in_storage = owner[0].value.startswith(_IN_STORAGE)
+        kind, setting = ("storage", "STORAGE_URL") if is_in_storage else ("data folder", "DATA_DIR")
         raise TaxiError(
-            f"This database is loaded from another data folder than {settings.data_dir}. Set "
-            "TAXIPIPELINE_DATA_DIR to that one or, if it is out of use, run `taxi db init "
+            f"This database is loaded from another {kind} than {settings.store}. Set "
+            f"TAXIPIPELINE_{setting} to that one or, if it is out of use, run `taxi db init "
             "--take-over`."
         )
+
+
+def _id_of_store(settings: Settings) -> str:
+    if settings.storage_url:
+        return _IN_STORAGE + hashlib.sha256(settings.storage_url.encode()).hexdigest()[:32]
+    marker = settings.data_dir / "warehouse" / "data-folder.id"
+    if not marker.exists() or not marker.read_text():
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.write_text(uuid.uuid4().hex)
+    return marker.read_text()
 
 
 def _prepare_database(server: Server) -> None:

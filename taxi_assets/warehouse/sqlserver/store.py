@@ -1,16 +1,16 @@
 """The SQL Server warehouse: the stages' rows and marks go in, and stored procedures do the rest."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract
-from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.states import WITH_ROWS
@@ -20,13 +20,12 @@ from taxi_assets.warehouse.base import Counts, Warehouse
 from taxi_assets.warehouse.columns import ZONE_COLUMNS, ZONES_TABLE
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
+from taxi_assets.warehouse.sqlserver.locks import ServerLocks
 from taxi_assets.warehouse.sqlserver.sender import Sender
 from taxi_assets.warehouse.sqlserver.server import ServerError
-from taxi_assets.warehouse.sqlserver.setup import check_deployment
+from taxi_assets.warehouse.sqlserver.setup import check_deployment, check_store
 from taxi_assets.warehouse.stage_files import StageFiles, of_kind
 from taxi_assets.worker import Worker
-
-_RETRIES = 3
 
 
 class SqlServerWarehouse(Warehouse):
@@ -35,16 +34,27 @@ class SqlServerWarehouse(Warehouse):
     def __init__(self, worker: Worker, contracts: dict[str, Contract]) -> None:
         self._worker = worker
         self.ledger = ledger = open_server_ledger(worker.settings)
-        self._sender = Sender(ledger.server, worker)
-        try:
-            check_deployment(ledger, worker.settings, contracts.values())
-        except BaseException:
-            self.close()
-            raise
+        self._copies = worker.new_folder()  # of stage files that are in object storage
+        self._server = ledger.server
+        self._sender = Sender(ledger, worker)
+        with ExitStack() as opened:
+            opened.callback(ledger.close)
+            if worker.settings.storage_url:
+                worker.shared_locks = locks = ServerLocks(ledger)
+                opened.enter_context(locks.working(worker.id))
+            check_deployment(ledger, contracts.values())
+            with worker.lock("data-folder-id"):
+                check_store(ledger, worker.settings, claim=True)
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
 
     def files(self, contract: Contract) -> StageFiles:
-        folder = self._worker.settings.data_dir / "work" / "sqlserver" / contract.fleet
-        return StageFiles(folder, contract)
+        folder = self._worker.settings.store / "work" / "sqlserver" / contract.fleet
+        if isinstance(folder, Path):
+            return StageFiles(folder, contract)
+        return StageFiles(self._copies / contract.fleet, contract, folder)
 
     def land(self, contract: Contract, batch: Batch, rows: RawRows) -> int:
         if self._worker.settings.land_rejected_only:  # staging will know which those are
@@ -62,36 +72,21 @@ class SqlServerWarehouse(Warehouse):
         self, contract: Contract, batch: Batch, rows: RawRows, staged: Sequence[StoredFile]
     ) -> None:
         files = self.files(contract)
-        rejected = files.scan(of_kind(staged, "rejected"))
-        with self._worker.duckdb() as (db, _):
-            # Only the reader can see that a row is malformed or unreadable.
-            count, id_sum, untyped = sql.one_row(
-                db,
-                "SELECT count(*), sum(source_raw_id), "
-                f"count(*) FILTER (starts_with(rejection_reason, 'T')) FROM {rejected}",
-            )
+        valid, rejected = of_kind(staged, "clean", "repeats"), of_kind(staged, "rejected")
+        valid_rows, rejected_rows = (sum(file.rows for file in some) for some in (valid, rejected))
         send = partial(self._send, contract, batch=batch, rows=rows)
 
         def attempt() -> None:
             if self.ledger.batch(batch.batch_id).rows_cleared:
                 self._empty(contract, batch.batch_id, "raw")
-                send("raw", count, only=rejected)
-            # In the order in which the procedure for rejections locks them.
+                send("raw", rejected_rows, only=files.scan(rejected))
             self._empty(contract, batch.batch_id, "rejected", "clean")
-            send("clean", batch.rows - untyped, trips=files.scan(staged))
-            send("rejected", untyped, trips=rejected)
-            self._call(contract, "clean", batch_id=batch.batch_id)
+            send("clean", valid_rows, trips=files.scan(valid))
+            send("rejected", rejected_rows, trips=files.scan(rejected))
             self._call(contract, "reject", batch_id=batch.batch_id)
+            self._call(contract, "clean", batch_id=batch.batch_id)
 
         self._retry_if_it_may_pass(attempt)
-        of_batch = f"{contract.tables['rejected']} WHERE batch_id = {batch.batch_id}"
-        there = tuple(self._row(f"SELECT COUNT_BIG(*), SUM(raw_id) FROM {of_batch}"))
-        if there != (count, id_sum) or self._count(contract, "clean", batch) != batch.rows - count:
-            raise TaxiError(
-                f"Of batch {batch.batch_id}, the reader rejects {count:,} rows and SQL Server "
-                f"{there[0]:,}, and not the same ones. Check that each rule in the contract means "
-                "the same in T-SQL and in DuckDB."
-            )
 
     @contextmanager
     def swap(
@@ -107,15 +102,24 @@ class SqlServerWarehouse(Warehouse):
             trips = files.scan(of_kind(stored, "clean", "repeats"))
             self._send(contract, "marks", None, trips=trips, marks=files.scan_marks(stored))
 
-        for batch, stored in changed:
-            self._retry_if_it_may_pass(partial(send_marks, batch, stored))
-        with self._holding_core(contract):
-            for batch, _ in changed:
-                self._call(contract, "deduplicate", batch_id=batch.batch_id)
-            if changed or leaving:
-                batches = _ids([batch for batch, _ in changed])
-                self._call(contract, "load", batches=batches, leaving=_ids(leaving))
-            yield
+        core, is_committing = contract.tables["core"], False
+        try:
+            for batch, stored in changed:
+                self._retry_if_it_may_pass(partial(send_marks, batch, stored))
+            with self._holding_core(contract):
+                for batch, _ in changed:
+                    self._call(contract, "deduplicate", batch_id=batch.batch_id)
+                if changed or leaving:
+                    batches = _ids([batch for batch, _ in changed])
+                    self._call(contract, "load", batches=batches, leaving=_ids(leaving))
+                yield
+                is_committing = True
+        except ServerError as error:
+            raise error.with_outcome(
+                f"That was during the commit, so {core} has the month whole, either old or new"
+                if is_committing
+                else f"The swap did not happen, so {core} still has the old month, intact"
+            ) from None
 
     @contextmanager
     def total_by_day(self, contract: Contract, month: str) -> Iterator[list[StoredFile]]:
@@ -153,7 +157,7 @@ class SqlServerWarehouse(Warehouse):
             )
             self.ledger.update_batch(batch.batch_id, rows_cleared="landing, staging")
         for file in of_kind(self.ledger.files_of(batch), "raw", "clean"):
-            self.files(contract).path(file).unlink(missing_ok=True)
+            self.files(contract).place(file).unlink(missing_ok=True)
 
     def recount(self, contract: Contract, batch: Batch) -> Counts:
         cleared = batch.rows_cleared or ""
@@ -193,22 +197,12 @@ class SqlServerWarehouse(Warehouse):
             yield connection
 
     def _retry_if_it_may_pass(self, attempt: Callable[[], None]) -> None:
-        """Repeat a step after a deadlock, a timeout or a dropped connection."""
-        for retry in range(_RETRIES + 1):
-            try:
-                attempt()
-                return
-            except ServerError as error:
-                if not error.may_pass or retry == _RETRIES:
-                    raise
-                self._worker.reporter.warn(f"Trying the step again. {error.said}.")
-                self._worker.reporter.pause(self._worker.settings.http_backoff_seconds * 4**retry)
+        self._server.retry_if_it_may_pass(attempt, self._worker.reporter)
 
     def _send(self, contract: Contract, layer: str, expected: int | None, **values: Any) -> None:
-        if expected != 0:
-            template = f"duckdb/for_server/{layer}"
-            query = sql.render(template, contract=contract, width=MAX_TEXT_LENGTH, **values)
-            self._sender.send(contract, layer, query, expected)
+        template = f"duckdb/for_server/{layer}"
+        query = sql.render(template, contract=contract, width=MAX_TEXT_LENGTH, **values)
+        self._sender.send(contract, layer, query, expected)
 
     def _call(self, contract: Contract, procedure: str, **arguments: object) -> None:
         named = ", ".join(f"@{name} = :{name}" for name in arguments)
@@ -226,10 +220,7 @@ class SqlServerWarehouse(Warehouse):
 
     def _count(self, contract: Contract, layer: str, batch: Batch, condition: str = "1 = 1") -> int:
         rows = f"{contract.tables[layer]} WHERE batch_id = {batch.batch_id} AND {condition}"
-        return int(self._row(f"SELECT COUNT_BIG(*) FROM {rows}")[0])
-
-    def _row(self, query: str) -> Sequence[Any]:
-        return self.ledger.select(sa.text(query))[0]
+        return int(self.ledger.select(sa.text(f"SELECT COUNT_BIG(*) FROM {rows}"))[0][0])
 
 
 def _ids(batches: Sequence[Batch]) -> str:
