@@ -14,7 +14,7 @@ env:
 jobs:
   sqlserver:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -34,13 +34,36 @@ jobs:
           curl -fsSLO https://packages.microsoft.com/config/ubuntu/24.04/packages-microsoft-prod.deb
           sudo dpkg --force-confnew -i packages-microsoft-prod.deb
           sudo apt-get update
-          sudo ACCEPT_EULA=Y apt-get install -y msodbcsql18
-      - run: docker compose up --detach --wait
+          sudo ACCEPT_EULA=Y apt-get install -y msodbcsql18 redis-server
+      - run: docker compose up --detach --wait sqlserver
       - run: make lint
-      - name: Test on both warehouses
+      - name: Test on both warehouses, the columnstore and Celery included
         run: |
           export TAXI_TEST_CONNECTION_STRING="Server=127.0.0.1,1433;User Id=sa;Password=$SQLSERVER_PASSWORD;TrustServerCertificate=True"
           TAXI_TEST_BROWSER=$(command -v google-chrome) make test
+
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    env:
+      SQLSERVER_PASSWORD: Throwaway-${{ github.run_id }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: echo TAXIPIPELINE_API_BASE_URL=/data/demo/synthetic-tlc/trip-data > .env
+      - run: docker compose up --build --detach --wait
+      - run: test "$(docker compose exec -T code id -u)" != 0
+      - name: Load a synthetic month into SQL Server, through the daemon
+        run: |
+          docker compose exec -T code taxi demo
+          docker compose exec -T code taxi db init --columnstore
+          docker compose exec -T code dagster job launch --job load_yellow --tags '{"dagster/partition": "2024-01"}'
+          for _ in $(seq 60); do
+            docker compose exec -T code taxi sql --format csv "SELECT COUNT(*) FROM mart.YellowTripDailyZone" | grep -q '^[1-9]' && break
+            sleep 5
+          done
+          docker compose exec -T code taxi verify | grep 'Months verified: 1. Problems: 0.'
+      - if: failure()
+        run: docker compose logs
 
   windows:
     runs-on: windows-latest
@@ -52,7 +75,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python -m pip install --constraint requirements.lock --editable ".[test]"
+      - run: python -m pip install --constraint requirements.lock --editable ".[s3,test]"
       # pytest's usual folders are so deep that the files in them would pass MAX_PATH.
       - run: python -m pytest --numprocesses auto --basetemp C:\t
       - run: taxi demo
