@@ -1,6 +1,9 @@
 # For-hire vehicle trips. What is not said here is as in yellow.yaml.
 title: For-hire vehicle
 first_month: "2015-01"
+# High-volume trips got files of their own in 2019-02.
+reported_as:
+  {FHV - Black Car: null, FHV - Livery: null, FHV - Lux Limo: null, FHV - High Volume: "2019-01"}
 entity: fhv_trips
 bronze_target: bronze.mobility.fhv_trips
 
@@ -9,6 +12,8 @@ borrow:
   columns: [pickup_datetime, dropoff_datetime, pickup_location_id, dropoff_location_id]
   # Not R002: the first years have no dropoff.
   rules: [R001, R003, R008, R010, R011]
+  # These files have no distances and no amounts.
+  flags: [Q004]
 
 columns:
   pickup_datetime: {aliases: [Pickup_date]}
@@ -43,8 +48,12 @@ roles:
   dropoff: dropoff_datetime
   vendor: dispatching_base_num
   pickup_zone: pickup_location_id
+  dropoff_zone: dropoff_location_id
 
 rules:
   R003:
     reject_when: dropoff_datetime <= pickup_datetime AND YEAR(dropoff_datetime) >= 2000
     note: A dropoff before 2000 is taken for a placeholder, and kept as written.
+    real_ride_when: >-
+      (month(pickup_datetime) = 11 AND day(pickup_datetime) <= 7 AND dayofweek(pickup_datetime) = 0
+        AND hour(pickup_datetime) = 1 AND hour(dropoff_datetime) = 1 AND duration_seconds > -3600)

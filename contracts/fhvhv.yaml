@@ -1,6 +1,7 @@
 # High-volume for-hire trips (Uber, Lyft and the like). What is not said here is as in yellow.yaml.
 title: High-volume for-hire
 first_month: "2019-02"
+reported_as: {FHV - High Volume: null}
 entity: fhvhv_trips
 bronze_target: bronze.mobility.fhvhv_trips
 
@@ -10,6 +11,7 @@ borrow:
     [pickup_datetime, dropoff_datetime, pickup_location_id, dropoff_location_id,
      congestion_surcharge, airport_fee, cbd_congestion_fee]
   rules: [R001, R002, R003, R004, R005, R008, R010, R011]
+  flags: [Q001, Q002, Q003, Q004]
 
 columns:
   pickup_datetime: {aliases: []}
@@ -89,7 +91,10 @@ roles:
   pickup: pickup_datetime
   dropoff: dropoff_datetime
   vendor: hvfhs_license_num
+  license: hvfhs_license_num
   pickup_zone: pickup_location_id
+  dropoff_zone: dropoff_location_id
+  fare: base_passenger_fare
   distance: trip_miles
   tips: tips
   revenue:
@@ -97,6 +102,21 @@ roles:
      cbd_congestion_fee, tips]
 
 rules:
-  R003: {note: The hour that repeats each November puts some dropoffs first.}
+  R003:
+    note: The hour that repeats each November puts some dropoffs first.
+    real_ride_when: >-
+      (month(pickup_datetime) = 11 AND day(pickup_datetime) <= 7 AND dayofweek(pickup_datetime) = 0
+        AND hour(pickup_datetime) = 1 AND hour(dropoff_datetime) = 1 AND duration_seconds > -3600)
   R004: {reject_when: trip_miles < 0}
   R005: {reject_when: base_passenger_fare < 0}
+
+flags:
+  Q001: {flag_when: trip_miles > 200}
+  Q002:
+    flag_when: duration_seconds > 0 AND trip_miles > duration_seconds * 100 / 3600
+    note: One of the two is wrong, and nothing says which.
+  Q003:
+    flag_when: >-
+      base_passenger_fare + coalesce(tolls, 0) + coalesce(bcf, 0) + coalesce(sales_tax, 0)
+      + coalesce(congestion_surcharge, 0) + coalesce(airport_fee, 0)
+      + coalesce(cbd_congestion_fee, 0) + coalesce(tips, 0) > 2000

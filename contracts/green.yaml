@@ -1,6 +1,7 @@
 # Green (borough) taxi trips. What is not said here is as in yellow.yaml.
 title: Green taxi
 first_month: "2013-08"  # as CSV; the TLC's Parquet files begin in 2014-01
+reported_as: {Green: null}
 entity: green_trips
 bronze_target: bronze.mobility.green_trips
 
@@ -13,6 +14,7 @@ borrow:
      cbd_congestion_fee, request_source, pickup_longitude, pickup_latitude, dropoff_longitude,
      dropoff_latitude]
   rules: [R001, R002, R003, R004, R005, R006, R007, R008, R009, R010, R011]
+  flags: [Q001, Q002, Q003, Q004, Q005]
 
 columns:
   pickup_datetime: {aliases: [lpep_pickup_datetime]}

@@ -3,6 +3,7 @@
 title: Yellow taxi
 first_month: "2009-01"
 core_table: Trip
+reported_as: {Yellow: null}
 
 source_system: nyc_tlc
 domain: mobility
@@ -166,7 +167,11 @@ roles:
   dropoff: dropoff_datetime
   vendor: vendor_id
   pickup_zone: pickup_location_id
+  dropoff_zone: dropoff_location_id
+  pickup_point: [pickup_longitude, pickup_latitude]
+  dropoff_point: [dropoff_longitude, dropoff_latitude]
   distance: trip_distance
+  fare: fare_amount
   tips: tip_amount
   revenue: [total_amount]
 
@@ -177,7 +182,8 @@ reversals:
   opposite: [fare_amount, total_amount]
 
 # A row is rejected when `reject_when` is true; NULL passes. A rule's check warns when the share of
-# a month's rows that break it is above `tolerance`.
+# a month's rows that break it is above `tolerance`. `real_ride_when` tells the rides that did take
+# place, which mart.FleetMonth counts apart from the other rejected rows.
 rules:
   R001:
     name: pickup_present
@@ -197,6 +203,12 @@ rules:
     note: >-
       Vendor 7 reports dropoff equal to pickup, and the hour that repeats each November puts some
       dropoffs first. The split by vendor tells the two apart.
+    real_ride_when: >-
+      (vendor_id = 7 AND duration_seconds = 0)
+      OR (vendor_id = 6 AND duration_seconds > -60
+        AND minute(pickup_datetime) = month(pickup_datetime))
+      OR (month(pickup_datetime) = 11 AND day(pickup_datetime) <= 7 AND dayofweek(pickup_datetime) = 0
+        AND hour(pickup_datetime) = 1 AND hour(dropoff_datetime) = 1 AND duration_seconds > -3600)
   R004:
     name: distance_not_negative
     reject_when: trip_distance < 0
@@ -207,6 +219,7 @@ rules:
     reject_when: fare_amount < 0
     reason: fare is negative
     tolerance: 0.10
+    real_ride_when: payment_type = 0 AND total_amount >= 0  # a flex fare
   R006:
     name: total_not_negative
     reject_when: total_amount < 0
@@ -238,7 +251,48 @@ rules:
     reason: dropoff zone is outside 1-265
     tolerance: 0.01
 
-# The same, for rows with an unreadable value (T001) or a malformed line (T002).
+# A flagged trip stays in core, with the code in `quality_flags`. The marts leave out the measures
+# that the flag `spoils`, and its check warns when its share of a month's rows is above `tolerance`.
+flags:
+  Q001:
+    name: distance_within_200_miles
+    flag_when: trip_distance > 200
+    reason: distance is over 200 miles
+    spoils: [distance]
+    tolerance: 0.002
+  Q002:
+    name: speed_possible
+    flag_when: >-
+      duration_seconds > 0 AND trip_distance > duration_seconds * 100 / 3600
+      AND NOT (vendor_id IS NOT DISTINCT FROM 6 AND minute(pickup_datetime) = month(pickup_datetime))
+    reason: speed is over 100 miles an hour
+    spoils: [distance, duration]
+    note: One of the two is wrong, and nothing says which. Trips with false minutes are left to Q005.
+  Q003:
+    name: total_within_2000_dollars
+    flag_when: total_amount > 2000
+    reason: total is over $2,000
+    spoils: [revenue, tips]
+    tolerance: 0.0001
+  Q004:
+    name: pickup_near_its_month
+    flag_when: >-
+      pickup_datetime < batch_month - INTERVAL 1 MONTH
+      OR pickup_datetime >= batch_month + INTERVAL 2 MONTH
+    reason: pickup is over a month away from the month of its file
+    spoils: [date]
+    tolerance: 0.001
+  Q005:
+    name: minutes_are_real
+    flag_when: >-
+      vendor_id = 6 AND minute(pickup_datetime) = month(pickup_datetime)
+      AND minute(dropoff_datetime) = month(dropoff_datetime)
+    reason: vendor 6 wrote the month in place of the minutes
+    spoils: [duration]
+    tolerance: 0.001
+    note: The day and the hour are sound.
+
+# The tolerance for rows with an unreadable value (T001) or a malformed line (T002).
 unreadable_tolerance: 0.01
 
 # A file stays out of core when it has no valid row, or at least `min_rows` rows with more than

@@ -145,6 +145,11 @@ class Settings(BaseSettings):
         return self.archive_directory or self.data_dir / "bronze"
 
     @property
+    def zone_shapes(self) -> Place:
+        """The TLC's shapefile, once it has been fetched."""
+        return self.store / "reference" / "taxi_zones.zip"
+
+    @property
     def alert_addresses(self) -> list[str]:
         text = self.alert_urls.get_secret_value().strip() if self.alert_urls else ""
         return re.split(r"[\s,]+(?=\w+://)", text) if text else []

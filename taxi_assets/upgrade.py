@@ -19,7 +19,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import link_or_copy, remove, sha256_of
+from taxi_assets.files import link_or_copy, remove
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.contracts import lacks_override, record
 from taxi_assets.ledger.records import Batch, Stage, StageOutput
@@ -37,6 +37,7 @@ from taxi_assets.stages.staging.sorting import sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
+from taxi_assets.warehouse.small_tables import ZONES
 from taxi_assets.warehouse.stage_files import StageFiles, typed_columns
 from taxi_assets.worker import Worker, living_workers, working
 
@@ -71,8 +72,7 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
                 revisions = {row[0]: row[1] for row in connection.exec_driver_sql(query)}
                 schema.upgrade(connection)
                 _convert(worker, warehouse, contracts, revisions)
-                if folder.zones.exists() and folder.zones.stat().st_size:
-                    folder.zones_hash.write_text(sha256_of(folder.zones))
+                folder.small_table(ZONES).record_hash()
         for fleet in folder.fleets_of_0001:
             if contract := contracts.get(fleet):
                 with worker.lock(f"core-{fleet}"):

@@ -86,6 +86,9 @@ class Worker:
             return self.shared_locks.exclusive(name, on_wait, self.reporter.pause)
         return exclusive(self.settings.data_dir, name, on_wait, self.reporter.pause)
 
+    def lock_on_this_disk(self, name: str) -> AbstractContextManager[None]:
+        return exclusive(self.settings.data_dir, name, pause=self.reporter.pause)
+
     def living(self, worker_ids: Collection[str]) -> set[str]:
         """Those of the workers that still run. What dead ones left on this disk is removed."""
         here = living_workers(self.settings.data_dir)

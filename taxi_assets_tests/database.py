@@ -50,7 +50,7 @@ class Database:
         """Emptying the tables is quicker than making them, unless a test has changed them."""
         contracts = load_contracts().values()
         shipped = {(contract.fleet, ddl.fingerprint(contract)) for contract in contracts}
-        deployed = "SELECT name, value FROM ops.Deployment WHERE name <> 'data_folder'"
+        deployed = "SELECT name, value FROM ops.Deployment WHERE CHARINDEX('_', name) = 0"
         if self._exists and set(self.execute(deployed)) == shipped:
             tables = self.execute("SELECT SCHEMA_NAME(schema_id), name FROM sys.tables")
             kept = ("deployment", "ledgerversion")

@@ -48,8 +48,12 @@ def test_file_gives_its_expected_line(any_site, real_files, line):
     reversed_trips = any_site.one(f"SELECT count(*) FROM {tables['core']} WHERE is_reversed = 1")
     assert reversed_trips == int(line["reversed"])
     assert any_site.sql(f"SELECT sum(trips), sum(revenue) FROM {tables['daily']}") == any_site.sql(
-        f"SELECT count(*), sum(total_amount) FROM {tables['core']} WHERE is_reversed = 0"
+        "SELECT count(*), sum(revenue) FROM mart.AllTrips WHERE pickup_datetime IS NOT NULL"
     )
+    assert any_site.sql(
+        "SELECT sum(trips + reversed_trips), sum(rejected_real_rides + other_rejects), "
+        "sum(duplicates) FROM mart.FleetMonth"
+    ) == [(int(line["loaded"]), int(line["rejected"]), int(line["duplicates"]))]
     any_site.assert_reconciled()
 
 

@@ -1,4 +1,4 @@
-{# Types every row and applies the rules. Rejected rows stay, with their text and their reasons. #}
+{# Types every row and applies the rules and flags. Rejected rows stay, with their text and their reasons. #}
 {% set unreadable = readings.items() | selectattr("1.unreadable") | list %}
 {% set coded = readings.items() | selectattr("1.unknown_word") | list %}
 WITH typed AS (
@@ -7,8 +7,8 @@ WITH typed AS (
 ), timed AS (
     SELECT
         *,
-        (epoch_us({{ contract.roles.dropoff | id }}) - epoch_us({{ contract.roles.pickup | id }})) / 1e6
-            AS duration_seconds
+        {% include "duckdb/condition_columns.sql" %}
+
     FROM typed
 ), judged AS (
     SELECT
@@ -41,6 +41,14 @@ SELECT
     {{ name | id }},
 {% endfor %}
     rejection_reason,
+{% if contract.flags %}
+    CASE WHEN ({{ contract.flags.values() | map(attribute="flag_when") | join(") OR (") }}) THEN concat_ws(
+        ','
+    {% for code, flag in contract.flags.items() %}
+        , if({{ flag.flag_when }}, '{{ code }}', NULL)
+    {% endfor %}
+    ) END AS quality_flags,
+{% endif %}
     {# JSON in one concatenation: each further function costs time on every chunk of rows. #}
     CASE WHEN rejection_reason IS NOT NULL THEN concat(
         '{"source_line_number":', source_line_number,

@@ -1,7 +1,7 @@
 {# A batch's clean rows without its duplicates, and with core's reversal marks. #}
 SELECT
     trip_id, batch_id, source_raw_id, source_month, loaded_at,
-{% for name in contract.columns %}
+{% for name in contract.columns | list + contract.zone_sources | list + ["quality_flags"] %}
     {{ name | id }},
 {% endfor %}
 {% if contract.reversals %}

@@ -1,5 +1,4 @@
 {# Makes a month's part of the daily mart again, from its batches in core. #}
-{% set roles = contract.roles %}
 DELETE FROM {{ totals }} WHERE batch_id IN (
     SELECT batch_id FROM ops.BatchControl
     WHERE fleet = {{ contract.fleet | literal }} AND source_month = {{ month | literal }});

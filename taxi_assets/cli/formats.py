@@ -9,13 +9,16 @@ from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.cli.output import note, say, say_table
+from taxi_assets.csv_text import exact_values, inert_text
 
 _TABLE_ROWS = 1000
 _NUMBERS = ("int", "decimal", "double", "float")
 
 
 def print_table(result: DuckDBPyRelation) -> None:
-    texts = ", ".join(f"coalesce(CAST({value} AS VARCHAR), 'NULL')" for value in _values(result))
+    texts = ", ".join(
+        f"coalesce(CAST({value} AS VARCHAR), 'NULL')" for value in exact_values(result)
+    )
     rows = result.project(texts).limit(_TABLE_ROWS + 1).fetchall()
     if result.columns == ["explain_key", "explain_value"]:
         say("\n".join(plan for _, plan in rows))
@@ -32,7 +35,7 @@ def print_csv(result: DuckDBPyRelation) -> None:
         f"coalesce({_csv_text(f'CAST({value} AS VARCHAR)')}, '')"
         if not kind.id.endswith((*_NUMBERS, "timestamp", "date", "boolean", "blob"))
         else value
-        for value, kind in zip(_values(result), result.types, strict=True)
+        for value, kind in zip(exact_values(result), result.types, strict=True)
     ]
     header = [_csv_text(sql.literal(name)) for name in result.columns]
     with sql.connect() as db:
@@ -47,7 +50,9 @@ def print_csv(result: DuckDBPyRelation) -> None:
 def print_json(result: DuckDBPyRelation) -> None:
     members = [
         f"{sql.literal(json.dumps(name) + ': ')} || coalesce({_json_value(value, kind.id)}, 'null')"
-        for name, value, kind in zip(result.columns, _values(result), result.types, strict=True)
+        for name, value, kind in zip(
+            result.columns, exact_values(result), result.types, strict=True
+        )
     ]
     opening = "[\n"
     for chunk in _chunks(result, "'{' || concat_ws(', ', " + ", ".join(members) + ") || '}'"):
@@ -63,18 +68,9 @@ PRINTERS: dict[str, Callable[[DuckDBPyRelation], None]] = {
 }
 
 
-def _values(result: DuckDBPyRelation) -> list[str]:
-    """By position, since names can repeat. Hashes become hex."""
-    return [
-        f"lower(hex(#{at}))" if kind.id == "blob" else f"#{at}"
-        for at, kind in enumerate(result.types, 1)
-    ]
-
-
 def _csv_text(text: str) -> str:
     """Quoted where CSV needs it, and with an apostrophe where a spreadsheet would see a formula."""
-    formula = f"regexp_matches({text}, '^[-+=@\\t\\r]') AND try_cast({text} AS DOUBLE) IS NULL"
-    safe = f"if({formula}, '''' || {text}, {text})"
+    safe = inert_text(text)
     quoted = f"'\"' || replace({safe}, '\"', '\"\"') || '\"'"
     return f"if(regexp_matches({text}, '[\",;\\t\\r\\n]'), {quoted}, {safe})"
 

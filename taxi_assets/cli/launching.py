@@ -9,7 +9,7 @@ from itertools import zip_longest
 from taxi_assets.cli.output import error, note, say, say_json, say_table
 from taxi_assets.cli.terminal import TerminalReporter
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.ledger.records import SUMMARY_COUNTS
+from taxi_assets.ledger.records import SUMMARY_COUNTS, Finding
 from taxi_assets.machine import months_side_by_side
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.requests import Run
@@ -60,13 +60,14 @@ def say_result_as_json(result: LoadResult) -> None:
     say_json(
         {"ok": not result.errors}
         | vars(result)
-        | {"files": files, "rejections": _rows_by_rule(result)}
+        | {"files": files, "rejections": _rows_by_rule(result.rejections)}
+        | {"flags": _rows_by_rule(result.flags)}
     )
 
 
-def _rows_by_rule(result: LoadResult) -> list[dict[str, object]]:
+def _rows_by_rule(findings: Sequence[Finding]) -> list[dict[str, object]]:
     counts: Counter[tuple[str, str]] = Counter()
-    for finding in result.rejections:
+    for finding in findings:
         counts[finding.rule_name, finding.issue_description] += finding.affected_rows
     return [
         {"rule": rule, "reason": reason, "rows": rows}
@@ -94,9 +95,13 @@ def _print(result: LoadResult) -> None:
         for row, line in zip_longest(rows, lines):
             row.append(line and line.counted and line.counted.fleet)
     say_table(headers, rows)
-    if rules := _rows_by_rule(result):
-        say()
-        say_table(["rule", "rejected because", "rows"], [[*rule.values()] for rule in rules])
+    for findings, titles in (
+        (result.rejections, ["rule", "rejected because", "rows"]),
+        (result.flags, ["flag", "loaded, but flagged because", "rows"]),
+    ):
+        if rules := _rows_by_rule(findings):
+            say()
+            say_table(titles, [[*rule.values()] for rule in rules])
     if any(batch.is_current for batch in counted):
         say(f"\n{describe_movement(result)}")
 

@@ -67,7 +67,7 @@ def load(
       taxi load 2024-01..2024-12   a range; FROM..latest works too
       taxi load latest             the newest month that the TLC has published
       taxi load trips.csv.gz       files or folders (Parquet, CSV, JSON, Excel), never touched
-      taxi load zones              the names of the taxi zones, for the marts and the report
+      taxi load zones              reference data anew: the zones, and the TLC's monthly report
       taxi load                    whatever waits in the inbox (data/input)
     """
     from taxi_assets.cli.launching import launch
@@ -160,18 +160,17 @@ def _load_zones(settings: "Settings", as_json: bool = False) -> None:
 @click.pass_context
 def demo(context: click.Context) -> None:
     """Load synthetic months, offline, into a folder of their own."""
-    from taxi_assets.sources.synthetic import write_synthetic_month, write_synthetic_zones
-    from taxi_assets.sources.tlc.base import ZONE_LOOKUP
+    from taxi_assets.sources.synthetic import write_synthetic_month, write_synthetic_reference
 
     settings = settings_for(demo=True, may_be_new=True)
     note(f"Synthetic trips, in {settings.data_dir}")
-    for number, month in enumerate(_DEMO_MONTHS):
+    rows = {month: 100_000 + 9_000 * number for number, month in enumerate(_DEMO_MONTHS)}
+    for month, count in rows.items():
         file = Path(settings.api_base_url, contract_for(settings, None).official_name(month))
         if not file.exists():
-            write_synthetic_month(file, month, 100_000 + 9_000 * number)
-    write_synthetic_zones(Path(settings.api_base_url, ZONE_LOOKUP).resolve())
+            write_synthetic_month(file, month, count)
+    write_synthetic_reference(Path(settings.api_base_url), rows)
     context.invoke(load, targets=_DEMO_MONTHS, demo=True)
-    _load_zones(settings)
     on_path = shutil.which("taxi") == sys.argv[0]
     taxi = (
         "taxi" if on_path else shlex.quote(sys.argv[0]) if sys.platform != "win32" else sys.argv[0]

@@ -12,6 +12,7 @@ import click
 from taxi_assets.cli import (
     db,
     doctor,
+    export,
     load,
     quarantine,
     query,
@@ -88,6 +89,7 @@ for command in (
     ui.ui,
     load.demo,
     report.report,
+    export.export,
     query.trace,
     reprocess.reprocess,
     removal.unload,

@@ -17,6 +17,9 @@ def describe_changes(old: Contract, new: Contract) -> str:
         elif after and not before:
             found.append(f"{code} (`{after.reject_when}`) is new")
     found = found or ["no rule changed"]
+    flags = [{code: (f.flag_when, f.spoils) for code, f in one.flags.items()} for one in (old, new)]
+    if codes := [code for code in flags[0] | flags[1] if flags[0].get(code) != flags[1].get(code)]:
+        found.append(f"flags changed: {', '.join(codes)}")
     earlier, later = (
         {name: column.model_dump(exclude={"description"}) for name, column in one.columns.items()}
         for one in (old, new)

@@ -22,13 +22,17 @@ RESERVED_NAMES = frozenset(
     | {"malformed_line", "rejected_text", "rejection_rule", "rejection_reason"}
     | {"unknown_words", "duration_seconds", "trip_duration_minutes", "row_hash", "loaded_at"}
     | {"is_duplicate", "duplicate_of", "is_reversed", FLEET_NAME}
+    | {"batch_month", "quality_flags", "pickup_zone_id", "dropoff_zone_id"}
 )
+_FIRST_ROLES = ("pickup", "dropoff", "vendor", "pickup_zone", "distance", "tips", "revenue")
 _TYPE = r"^(SMALLINT|INT|BIGINT|DATETIME2\(3\)|CHAR\(1\)|TEXT|DECIMAL\(([1-9]|1[0-8]),[1-6]\))$"
 
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
 RuleCode = Annotated[str, Field(pattern=r"^[A-SU-Z][0-9]{3}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["integer", "decimal", "time", "text"]
+# What a flag can spoil. A trip whose `date` is spoiled has no day to be counted on.
+Measure = Literal["date", "duration", "distance", "revenue", "tips"]
 Format = Literal["parquet", "csv", "json", "excel"]
 
 
@@ -86,6 +90,18 @@ class Rule(_Part):
     reason: str = Field(pattern=r"^[^;]{1,200}$")  # a semicolon separates reasons
     tolerance: Share = 0.01
     note: str = ""
+    real_ride_when: str | None = None  # the row is rejected all the same, and counted apart
+
+
+class Flag(_Part):
+    """Like a rule, but its trips stay in core. The marts leave out the measures that it spoils."""
+
+    name: Name
+    flag_when: str
+    reason: str = Field(pattern=r"^[^;]{1,200}$")
+    spoils: tuple[Measure, ...]
+    tolerance: Share = 0.01
+    note: str = ""
 
 
 class Roles(_Part):
@@ -98,6 +114,11 @@ class Roles(_Part):
     distance: Name | None = None
     tips: Name | None = None
     revenue: tuple[Name, ...] = ()
+    dropoff_zone: Name | None = None
+    pickup_point: tuple[Name, Name] | None = None  # longitude and latitude
+    dropoff_point: tuple[Name, Name] | None = None
+    fare: Name | None = None
+    license: Name | None = None  # the company's, where a fleet has several operators
 
 
 class Reversals(_Part):
@@ -155,6 +176,9 @@ class Contract(_Part):
     roles: Roles
     reversals: Reversals | None = None
     rules: dict[RuleCode, Rule]
+    flags: dict[RuleCode, Flag] = Field({}, max_length=50)
+    # The licence classes of the TLC's monthly report that its files hold, each with any last month.
+    reported_as: dict[str, Annotated[str, Field(pattern=f"^{MONTH.pattern}$")] | None] = {}
     unreadable_tolerance: Share = 0.01
     gate: Gate = Gate()
 
@@ -203,6 +227,10 @@ class Contract(_Part):
             ((UNREADABLE, MALFORMED), unreadable, self.unreadable_tolerance)
         ]
 
+    @property
+    def flag_tolerances(self) -> list[tuple[tuple[str, ...], str, float]]:
+        return [((code,), flag.reason, flag.tolerance) for code, flag in self.flags.items()]
+
     @cached_property
     def hash(self) -> str:
         """Changes when a rebuild could give other rows, so not with a tolerance."""
@@ -212,7 +240,7 @@ class Contract(_Part):
                 "rules": {"__all__": {"reject_when", "reason"}},
                 "primary_key": True,
                 "primary_key_when_present": True,
-                "roles": True,
+                "roles": {*_FIRST_ROLES},
                 "reversals": True,
             }
         )
@@ -220,6 +248,12 @@ class Contract(_Part):
         filled = {name: c.filled_from for name, c in self.columns.items() if c.filled_from}
         if filled or self.no_key_without:
             shaping += json.dumps([filled, self.no_key_without])
+        later = [
+            self.roles.model_dump(exclude={*_FIRST_ROLES}, exclude_none=True),
+            {code: [flag.flag_when, flag.spoils] for code, flag in self.flags.items()},
+            {code: r.real_ride_when for code, r in self.rules.items() if r.real_ride_when},
+        ]
+        shaping += json.dumps(later) if any(later) else ""
         return hashlib.sha256(shaping.encode()).hexdigest()
 
     @cached_property
@@ -240,11 +274,30 @@ class Contract(_Part):
         }
 
     def columns_in(self, code: str) -> list[str]:
-        """The columns that a rule reads."""
-        words = set(re.findall(r"\w+", self.rules[code].reject_when.lower()))
+        """The columns that a rule or a flag reads."""
+        rule = self.rules.get(code)
+        words = words_in(rule.reject_when if rule else self.flags[code].flag_when)
         if "duration_seconds" in words:
             words |= {self.roles.pickup, self.roles.dropoff}
         return [name for name in self.columns if name in words]
+
+    def spoiling(self, measure: Measure) -> list[str]:
+        """The codes of the flags that spoil it."""
+        return [code for code, flag in self.flags.items() if measure in flag.spoils]
+
+    @property
+    def zone_sources(self) -> dict[str, tuple[str | None, tuple[str, str] | None]]:
+        """Each zone column that the pipeline adds, with the file's zone and point behind it."""
+        roles = self.roles
+        sources = {
+            "pickup_zone_id": (roles.pickup_zone, roles.pickup_point),
+            "dropoff_zone_id": (roles.dropoff_zone, roles.dropoff_point),
+        }
+        return {name: source for name, source in sources.items() if any(source)}
+
+    def has_points(self, columns: Collection[str]) -> bool:
+        """Whether a file with these columns has coordinates to find zones from."""
+        return any(point and set(point) <= set(columns) for _, point in self.zone_sources.values())
 
     def official_name(self, month: str, suffix: str = ".parquet") -> str:
         return f"{self.fleet}_tripdata_{month}{suffix}"
@@ -272,6 +325,8 @@ class Contract(_Part):
             if other is None or other.type != column.type:
                 message = f"must name a {column.type} column"
                 raise MistakeAt(message, "columns", name, "filled_from")
+        for code in self.flags.keys() & self.rules.keys():
+            raise MistakeAt("a rule has this code too", "flags", code)
         for role in ("pickup", "dropoff"):
             if self.columns[getattr(self.roles, role)].kind != "time":
                 raise MistakeAt("must be a DATETIME2(3) column", "roles", role)
@@ -288,6 +343,10 @@ class Contract(_Part):
                 self._check_mentions(inner, *path, step)
         elif value is not None and value not in self.columns:
             raise MistakeAt(f"{value} is not one of the columns", *path)
+
+
+def words_in(condition: str) -> set[str]:
+    return set(re.findall(r"\w+", condition.lower()))
 
 
 def plain_name(name: str) -> str:

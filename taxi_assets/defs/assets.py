@@ -14,6 +14,7 @@ from taxi_assets.defs import checks, names
 from taxi_assets.defs.chart import daily_chart
 from taxi_assets.defs.config import LandingConfig
 from taxi_assets.defs.month_states import is_incomplete
+from taxi_assets.defs.reference import fetch_missing_reference
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.results import (
     ROWS,
@@ -34,6 +35,13 @@ from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.stages.core.batch_trips import data_version
 from taxi_assets.stages.core.month import load_core
 from taxi_assets.stages.core.unload import request_unload
+from taxi_assets.stages.fleet_months import (
+    accounted,
+    reported_trips,
+    totals_by_month,
+    trips_per_day,
+)
+from taxi_assets.stages.intake.from_tlc import last_version
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.intake.requests import (
     batches_of_month,
@@ -51,6 +59,7 @@ from taxi_assets.stages.problems import (
 )
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.reconcile import discrepancies
+from taxi_assets.warehouse.small_tables import MONTHLY_REPORT
 
 
 def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
@@ -84,6 +93,12 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
                 )
                 if context.selected_asset_keys:  # a run of checks alone takes nothing in
                     _take_in(step, tlc, contract, month, config)
+                    if tlc and _came_from_the_tlc(step, contract, month, config):
+                        # With no second tries, since the month does not depend on it.
+                        hasty = taxi_tlc.client(
+                            taxi_warehouse, step.worker.reporter, for_a_tick=True
+                        )
+                        fetch_missing_reference(context, step, hasty, contract, month)
                 land_month(step.worker, step.warehouse, contract, month, force=config.force)
                 step.warehouse.publish(contract)
                 state = read_month(ledger, contract, month)
@@ -120,6 +135,12 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
             fail_for_files_kept_out(context, step, unless=step_name(contract.fleet, "staging"))
 
     return landing
+
+
+def _came_from_the_tlc(step: Step, contract: Contract, month: str, config: LandingConfig) -> bool:
+    ledger = step.warehouse.ledger
+    has_answered = config.takes_what_is_new and not refused_in_run(ledger, step.worker.run_id)
+    return has_answered and last_version(ledger, contract.fleet, month) is not None
 
 
 def _take_in(
@@ -230,8 +251,10 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
 
 def _marts(contract: Contract) -> dg.AssetsDefinition:
     descriptions = {
-        "daily": "Trips, revenue, distance and tips by day and pickup zone, less reversed trips.",
+        "daily": "Trips, revenue, distance and tips by day and pickup zone, less reversed trips "
+        "and what flags spoil.",
         "rules": "How many of each month's rows break each rule. It follows the ledger.",
+        "months": "Every row of each month accounted for, beside the TLC's own count of its trips.",
     }
 
     @_step(contract, "marts", descriptions, after="core")
@@ -257,6 +280,16 @@ def _marts(contract: Contract) -> dg.AssetsDefinition:
                 metadata={"trips": sum(volume.trips.values()), "chart": chart},
                 data_version=dg.DataVersion(version),
             )
+            totals = totals_by_month(
+                step.warehouse.ledger, fleet=contract.fleet, source_month=month
+            )
+            account = accounted(totals.get((contract.fleet, month), []))
+            figures = {
+                n: v if isinstance(v, int) else float(v)
+                for n, v in account.items()
+                if v is not None
+            }
+            report = trips_per_day(step.warehouse.rows_of(MONTHLY_REPORT))
             broken = sum(bool(quality.found(code)) for code in contract.reasons)
             yield from selected(
                 context,
@@ -264,6 +297,10 @@ def _marts(contract: Contract) -> dg.AssetsDefinition:
                 materialization(
                     contract, "rules", broken, files_version(quality.batches, contract.hash)
                 ),
+                materialization(
+                    contract, "months", len(totals), f"{version}-{account['rows_read']}", **figures
+                ),
+                checks.near_report(quality.batches, reported_trips(report, contract, month)),
                 checks.verdict(names.NO_HOLES, volume.holes, "No day is far below the usual."),
             )
             fail_for_files_kept_out(context, step)
@@ -291,7 +328,9 @@ def _step(
     return dg.multi_asset(
         name=step_name(contract.fleet, stage),
         specs=specs,
-        check_specs=checks.check_specs(contract, next(iter(descriptions))),
+        check_specs=[
+            spec for layer in descriptions for spec in checks.check_specs(contract, layer)
+        ],
         can_subset=True,
     )
 

@@ -13,9 +13,9 @@ from taxi_assets.defs.inbox_sensor import inbox_sensor
 from taxi_assets.defs.jobs import extract_job, intake_job, load_job, mark_job
 from taxi_assets.defs.month_states import states_job
 from taxi_assets.defs.out_of_date_sensor import out_of_date_sensor
+from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, default_resources
 from taxi_assets.defs.source_sensor import source_sensor
-from taxi_assets.defs.taxi_zones import taxi_zone, zones_job
 from taxi_assets.defs.tlc_sensor import monthly_schedule, tlc_sensor
 from taxi_assets.errors import TaxiError
 from taxi_assets.settings import load_settings
@@ -61,7 +61,7 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
             tlc_sensor(interval, [contracts[f] for f in followed], [jobs[f] for f in followed]),
             inbox_sensor(interval, contracts, [*jobs.values()]),
             out_of_date_sensor(interval, [*jobs.values()]),
-            watchdog(interval, marks),
+            watchdog(interval, [*marks, *jobs.values()]),
             *(
                 source_sensor(interval, s, contracts[s.fleet], extracts[s.name], jobs[s.fleet])
                 for s in sources

@@ -10,7 +10,9 @@ from taxi_assets.account.problems import Kind, Problem
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.ledger.quality import Quality
+from taxi_assets.ledger.records import NO_ZONES, Batch
 from taxi_assets.ledger.states import BatchState
+from taxi_assets.stages.fleet_months import REPORT_TOLERANCE
 from taxi_assets.stages.intake.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
 from taxi_assets.stages.marts import HOLE_SHARE
 from taxi_assets.stages.staging.month import GATE
@@ -27,6 +29,19 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
         ).strip()
         for code, rule in contract.rules.items()
     }
+    flags = {
+        names.rule_check(contract, code): (
+            f"A trip stays in core, flagged, when {flag.reason}: `{flag.flag_when}`. The marts "
+            f"leave out: {', '.join(flag.spoils) or 'nothing'}. Warns above "
+            f"{flag.tolerance * 100:g}% of the month's rows. {flag.note}"
+        ).strip()
+        for code, flag in contract.flags.items()
+    }
+    zones = {names.ZONES_FOUND: "The zones' shapes were at hand for every file with coordinates."}
+    report = {
+        names.NEAR_REPORT: f"The TLC's file is within {REPORT_TOLERANCE:.0%} of the trips in its "
+        "own monthly report."
+    }
     described = {
         "raw": {
             names.FILES_ACCEPTED: "Every file for the month could be had and passed inspection.",
@@ -36,6 +51,8 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
             ),
         },
         "clean": rules
+        | flags
+        | (zones if contract.has_points(contract.columns) else {})
         | {
             names.READABLE: "A row is rejected when a value is unreadable (T001) or its line is "
             f"malformed (T002). Warns above {contract.unreadable_tolerance * 100:g}%.",
@@ -46,6 +63,7 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
             names.NO_HOLES: f"No day of a month from the TLC has under {HOLE_SHARE:.0%} of the "
             "trips of its median day."
         },
+        "months": report if contract.reported_as else {},
         "core": {
             names.RECONCILES: "Counted in the tables, for each batch: read = landed = rejected + "
             "cleaned, and cleaned = duplicate + loaded.",
@@ -61,7 +79,7 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
             blocking=name == names.GATE,
             partitions_def=names.monthly(contract),
         )
-        for name, description in described[layer].items()
+        for name, description in described.get(layer, {}).items()
     ]
 
 
@@ -102,14 +120,16 @@ def staging_results(
     is_fresh = all(batch.contract_hash == contract.hash for batch in quality.batches)
     results = [
         _within(contract, codes, tolerance, quality)
-        for codes, _, tolerance in contract.tolerances
+        for codes, _, tolerance in contract.tolerances + contract.flag_tolerances
         if is_fresh and quality.batches
     ]
     kept_out = [str(problem) for problem in month.problems if problem.kind == Kind.BLOCKED]
     forced = [finding.issue_description for finding in quality.found(GATE)]
     severity = _ERROR if stops_core(quality) else _WARN
+    unplaced = [finding.issue_description for finding in quality.found(NO_ZONES)]
     return [
         *results,
+        verdict(names.ZONES_FOUND, unplaced, "No file waits for the zones' shapes."),
         verdict(names.GATE, kept_out or forced, "Every file may enter core.", severity),
     ]
 
@@ -118,6 +138,21 @@ def stops_core(quality: Quality) -> bool:
     """One blocked file must not hold up a good one beside it."""
     states = {batch.state for batch in quality.batches}
     return BatchState.BLOCKED in states and BatchState.STAGED not in states
+
+
+def near_report(batches: Sequence[Batch], reported: int | None) -> dg.AssetCheckResult:
+    rows = sum(batch.rows for batch in batches if batch.is_whole_month)
+    if not (rows and reported):
+        lacking = "The TLC's report has no figure for it" if rows else "It has no official file"
+        return verdict(names.NEAR_REPORT, [], f"The month was not compared. {lacking}.")
+    gap = rows / reported - 1
+    return dg.AssetCheckResult(
+        check_name=names.NEAR_REPORT,
+        passed=abs(gap) <= REPORT_TOLERANCE,
+        severity=_WARN,
+        description=f"It has {rows:,} rows, and the TLC reports {reported:,} trips ({gap:+.1%}).",
+        metadata={"rows": rows, "tlc_reported_trips": reported, "gap_percent": round(gap * 100, 2)},
+    )
 
 
 def reconciliation(discrepancies: dict[int, list[str]]) -> dg.AssetCheckResult:
@@ -146,7 +181,8 @@ def _within(
     contract: Contract, codes: tuple[str, ...], tolerance: float, quality: Quality
 ) -> dg.AssetCheckResult:
     breach, read = quality.breach(*codes), quality.total("read")
-    is_rule = codes[0] in contract.rules
+    is_flag = codes[0] in contract.flags
+    is_rule = is_flag or codes[0] in contract.rules
     metadata: dict[str, Any] = {
         "rows_breaking": breach.rows,
         "rows_read": read,
@@ -157,7 +193,7 @@ def _within(
         # Only the columns that matter: a whole row would push the page off the screen.
         shown = contract.columns_in(codes[0]) if is_rule else ["rejection_reason"]
         samples = [
-            {"line": row["source_line_number"]}
+            ({"row": row["raw_id"]} if is_flag else {"line": row["source_line_number"]})
             | {
                 name: row.get(name)
                 for name in (contract.roles.vendor, contract.roles.pickup, *shown)

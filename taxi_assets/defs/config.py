@@ -37,6 +37,10 @@ class LandingConfig(FilesConfig):
     )
     unload: list[int] = Field([], description="Batches to take out; nothing new is taken.")
 
+    @property
+    def takes_what_is_new(self) -> bool:
+        return not (self.unload or self.reprocess or self.batches or self.paths)
+
 
 class IntakeConfig(FilesConfig):
     fleet: str | None = Field(None, description="Default: what each file's header shows.")

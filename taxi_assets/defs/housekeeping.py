@@ -1,20 +1,29 @@
 """What keeps an installation healthy by itself: daily cleaning, and the watchdog."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 import dagster as dg
 
+from taxi_assets.account.zones import awaiting_zones
 from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
-from taxi_assets.defs.jobs import AssetJob
+from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.month_states import Differences, states_job
 from taxi_assets.defs.resources import TaxiWarehouse
+from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.defs.step import open_step
 from taxi_assets.defs.watchdog import fail_dead_runs
+from taxi_assets.errors import TaxiError
+from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import channels_down
 from taxi_assets.operations.retention import clean
+from taxi_assets.operations.retries import Retries
 from taxi_assets.reporter import Reporter
+from taxi_assets.settings import Settings
+from taxi_assets.warehouse.connect import open_ledger
 
 
 @dg.op
@@ -41,14 +50,14 @@ daily_cleaning = dg.ScheduleDefinition(
 )
 
 
-def watchdog(interval_seconds: int, mark_jobs: Sequence[AssetJob]) -> dg.SensorDefinition:
+def watchdog(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefinition:
     @dg.sensor(
         name="watchdog",
-        jobs=[*mark_jobs, states_job],
+        jobs=[*jobs, states_job],
         minimum_interval_seconds=min(30, interval_seconds),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Fails this project's runs whose process died, sends its alerts, and keeps "
-        "the state of each month up to date in the UI.",
+        description="Fails this project's runs whose process died, sends its alerts, keeps the "
+        "state of each month up to date in the UI, and rebuilds months that wait for zones.",
     )
     def tick(context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse) -> dg.SensorResult:
         settings = taxi_warehouse.settings()
@@ -59,10 +68,34 @@ def watchdog(interval_seconds: int, mark_jobs: Sequence[AssetJob]) -> dg.SensorD
             dg.RunRequest(job_name=job, partition_key=month)
             for job, _, month in Differences(context.instance, settings).runs_needed
         ]
+        retries = Retries.model_validate_json(context.cursor or "{}")
+        requests += _runs_for_zones(context.instance, settings, contracts, retries)
         if requests:
-            return dg.SensorResult(requests)
+            return dg.SensorResult(requests, cursor=retries.model_dump_json())
         if down := channels_down(settings):
             raise dg.Failure(" ".join(down))
         return dg.SensorResult(skip_reason=f"Dead runs failed: {dead}. Alerts sent: {sent}.")
 
     return tick
+
+
+def _runs_for_zones(
+    instance: dg.DagsterInstance,
+    settings: Settings,
+    contracts: dict[str, Contract],
+    retries: Retries,
+) -> list[dg.RunRequest]:
+    try:
+        with closing(open_ledger(settings)) as ledger:
+            months = {f"{b.fleet} {b.month}": b for b in awaiting_zones(ledger, settings)}
+    except TaxiError:
+        return []  # the alerts say why
+    retries.keep_only(months)
+    runs = unfinished_runs(instance) if months else []
+    return [
+        month_request(contract, batch.month, priority=0, fetch=False, inbox_files=[])
+        for name, batch in months.items()
+        if (contract := contracts.get(batch.fleet))
+        and batch.month not in months_under_way(runs, contract)
+        and retries.try_now(name, str(batch.batch_id), utc_now())
+    ]

@@ -6,6 +6,7 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract, snake_case
 from taxi_assets.ledger.tables import RULE_MART
+from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 GATE = "enough_valid_rows"
 READABLE = "rows_readable"
@@ -15,6 +16,8 @@ COLUMNS_KNOWN = "columns_known"
 VOLUME_USUAL = "volume_usual"
 MONTH_STATE = "month_needs_no_attention"
 NO_HOLES = "no_holes_in_daily_volume"
+ZONES_FOUND = "zones_found"
+NEAR_REPORT = "rows_near_tlc_report"
 
 MONTH_TAG = "dagster/partition"
 TRIGGER_TAG = "taxi/trigger"
@@ -31,14 +34,18 @@ OUR_JOB: dict[str, Any] = {
 }
 
 
+# Every fleet has rows in these tables, and an asset of its own for them, with its own months.
+SHARED_MARTS = {"rules": RULE_MART, "months": FLEET_MONTHS.name}
+
+
 def layers(contract: Contract) -> list[str]:
-    return [*contract.tables, "rules"]
+    return [*contract.tables, *SHARED_MARTS]
 
 
 def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
-    # Every fleet's rule counts share a table, but each has its own months.
-    rules = RULE_MART.replace(".", f".{contract.fleet.capitalize()}")
-    return table_key(rules if layer == "rules" else contract.tables[layer])
+    if shared := SHARED_MARTS.get(layer):
+        return table_key(shared.replace(".", f".{contract.fleet.capitalize()}"))
+    return table_key(contract.tables[layer])
 
 
 def asset_keys(contract: Contract) -> list[dg.AssetKey]:
@@ -51,7 +58,7 @@ def table_key(qualified: str) -> dg.AssetKey:
 
 
 def rule_check(contract: Contract, code: str) -> str:
-    return f"{code}_{contract.rules[code].name}"
+    return f"{code}_{(contract.rules.get(code) or contract.flags[code]).name}"
 
 
 def monthly(contract: Contract) -> dg.MonthlyPartitionsDefinition:

@@ -17,10 +17,18 @@ ROWS = "dagster/partition_row_count"
 
 def selected(context: dg.AssetExecutionContext, *results: Result) -> Results:
     """A step does its whole stage, and reports what the run selected."""
-    check_names = {key.name for key in context.selected_asset_check_keys}
+    asset_of = {key.name: key.asset_key for key in context.selected_asset_check_keys}
     for result in results:
         if isinstance(result, dg.AssetCheckResult):
-            yield from [result] if result.check_name in check_names else []
+            if asset := asset_of.get(str(result.check_name)):
+                yield dg.AssetCheckResult(
+                    asset_key=asset,
+                    check_name=result.check_name,
+                    passed=result.passed,
+                    severity=result.severity,
+                    description=result.description,
+                    metadata=result.metadata,
+                )
         elif result.asset_key in context.selected_asset_keys:
             yield result
 
@@ -43,11 +51,13 @@ def other_month(
         "Changed by the run of another month.",
         metadata,
         month.source_month,
-        {
-            "dagster/data_version": month.data_version,
-            "dagster/data_version_is_user_provided": "true",
-        },
+        version_tags(month.data_version),
     )
+
+
+def version_tags(version: str) -> dict[str, str]:
+    """What gives a data version to a materialization that a step logs beside its own."""
+    return {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true"}
 
 
 def files_version(batches: Sequence[Batch], contract_hash: str) -> str:

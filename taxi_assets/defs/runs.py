@@ -8,7 +8,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.errors import first_line
 from taxi_assets.job_names import load_job_name, mark_job_name
-from taxi_assets.warehouse.columns import ZONES_TABLE
+from taxi_assets.warehouse.small_tables import ZONES
 
 _Status = dg.DagsterRunStatus
 IN_A_PROCESS = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
@@ -35,7 +35,7 @@ def is_wholly_ours(run: dg.DagsterRun, contracts: Iterable[Contract]) -> bool:
     if names.PROJECT_TAG in run.tags:
         return True
     ours = {key for contract in contracts for key in names.asset_keys(contract)}
-    return bool(run.asset_selection) and {*ours, names.table_key(ZONES_TABLE)} >= {
+    return bool(run.asset_selection) and {*ours, names.table_key(ZONES.name)} >= {
         *(run.asset_selection or ())
     }
 

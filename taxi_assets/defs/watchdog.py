@@ -52,10 +52,17 @@ def recording_worker(
     context.instance.add_run_tags(
         run_id, {tag: json.dumps([run_id, str(worker.settings.store), worker.id])}
     )
+    is_dropped = False
     try:
         yield
+    except GeneratorExit:
+        # Dagster has failed the step itself. The garbage collector ends it, perhaps inside
+        # another write to the same storage, which one from here would wait for.
+        is_dropped = True
+        raise
     finally:
-        context.instance.add_run_tags(run_id, {tag: "[]"})
+        if not is_dropped:
+            context.instance.add_run_tags(run_id, {tag: "[]"})
 
 
 def fail_dead_runs(

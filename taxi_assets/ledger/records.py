@@ -28,6 +28,8 @@ class Stage(StrEnum):
     CORE = "core"
 
 
+# The finding of a batch with coordinates that was staged before the zones' shapes were fetched.
+NO_ZONES = "no_zones"
 SUMMARY_COUNTS = ("read", "rejected", "duplicate", "loaded")
 
 
@@ -187,4 +189,8 @@ class Finding:
     affected_rows: int
     table_name: str
     column_name: str | None = None
-    details: dict[str, Any] | None = None
+    details: dict[str, Any] | None = None  # of a rule or a flag: its vendors, and sample rows
+
+    @property
+    def is_a_rejection(self) -> bool:
+        return bool(self.details) and self.severity == "ERROR"

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import (
+    NO_ZONES,
     Batch,
     CoreMonth,
     Finding,
@@ -111,6 +112,11 @@ class Ledger:
     def waiting(self, **equal: object) -> list[Batch]:
         """Batches whose file is in Bronze, and that are on their way to core."""
         return self.in_state(*WAITING, **equal)
+
+    def without_zones(self, **equal: object) -> list[Batch]:
+        """Current batches that wait for the zones' shapes."""
+        found = sa.select(tables.findings.c.batch_id).filter_by(rule_name=NO_ZONES)
+        return self.batches(tables.batches.c.batch_id.in_(found), state=BatchState.CURRENT, **equal)
 
     def start_batch(self, **values: Any) -> Batch:
         started = utc_now()

@@ -230,7 +230,8 @@ _rule_month = (
     )
     .join_from(batches, findings, findings.c.batch_id == batches.c.batch_id)
     .join(_read, sa.and_(*(column == _read.c[column.name] for column in _month)))
-    .where(_in_core, findings.c.details.is_not(None))  # only rejections have details
+    # Rules and flags have details, and a flag is only a warning.
+    .where(_in_core, findings.c.details.is_not(None), findings.c.severity == "ERROR")
     .group_by(*_month, findings.c.rule_name, _read.c.rows_read)
 )
 

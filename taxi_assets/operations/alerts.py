@@ -63,15 +63,20 @@ def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -
     )
     for fleet, month in sorted({(b.fleet, b.month) for b in recent if b.fleet in contracts}):
         contract, quality = contracts[fleet], Quality(ledger, ledger.current(fleet, month))
-        for codes, reason, tolerance in contract.tolerances:
+        for codes, reason, tolerance in contract.tolerances + contract.flag_tolerances:
             breach = quality.breach(*codes)
+            outcome = f"The rest is loaded. See {contract.tables['rejected']}"
+            if codes[0] in contract.flags:
+                outcome = (
+                    "They are loaded, and the marts leave out what that spoils. See quality_flags"
+                )
             if breach.share > tolerance:
                 yield Alert(
                     f"rule {fleet} {month} {codes} {breach.rows}",
                     f"{fleet} {month}: {' and '.join(codes)} over tolerance",
                     f"In {breach.rows:,} rows ({breach.share:.2%}; the tolerance is "
-                    f"{tolerance * 100:g}%) {reason}. The rest is loaded. See "
-                    f"{contract.tables['rejected']}, and the check's split by vendor in the UI.",
+                    f"{tolerance * 100:g}%) {reason}. {outcome}, "
+                    "and the check's split by vendor in the UI.",
                 )
 
 

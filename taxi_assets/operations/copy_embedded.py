@@ -1,28 +1,32 @@
 """Bringing the embedded warehouse's months into SQL Server, from the Bronze that they share."""
 
-import json
 from collections.abc import Iterator
 from contextlib import closing
 
+from taxi_assets.files import link_or_copy
 from taxi_assets.ledger.records import Batch
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.opening import read_ledger
+from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
 
 
 def copy_embedded(intake: Intake) -> Iterator[Receipt]:
     """Files come in the order in which they first arrived, so later versions stay the later."""
     settings = intake.worker.settings
-    zones = WarehouseFolder.of(settings.data_dir).zones
-    if lines := zones.read_bytes().splitlines() if zones.exists() else None:
-        intake.warehouse.replace_zones([json.loads(line) for line in lines])
     with closing(read_ledger(settings)) as embedded:
         current = embedded.batches(is_current=True, is_partial=False)
         by_arrival: dict[tuple[int, str], list[Batch]] = {}
         for batch in current:
             by_arrival.setdefault((batch.arrival_id, batch.fleet), []).append(batch)
         files = [(embedded.import_of(some[0]), some) for _, some in sorted(by_arrival.items())]
+    for table in (ZONES, MONTHLY_REPORT):
+        if rows := WarehouseFolder.of(settings.data_dir).small_table(table).read():
+            intake.warehouse.replace_rows(table, rows)
+    shapes = settings.model_copy(update={"storage_url": None}).zone_shapes
+    if shapes != settings.zone_shapes and shapes.exists():
+        link_or_copy(shapes, settings.zone_shapes)
     hashes = {batch.file_hash for batch in current}
     for file, batches in files:
         there = intake.ledger.current(file.fleet, batches[0].month)

@@ -3,7 +3,7 @@
 They need the macros of `sql.define_reading_macros`, which a worker's connections have.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ class TypedRows:
     contract: Contract
     spelling: Spelling
     in_utc: bool  # the file's times are UTC, and are converted to New York's
+    months: Sequence[str] = ()  # of its batches, the largest first; only `judged` needs them
 
     def only(self, names: Collection[str]) -> str:
         """`raw_id` and these columns, without the cost of planning the others."""
@@ -28,7 +29,8 @@ class TypedRows:
     def judged(self, where: str = "true") -> str:
         """The rows whose `raw_id` meets a condition, with the columns that the file has.
 
-        Also `rejection_reason` (NULL for a valid row), `rejected_text` (a rejected row's line
+        Also `quality_flags` if the contract has flags,
+        `rejection_reason` (NULL for a valid row), `rejected_text` (a rejected row's line
         number and raw values, as JSON) and `unknown_words` (the coded columns that held one).
         """
         return sql.render("duckdb/judge_rows", **self._values(self.contract.columns), where=where)

@@ -1,7 +1,10 @@
 """The report's charts over time, as Plotly figures. The page adds the colours of its theme."""
 
+import html
 import math
+from collections import Counter
 from datetime import timedelta
+from itertools import cycle
 from typing import Any
 
 from taxi_assets.months import bounds, consecutive
@@ -9,6 +12,7 @@ from taxi_assets.report.figures import FleetFigures
 
 Figure = dict[str, Any]
 _BLUE, _PALE, _RED = "#4878dd", "rgba(72, 120, 221, 0.4)", "#dd4b40"  # legible in both themes
+_OPERATOR_COLOURS = (_BLUE, "#d9679f", "#e0a92a", "#3aa57a", "#8a6fd1", "#8b95a5", _RED)
 _DAYS_WITHOUT_AVERAGE = 400
 _DAYS_AVERAGED = 28
 _LONGEST_GAP_IN_A_CHART = 3  # months
@@ -87,6 +91,37 @@ def _daily_volume(fleet: FleetFigures, months: list[str], highest: float) -> Fig
         {"range": [0, highest], "tickformat": "~s"},
         showlegend=is_long,
         legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
+    )
+
+
+def market_share(months: dict[str, Counter[str]]) -> Figure:
+    """The largest operator is at the bottom."""
+    operators = [name for name, _ in sum(months.values(), Counter[str]()).most_common()]
+    traces = [
+        {
+            "type": "bar",
+            "name": html.escape(operator),  # Plotly reads tags in a name
+            "x": list(months),
+            "y": [trips[operator] / (trips.total() or 1) for trips in months.values()],
+            "marker": {"color": colour},
+            "hovertemplate": "%{x}: %{y:.1%}",
+        }
+        for operator, colour in zip(operators, cycle(_OPERATOR_COLOURS))
+    ]
+    return _figure(
+        traces,
+        260,
+        {
+            "type": "category",
+            "dtick": math.ceil(len(months) / 6),
+            "showgrid": False,
+            "tickangle": 0,
+        },
+        {"tickformat": ".0%", "range": [0, 1]},
+        barmode="stack",
+        bargap=0.3 if len(months) < 40 else 0,
+        showlegend=True,
+        legend={"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "normal"},
     )
 
 

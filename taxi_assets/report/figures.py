@@ -13,12 +13,15 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Step
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of, month_range
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.reading import read_rows
+from taxi_assets.stages.fleet_months import accounted, totals_by_month
+from taxi_assets.warehouse.reading import read_records, read_rows
+from taxi_assets.warehouse.small_tables import FLEET_MONTHS, Row
 
 COUNTS = ("read", "rejected", "cleaned", "duplicate", "loaded")
-_BUSIEST = 15
+_BUSIEST = 8
 
 
 @dataclass
@@ -27,12 +30,18 @@ class FleetFigures:
     months: dict[str, Counter[str]]  # the counts of each month, and its rows by rule
     states: list[Month]  # from its first month to its last
     daily_trips: dict[date, int] = field(default_factory=dict)
-    zones: list[tuple[str, int]] = field(default_factory=list)
-    mart_trips: int = 0
+    pickups: dict[int, int] = field(default_factory=dict)  # by zone
+    zone_names: dict[int, str] = field(default_factory=dict)
+    totals: dict[str, list[Totals]] = field(default_factory=dict)  # by month
+    accounts: list[Row] = field(default_factory=list)  # its rows of mart.FleetMonth, newest first
     revenue: float | None = None
 
     def total(self, name: str) -> int:
         return sum(counts[name] for counts in self.months.values())
+
+    def official_rows(self, month: str) -> int:
+        batches = (batch for one in self.states if one.month == month for batch in one.current)
+        return sum(batch.rows for batch in batches if batch.is_whole_month)
 
     def share(self, month: str, codes: tuple[str, ...]) -> float:
         return sum(self.months[month][code] for code in codes) / self.months[month]["read"]
@@ -51,11 +60,14 @@ class FleetFigures:
         }
 
     @property
-    def funnel(self) -> list[tuple[str, int]]:
-        stages = [("Read", self.total("read")), ("Valid", self.total("cleaned"))]
-        stages.append(("Loaded, without duplicates", self.total("loaded")))
-        counted = [("Counted, without reversals", self.mart_trips)]
-        return stages + counted * bool(self.contract.reversals)
+    def account(self) -> Row:
+        """As mart.FleetMonth, over all months."""
+        return accounted([one for of_month in self.totals.values() for one in of_month])
+
+    @property
+    def busiest_zones(self) -> list[tuple[str, int]]:
+        busiest = Counter(self.pickups).most_common(_BUSIEST)
+        return [(self.zone_names[zone], trips) for zone, trips in busiest]
 
     @property
     def breaches(self) -> list[dict[str, Any]]:
@@ -69,7 +81,7 @@ class FleetFigures:
                 "tolerance": tolerance,
             }
             for month in sorted(self.months, reverse=True)
-            for codes, reason, tolerance in self.contract.tolerances
+            for codes, reason, tolerance in self.contract.tolerances + self.contract.flag_tolerances
             if (share := self.share(month, codes)) > tolerance
         ]
 
@@ -82,10 +94,22 @@ def fleet_figures(
         months[batch.month].update({name: batch.count(name) for name in COUNTS})
     figures = FleetFigures(contract, dict(months), states)
     if months:
-        for row in ledger.select(
-            tables.views[tables.RULE_MART].where(tables.batches.c.fleet == contract.fleet)
+        current = {batch.batch_id: batch.month for month in states for batch in month.current}
+        found = tables.findings.c
+        for batch_id, code, rows in ledger.select(
+            sa.select(found.batch_id, found.rule_name, found.affected_rows).where(
+                found.rule_name.in_([*contract.reasons, *contract.flags])
+            )
         ):
-            months[row.source_month][row.rule_name] = row.rows_breaking
+            if batch_id in current:
+                months[current[batch_id]][code] += rows
+        by_month = totals_by_month(ledger, fleet=contract.fleet)
+        figures.totals = {month: totals for (_, month), totals in by_month.items()}
+        figures.accounts = read_records(
+            settings,
+            f"SELECT * FROM {FLEET_MONTHS.name} WHERE fleet = '{contract.fleet}' "
+            "ORDER BY source_month DESC",
+        )
         _add_mart(settings, figures)
     return figures
 
@@ -99,7 +123,6 @@ def _add_mart(settings: Settings, figures: FleetFigures) -> None:
         f"FROM {mart} GROUP BY GROUPING SETS ((pickup_date), (pickup_location_id))",
     )
     days = [row for row in found if row[0]]
-    figures.mart_trips = sum(int(row[4]) for row in days)
     revenues = [row[5] for row in days if row[5] is not None]
     figures.revenue = float(sum(revenues)) if revenues else None
     # Strays in months that are not loaded would stretch the chart back to 2002.
@@ -107,11 +130,9 @@ def _add_mart(settings: Settings, figures: FleetFigures) -> None:
     figures.daily_trips = {
         day: counted.get(day, 0) for month in figures.months for day in days_of(month)
     }
-    zones = sorted((row for row in found if row[1] is not None), key=lambda row: -row[4])[:_BUSIEST]
-    figures.zones = [
-        (f"{zone}, {borough} ({number})" if zone else f"Zone {number}", int(trips))
-        for _, number, zone, borough, trips, _ in zones
-    ]
+    for _, number, zone, borough, trips, _ in (row for row in found if row[1] is not None):
+        figures.pickups[number] = int(trips)
+        figures.zone_names[number] = f"{zone}, {borough} ({number})" if zone else f"Zone {number}"
 
 
 def step_seconds(ledger: Ledger) -> dict[str, tuple[float, float]]:

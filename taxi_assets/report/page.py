@@ -13,7 +13,10 @@ from taxi_assets.files import replacing
 from taxi_assets.months import utc_now
 from taxi_assets.report import charts
 from taxi_assets.report.figures import fleet_figures, step_seconds
+from taxi_assets.report.market_share import trips_by_operator
+from taxi_assets.report.zone_map import shades, zone_outlines
 from taxi_assets.settings import Settings
+from taxi_assets.stages.fleet_months import REPORT_TOLERANCE
 from taxi_assets.warehouse.connect import open_ledger
 
 
@@ -40,6 +43,10 @@ def write_report(settings: Settings, target: Path, only_fleet: str | None = None
         month_names=calendar.month_abbr,
         seconds=seconds,
         charts=charts,
+        operators=trips_by_operator(fleets),
+        outlines=zone_outlines(settings) if any(fleet.pickups for fleet in fleets) else None,
+        shades=shades,
+        report_tolerance=REPORT_TOLERANCE,
         now=utc_now(),
         is_synthetic=settings.is_demo,
         plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),

@@ -17,9 +17,9 @@ from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.jobs import copy_embedded_job, extract_job, intake_job, load_job, mark_job
 from taxi_assets.defs.month_states import Differences, states_job
+from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import cause_of_failure
-from taxi_assets.defs.taxi_zones import taxi_zone, zones_job
 from taxi_assets.defs.watchdog import fail_dead_runs, process_tag
 from taxi_assets.files import remove
 from taxi_assets.locks import exclusive

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
 
+from taxi_assets.account.zones import awaiting_zones
 from taxi_assets.errors import Cause, TaxiError
+from taxi_assets.job_names import ZONES_JOB
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.reporter import Reporter
@@ -36,6 +38,10 @@ class Loading:
             )
             # A month's run can take in a file of the inbox that turns out to be for other months.
             self._execute(runner, self._left_waiting(len(runs) - len(asked), set()))
+            if any(run.job == ZONES_JOB or run.asks_the_tlc for run in runs):
+                with self._ledger() as ledger:
+                    months = {(b.fleet, b.month) for b in awaiting_zones(ledger, self._settings)}
+                self._execute(runner, [month_run(*place) for place in sorted(months)])
 
     def result(self) -> LoadResult:
         if not self._outcomes:

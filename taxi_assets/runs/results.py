@@ -26,6 +26,7 @@ class LoadResult:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rejections: list[Finding] = field(default_factory=list)
+    flags: list[Finding] = field(default_factory=list)
     trips_entered: int = 0
     trips_already_there: int = 0
     trips_left: int = 0
@@ -76,7 +77,8 @@ def summarize(ledger: Ledger, outcomes: list[Outcome]) -> LoadResult:
             _add_run(result, outcome, result.errors[said:])
     result.files.sort(key=lambda line: (line.month or "", line.batch_id or 0))
     counted = [line.counted for line in result.files if line.counted]
-    result.rejections = [finding for finding in ledger.findings(counted) if finding.details]
+    result.rejections = [finding for finding in ledger.findings(counted) if finding.is_a_rejection]
+    result.flags = [f for f in ledger.findings(counted) if f.details and not f.is_a_rejection]
     return result
 
 

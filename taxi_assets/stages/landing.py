@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from taxi_assets.account.zones import awaiting_zones
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.files import link_or_copy, remove, sha256_of
@@ -26,15 +27,15 @@ from taxi_assets.worker import Worker
 def land_month(
     worker: Worker, warehouse: Warehouse, contract: Contract, month: str, *, force: bool = False
 ) -> None:
-    """The caller holds the month's lock. Batches of an earlier contract are read again first."""
+    """The caller holds the month's lock. Batches that are out of date are read again first."""
     ledger = warehouse.ledger
     put_in_force(ledger, contract)
-    reprocess(
-        Intake(worker, warehouse, {contract.fleet: contract}),
-        _to_rebuild(ledger, contract, month, worker.run_id, force),
-        "The contract changed.",
-        Options(force=force),
-    )
+    intake = Intake(worker, warehouse, {contract.fleet: contract})
+    awaiting = awaiting_zones(ledger, worker.settings, fleet=contract.fleet, source_month=month)
+    stale = _to_rebuild(ledger, contract, month, worker.run_id, force, awaiting)
+    is_for_zones = all(batch.contract_hash == contract.hash for batch in stale)
+    reason = "The zones' shapes have arrived." if is_for_zones else "The contract changed."
+    reprocess(intake, stale, reason, Options(force=force))
     for batch in ledger.in_state(BatchState.ACCEPTED, fleet=contract.fleet, source_month=month):
         with working_on(worker, ledger, contract, batch):
             started = utc_now()
@@ -96,7 +97,12 @@ def raw_rows(
 
 
 def _to_rebuild(
-    ledger: Ledger, contract: Contract, month: str, run_id: str | None, force: bool
+    ledger: Ledger,
+    contract: Contract,
+    month: str,
+    run_id: str | None,
+    force: bool,
+    awaiting: list[Batch],
 ) -> list[Batch]:
     batches = ledger.batches(fleet=contract.fleet, source_month=month)
     fresh = [batch for batch in batches if batch.contract_hash == contract.hash]
@@ -112,7 +118,7 @@ def _to_rebuild(
         batch.arrival_id: batch  # of a batch and its waiting child, the child
         for batch in batches
         if batch.state in (*WAITING, BatchState.CURRENT)
-        and batch.contract_hash != contract.hash
+        and (batch.contract_hash != contract.hash or batch in awaiting)
         and batch.arrival_id not in tried
         and not (batch.is_current and batch.is_official and official_is_coming)
     }

@@ -7,6 +7,7 @@ from statistics import median
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import CoreMonth
 from taxi_assets.months import days_of, utc_now
+from taxi_assets.stages.fleet_months import refresh_fleet_months
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.worker import Worker
 
@@ -26,6 +27,7 @@ def refresh_marts(
             for one in ledger.core_months(fleet=contract.fleet)
             if one.source_month == month or one.mart_version != one.data_version
         ]
+        refresh_fleet_months(worker, warehouse)
         for one in due:
             with warehouse.total_by_day(contract, one.source_month) as files:
                 stored = list(map(asdict, files))

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.stage_files import StageFiles, sweep
 
 REPAIR = "`taxi verify --repair`"
@@ -87,7 +87,11 @@ class Warehouse(ABC):
         """The mart's trips for each day of a month, from every month's files that have some."""
 
     @abstractmethod
-    def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None: ...
+    def rows_of(self, table: SmallTable) -> list[Row]:
+        """None of them, if its file is damaged."""
+
+    @abstractmethod
+    def replace_rows(self, table: SmallTable, rows: Sequence[Row]) -> None: ...
 
     def sweep(self, contract: Contract) -> None:
         """Remove the stage files that nothing needs any more."""

@@ -26,10 +26,20 @@ def read(
     use: Callable[[duckdb.DuckDBPyRelation], T],
     memory_mb: int | None = None,
 ) -> T:
+    return read_with(settings, query, lambda _, result: use(result), memory_mb)
+
+
+def read_with(
+    settings: Settings,
+    query: str,
+    use: Callable[[sql.Duck, duckdb.DuckDBPyRelation], T],
+    memory_mb: int | None = None,
+) -> T:
+    """For a `use` that needs the result's connection too."""
     contracts = load_contracts(settings.contracts_dir, try_rules=False)
     with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill), memory_mb) as db:
         try:
-            return use(run_query(db, settings, contracts, query))
+            return use(db, run_query(db, settings, contracts, query))
         except duckdb.CatalogException as error:
             raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
         except duckdb.Error as error:

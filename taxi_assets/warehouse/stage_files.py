@@ -45,6 +45,8 @@ def typed_columns(contract: Contract) -> dict[str, str]:
         dict.fromkeys(("trip_id", "batch_id", "source_raw_id"), "BIGINT")
         | {"source_month": "VARCHAR"}
         | {name: column.duckdb_type for name, column in contract.columns.items()}
+        | dict.fromkeys(contract.zone_sources, "INT")
+        | {"quality_flags": "VARCHAR"}
         | {"is_reversed": "BOOLEAN", "loaded_at": "TIMESTAMP", "duplicate_of": "BIGINT"}
         | dict.fromkeys(("rejection_reason", "rejected_text"), "VARCHAR")
     )

@@ -4,7 +4,16 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from taxi_assets_tests.benchmarks import files, fleets, history, layouts, server, sources, ui
+from taxi_assets_tests.benchmarks import (
+    figures,
+    files,
+    fleets,
+    history,
+    layouts,
+    server,
+    sources,
+    ui,
+)
 from taxi_assets_tests.benchmarks.harness import Bench
 
 EMBEDDED = (
@@ -20,6 +29,8 @@ EMBEDDED = (
     layouts.overlap,
     layouts.changes,
     fleets.fhvhv,
+    figures.zones,
+    figures.exports,
     history.history,
     ui.ui,
     ui.backfill,

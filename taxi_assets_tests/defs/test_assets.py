@@ -8,7 +8,7 @@ from taxi_assets_tests.trips import trip, trips, write
 
 RAW, CORE = ["landing/yellow_trip_raw"], ["core/trip"]
 STAGING = ["staging/yellow_trip_clean", "staging/yellow_trip_rejected"]
-MARTS = ["mart/yellow_trip_daily_zone", "mart/yellow_rule_month"]
+MARTS = ["mart/yellow_trip_daily_zone", "mart/yellow_rule_month", "mart/yellow_fleet_month"]
 
 
 def metadata(result):
@@ -102,7 +102,7 @@ def test_assets_can_be_materialized_in_runs_of_their_own(any_site):
 def test_each_asset_of_a_shared_step_can_be_selected_alone(site):
     site.load("a.csv", trips(5))
 
-    for key, its_checks in zip(STAGING + MARTS, (13, 0, 1, 0), strict=True):
+    for key, its_checks in zip(STAGING + MARTS, (19, 0, 1, 0, 1), strict=True):
         result = site.materialize("2024-01", only=[key])
         assert result.success
         assert (list(metadata(result)), len(checks(result))) == ([key], its_checks)
@@ -146,7 +146,7 @@ def test_data_versions_change_only_with_the_content(site):
     site.publish("2024-01", trips(5))
     first = versions(site.materialize("2024-01"))
 
-    assert len(first) == 6
+    assert len(first) == 7
     assert versions(site.materialize("2024-01")) == first
     assert versions(site.materialize("2024-01", reprocess=True)) == first
     site.publish("2024-01", trips(5, tip_amount=3.0))

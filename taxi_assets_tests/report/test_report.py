@@ -32,7 +32,7 @@ def test_figures_are_the_warehouses(any_site):
         ("partial", "5"),
         ("missing", ""),
     ]
-    assert re.findall(r"<span>(\d+) \([\d.]+%\)", page) == ["48", "47", "46", "45"]
+    assert re.findall(r"<span>(\d+) \([\d.]+%\)", page) == ["45", "1", "1", "1"]
     assert (daily["x0"], len(daily["y"]), sum(filter(None, daily["y"]))) == ("2024-01-01", 91, 44)
     assert "a&amp;b.csv" in page
 
@@ -40,7 +40,7 @@ def test_figures_are_the_warehouses(any_site):
 def test_every_breach_is_shown_and_one_is_singular(site):
     site.load("a.csv", trips(1) + trips([1], trip_distance=-1.0))
     page = (site.root / site.taxi("report").stdout.strip()).read_text("utf-8")
-    for words in ("1</b>month with", "1</b>trip in", "1</b>month over", "1 row was rejected"):
+    for words in ("1</b>month with", "1</b>trip in", "1</b>month over", "2 rows were read"):
         assert words in page
 
     for month in month_range("2024-02", "2024-07"):

@@ -22,7 +22,7 @@ def test_download_then_unchanged_then_republished(site, cdn):
     site.publish("2024-01", trips(12))
 
     assert "replacing 1" in site.taxi("load", "2024-01").stdout
-    assert (site.count(), len(cdn.requests)) == (12, 3)
+    assert (site.count(), sum("tripdata" in name for _, name in cdn.requests)) == (12, 3)
 
 
 @pytest.mark.parametrize(

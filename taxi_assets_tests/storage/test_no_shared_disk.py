@@ -11,9 +11,11 @@ from taxi_assets.contracts.files import load_contracts
 from taxi_assets.files import files_below, link_or_copy, remove
 from taxi_assets.operations.alerts import Alert, send
 from taxi_assets.reporter import Reporter
+from taxi_assets.sources.synthetic import write_synthetic_reference
 from taxi_assets.warehouse import stage_files
 from taxi_assets.warehouse.connect import is_anyone_working, open_warehouse
 from taxi_assets.worker import working
+from taxi_assets_tests.figures.test_zones import ENDS, ZONES, with_points
 from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.trips import as_csv, reversal, row_hash, trip, trips
 
@@ -44,6 +46,15 @@ def test_files_are_compared_replaced_and_unloaded(storage_site, monkeypatch):
     assert {file.name[:2] for file in (site.store / "work").files_below()} == {"3-"}
     for command in ("verify",), ("doctor",), ("status", "--check"):
         site.taxi(*command)
+
+
+def test_zones_are_found_on_a_machine_that_never_fetched_their_shapes(storage_site):
+    write_synthetic_reference(storage_site.tlc, {"2015-01": 31})
+    storage_site.taxi("load", "zones")
+
+    storage_site.load("a.csv", with_points())
+
+    assert storage_site.sql(ZONES) == ENDS
 
 
 def test_quarantined_file_is_mended_and_released(storage_site):

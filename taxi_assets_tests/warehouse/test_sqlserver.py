@@ -268,7 +268,7 @@ def test_months_come_over_from_the_embedded_warehouse_without_a_download(
     server_site.taxi("db", "copy-embedded")
     server_site.taxi("db", "copy-embedded")
 
-    assert (server_site.hashes(), len(server_site.batches()), len(cdn.requests)) == (embedded, 3, 1)
+    assert (server_site.hashes(), len(server_site.batches()), len(cdn.requests)) == (embedded, 3, 4)
     assert len(list(server_site.data.glob("landing/**/manifest.json"))) == 2 * len(landed)
     assert "already loaded" in server_site.taxi("load", "2024-01").stdout
 

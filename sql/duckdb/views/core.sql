@@ -6,5 +6,6 @@ SELECT
     source_month,
     {{ parts.trip_columns(contract) }},
     {{ "is_reversed," if contract.reversals }}
-    loaded_at
+    loaded_at,
+    {{ parts.zones_and_flags(contract) }}
 FROM {{ views.delta("core") }}

@@ -11,7 +11,7 @@
             HAVING count("remove") = 0
         )
     ) AS live
-    JOIN {% include "duckdb/scan.sql" %} AS data ON data.filename = live.file
+    JOIN {% include "duckdb/views/delta_files.sql" %} AS data ON data."path of file" = live.file
 )
 {% else %}
 (

@@ -1,5 +1,6 @@
 {% import "sqlserver/parts.sql" as parts %}
-{% set carried = ["source_month"] + contract.columns | list + ["trip_duration_minutes", "row_hash"] %}
+{% set carried = ["source_month"] + contract.columns | list + contract.zone_sources | list
+    + ["trip_duration_minutes", "row_hash", "quality_flags"] %}
 {{ parts.drop_procedure(name) }}
 -- Makes a batch's clean rows agree with {{ marks }}, where the loader has listed those
 -- that are duplicates or reversed in the light of all other batches. Only rows that differ change.

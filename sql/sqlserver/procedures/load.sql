@@ -1,5 +1,6 @@
 {% import "sqlserver/parts.sql" as parts %}
-{% set carried = ["source_month"] + contract.columns | list + ["trip_duration_minutes", "row_hash"]
+{% set carried = ["source_month"] + contract.columns | list + contract.zone_sources | list
+    + ["trip_duration_minutes", "row_hash", "quality_flags"]
     + (["is_reversed"] if contract.reversals else []) %}
 {% macro insert() %}
 INSERT INTO {{ tables.core }} (trip_id, batch_id, source_raw_id, loaded_at, {{ parts.names(carried) }})

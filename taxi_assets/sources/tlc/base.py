@@ -10,6 +10,8 @@ from taxi_assets.errors import Cause, Refusal
 from taxi_assets.months import may_be_unpublished
 
 ZONE_LOOKUP = "../misc/taxi_zone_lookup.csv"
+ZONE_SHAPES = "../misc/taxi_zones.zip"
+MONTHLY_REPORT_FILE = "../misc/data_reports_monthly.csv"  # in a mirror; the TLC has it elsewhere
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ from taxi_assets.files import has_parquet_footer, replacing
 from taxi_assets.locks import exclusive
 from taxi_assets.readers import limits
 from taxi_assets.reporter import Reporter
-from taxi_assets.settings import Settings
+from taxi_assets.settings import TLC_URL, Settings
 from taxi_assets.sources.http import Challenged, HttpFailure, Patience, check_status, public_url
-from taxi_assets.sources.tlc.base import Absent, Published, Tlc
+from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, Absent, Published, Tlc
 
+_MONTHLY_REPORT_URL = "https://www.nyc.gov/assets/tlc/downloads/csv/data_reports_monthly.csv"
 _ABSENT = (403, 404)
 _AS_STORED = {"Accept-Encoding": "identity"}
 # Going gently on the CDN: two downloads at a time from all processes, and a pause before each.
@@ -133,6 +134,8 @@ class HttpTlc(Tlc):
             ) from None
 
     def _url(self, name: str) -> str:
+        if name == MONTHLY_REPORT_FILE and self.location.rstrip("/") == TLC_URL.rstrip("/"):
+            return _MONTHLY_REPORT_URL
         path = urljoin(self._base.path.rstrip("/") + "/", name)
         return urlunsplit(self._base._replace(path=path))
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from taxi_assets import sql
 from taxi_assets.ledger.records import StageOutput
+from taxi_assets.ledger.totals import Totals
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind
 
@@ -18,6 +19,7 @@ class CoreFacts(BaseModel):
     made_from: str  # the clean files and the marks
     trips: int
     content: int  # the sum of the trips' hashes, so the same however they are divided among files
+    totals: list[Totals] = []
 
 
 @dataclass(frozen=True)
@@ -51,19 +53,35 @@ def apply_marks(
         return BatchTrips(staged, before, has_changed=False)
 
     contract, batch_id, stored = files.contract, staged.batch.batch_id, []
-    values = [*map(sql.identifier, contract.columns), *["is_reversed"] * bool(contract.reversals)]
-    trips = files.scan(staged.files("clean"))
+    trips, duplicates = files.scan(staged.files("clean")), files.scan(staged.files("repeats"))
     if count:
         stored.append(files.write(db, scratch, "marks", batch_id, "FROM marks"))
+        marked = f"FROM {trips} WHERE trip_id IN (SELECT trip_id FROM marks WHERE is_duplicate)"
+        duplicates = f"(FROM {duplicates} UNION ALL {marked})"
         trips = "({})".format(sql.render("duckdb/marked_trips", clean=trips, contract=contract))
         if write_trips:
             stored.append(files.write(db, scratch, "core", batch_id, f"FROM {trips}"))
             trips = files.scan(of_kind(stored, "core"))
-    rows, content = sql.one_row(
-        db, f"SELECT count(*), coalesce(sum(hash({', '.join(values)})), 0) FROM {trips}"
+    query = sql.render(
+        "duckdb/batch_totals",
+        contract=contract,
+        months=[staged.batch.month],
+        quoted=sql.identifier,
+        trips=trips,
+        duplicates=duplicates,
+        rejected=files.scan(staged.files("rejected")),
+        content=[*contract.columns, *contract.zone_sources, "quality_flags"]
+        + ["is_reversed"] * bool(contract.reversals),
     )
-    facts = CoreFacts(made_from=made_from, trips=rows, content=content % (1 << 64))
-    return BatchTrips(staged, StageOutput(stored, facts.model_dump()), has_changed=True)
+    result = db.sql(f"FROM ({query}) WHERE rows > 0 ORDER BY kind, license")
+    groups = [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
+    facts = CoreFacts(
+        made_from=made_from,
+        trips=sum(group["rows"] for group in groups if group["kind"] in ("trip", "reversed")),
+        content=sum(group["content"] for group in groups) % (1 << 64),
+        totals=[Totals.model_validate(group) for group in groups],
+    )
+    return BatchTrips(staged, StageOutput(stored, facts.model_dump(mode="json")), has_changed=True)
 
 
 def data_version(batches: Sequence[BatchTrips]) -> str:

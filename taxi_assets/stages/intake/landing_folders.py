@@ -133,7 +133,7 @@ class LandingFolders:
         """Counts and samples by rule, from the file's batches that are staged so far."""
         broken: dict[str, dict[str, Any]] = {}
         for found in findings:
-            if found.details:
+            if found.details and found.is_a_rejection:
                 rule = broken.setdefault(
                     found.rule_name, {"rows": 0, "by_vendor": Counter(), "samples": []}
                 )

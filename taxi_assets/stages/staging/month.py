@@ -1,10 +1,11 @@
 """Staging a month's landed batches, and holding each against the gate."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Refusal
+from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, Finding, Stage, StageOutput, Step
 from taxi_assets.ledger.states import BatchState
@@ -17,11 +18,14 @@ from taxi_assets.stages.intake.inspection import refusing_if_corrupt
 from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.stages.landing import land_month, raw_rows, working_on
+from taxi_assets.stages.staging.flags import flag_findings
 from taxi_assets.stages.staging.query_progress import query_progress
 from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.stages.staging.summary import UNKNOWN_WORD, Summary, summarize
+from taxi_assets.stages.staging.zones import WithZones, missing_zones, zone_function
 from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.stage_files import of_kind
 from taxi_assets.worker import Worker
 
 GATE = "gate"
@@ -63,7 +67,8 @@ def staged_batch(
     if not (output and warehouse.files(contract).are_there(output.files)):
         worker.reporter.info(f"Making the files of batch {batch.batch_id} again, from Bronze.")
         rows, facts = raw_rows(worker, warehouse, contract, batch, to_type=True)
-        output, _ = _sort(worker, warehouse, contract, batch, rows, facts)
+        had_shapes = bool(output and output.facts.get("used_shapes"))
+        output, _ = _sort(worker, warehouse, contract, batch, rows, facts, with_shapes=had_shapes)
         warehouse.ledger.set_output(batch, Stage.STAGING, output)
     return StagedBatch(batch, output)
 
@@ -75,28 +80,43 @@ def _sort(
     batch: Batch,
     rows: RawRows,
     facts: LandingFacts,
+    *,
+    with_shapes: bool,
 ) -> tuple[StageOutput, Summary]:
     assert facts.spelling
-    typed = TypedRows(rows, contract, facts.spelling, Options.of(batch).times == "utc")
+    typed = TypedRows(
+        rows, contract, facts.spelling, Options.of(batch).times == "utc", [batch.month]
+    )
+    if with_shapes and not worker.settings.zone_shapes.exists():
+        raise TaxiError(f"{worker.settings.zone_shapes} is missing. Run `taxi load zones`.")
     loaded_at = batch.finished_at or utc_now()
     with (
         worker.duckdb() as (db, scratch),
+        zone_function(db, worker) if with_shapes else nullcontext() as function,
         refusing_if_corrupt(rows),
         query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
     ):
-        output = sort_rows(db, scratch, warehouse.files(contract), batch, typed, loaded_at)
+        judge = WithZones(typed, contract, rows.columns, function)
+        output = sort_rows(db, scratch, warehouse.files(contract), batch, judge, loaded_at)
+        output = replace(output, facts=output.facts | {"used_shapes": with_shapes})
         return output, summarize(db, contract, SET_ASIDE)
 
 
 def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch) -> None:
     ledger, started = warehouse.ledger, utc_now()
     rows, facts = raw_rows(worker, warehouse, contract, batch, to_type=True)
-    output, summary = _sort(worker, warehouse, contract, batch, rows, facts)
+    has_shapes = contract.has_points(rows.columns) and worker.settings.zone_shapes.exists()
+    output, summary = _sort(worker, warehouse, contract, batch, rows, facts, with_shapes=has_shapes)
+    with worker.duckdb() as (db, _):
+        valid = warehouse.files(contract).scan(of_kind(output.files, "clean", "repeats"))
+        warnings = flag_findings(db, contract, valid)
+        if not has_shapes and contract.has_points(rows.columns):
+            warnings += missing_zones(db, contract, valid)
     typed_at = utc_now()
     warehouse.stage(contract, batch, rows, output.files)
 
     file_rows, file_rejected = facts.whole_file or (batch.rows, summary.rejected)
-    findings, verdict = summary.findings(contract), None
+    findings, verdict = summary.findings(contract) + warnings, None
     if objection := contract.gate.objection(file_rows, file_rejected):
         forced = Options.of(batch).force
         said = f"{'Loaded by force, although' if forced else 'Kept out of core:'} {objection}."

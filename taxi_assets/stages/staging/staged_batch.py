@@ -19,6 +19,7 @@ class StagingFacts(BaseModel):
     precision_ms: int  # of its times: a minute, a second or a millisecond
     pickup_minutes: dict[date, str]  # for each day, a hexadecimal number with a bit for each minute
     negative_rows: int
+    used_shapes: bool = False  # to find the zones of its points
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from taxi_assets.ledger.quality import SAMPLE_ROWS
 from taxi_assets.ledger.records import Finding
 
 UNKNOWN_WORD = "unknown_word"
-_VENDORS_LISTED = 20
+VENDORS_LISTED = 20
 
 
 class Broken(BaseModel):
@@ -70,7 +70,7 @@ def summarize(db: sql.Duck, contract: Contract, trips: str) -> Summary:
     broken = {
         code: Broken(
             rows=vendors[code].total(),
-            by_vendor=dict(vendors[code].most_common(_VENDORS_LISTED)),
+            by_vendor=dict(vendors[code].most_common(VENDORS_LISTED)),
             samples=[_sample(*sample) for sample in samples],
         )
         for code, samples in (db.execute(query).fetchall() if rejected else ())

@@ -1,19 +1,19 @@
 """Looking for damage in what the embedded warehouse publishes for its readers."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import StoredFile
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.warehouse.base import Damage
+from taxi_assets.warehouse.base import REPAIR, Damage
 from taxi_assets.warehouse.embedded.delta import DeltaFolder
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.ledger_guard import read_mark
 from taxi_assets.warehouse.embedded.listing import listing_entries
 from taxi_assets.warehouse.embedded.views import read_listing
 from taxi_assets.warehouse.embedded.views_file import damaged_views
+from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES
 from taxi_assets.warehouse.stage_files import Damaged, StageFiles, harm_to
 
 FilesByMonth = Mapping[str, Sequence[StoredFile]]
@@ -30,9 +30,10 @@ def find_damage(
         found.append(Damage(folder.listing(contract), None, "does not agree with the ledger"))
     for layer, wanted in tables.items():
         found += _in_table(folder.table(contract, layer), folder.stage_files(contract), wanted)
-    zones, recorded = _bytes(folder.zones), _bytes(folder.zones_hash)
-    if (zones or recorded) and hashlib.sha256(zones).hexdigest().encode() != recorded:
-        found.append(Damage(folder.zones, None, "does not have the hash on record", LOAD_ZONES))
+    for table in SMALL_TABLES:
+        if (file := folder.small_table(table)).is_damaged:
+            repair = REPAIR if table == FLEET_MONTHS else LOAD_ZONES
+            found.append(Damage(file.path, None, "does not have the hash on record", repair))
     return found
 
 
@@ -65,7 +66,3 @@ def _in_table(table: DeltaFolder, files: StageFiles, wanted: FilesByMonth) -> It
             is_checked = path.exists() and first_name.exists() and path.samefile(first_name)
             if not is_checked and (harm := harm_to(path, file.sha256)):
                 yield Damage(path, month, harm)
-
-
-def _bytes(path: Path) -> bytes:
-    return path.read_bytes() if path.exists() else b""

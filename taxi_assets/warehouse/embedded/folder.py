@@ -5,6 +5,8 @@ from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.warehouse.embedded.delta import DeltaFolder
+from taxi_assets.warehouse.embedded.small_table_file import SmallTableFile
+from taxi_assets.warehouse.small_tables import SmallTable
 from taxi_assets.warehouse.stage_files import StageFiles
 
 
@@ -42,13 +44,8 @@ class WarehouseFolder:
     def mark(self) -> Path:
         return self.path / "ledger.mark"
 
-    @property
-    def zones(self) -> Path:
-        return self.path / "zones.jsonl"
-
-    @property
-    def zones_hash(self) -> Path:
-        return self.path / ".zones.jsonl.sha256"
+    def small_table(self, table: SmallTable) -> SmallTableFile:
+        return SmallTableFile(self.path / table.file)
 
     @property
     def views(self) -> Path:

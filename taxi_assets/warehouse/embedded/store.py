@@ -4,14 +4,12 @@ A change is made in the ledger first, and then published for readers. Publishing
 so the next step finishes it after a kill.
 """
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -21,7 +19,7 @@ import sqlalchemy as sa
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.files import PARTIAL_SUFFIX, replacing, sha256_of
+from taxi_assets.files import PARTIAL_SUFFIX, replacing
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import damaged_ledger, ledger_path
@@ -31,8 +29,10 @@ from taxi_assets.warehouse.embedded.damage import find_damage
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.ledger_guard import mark_ledger
 from taxi_assets.warehouse.embedded.listing import listing_entries
+from taxi_assets.warehouse.embedded.small_table_file import json_lines
 from taxi_assets.warehouse.embedded.views import DAILY_COLUMNS
 from taxi_assets.warehouse.embedded.views_file import write_views_file
+from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.stage_files import (
     Damaged,
     StageFiles,
@@ -97,7 +97,7 @@ class EmbeddedWarehouse(Warehouse):
         if not files.are_there(trips):
             raise TaxiError(f"Files of {month} are missing from core. Run `taxi verify --repair`.")
         rows = f"{files.scan(trips)} WHERE is_reversed IS NOT TRUE"
-        totals = sql.render("daily_totals", roles=contract.roles, rows=rows, quoted=sql.identifier)
+        totals = sql.render("daily_totals", contract=contract, rows=rows, quoted=sql.identifier)
         with self._worker.duckdb() as (db, scratch):
             # In order, so that the same totals give the same file.
             query = f"SELECT *, {sql.literal(month)} AS source_month FROM ({totals}) ORDER BY ALL"
@@ -114,7 +114,7 @@ class EmbeddedWarehouse(Warehouse):
                 for left_by_a_kill in folder.glob(f".*{PARTIAL_SUFFIX}*"):
                     left_by_a_kill.unlink()
             mark_ledger(self._folder, self.ledger)
-            text = _lines(listing_entries(self.ledger, contract.fleet))
+            text = json_lines(listing_entries(self.ledger, contract.fleet))
             before = listing.read_bytes() if listing.exists() else b""
             if text != before:
                 gone = b"\n".join(set(before.splitlines()) - set(text.splitlines()))
@@ -171,12 +171,15 @@ class EmbeddedWarehouse(Warehouse):
             )
             return dict(days.fetchall())
 
-    def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None:
+    def rows_of(self, table: SmallTable) -> list[Row]:
         with self._worker.lock("publish"):
-            with replacing(self._folder.zones) as partial:
-                partial.write_bytes(_lines(zones))
-            self._folder.zones_hash.write_text(sha256_of(self._folder.zones))
-            self._write_views()
+            return self._folder.small_table(table).read()
+
+    def replace_rows(self, table: SmallTable, rows: Sequence[Row]) -> None:
+        with self._worker.lock("publish"):
+            self._folder.small_table(table).write(rows)
+            if not self._folder.views.exists():
+                self._write_views()
 
     def check_ledger(self) -> None:
         verdicts = [row[0] for row in self.ledger.select(sa.text("PRAGMA integrity_check"))]
@@ -213,10 +216,6 @@ class EmbeddedWarehouse(Warehouse):
                 f"{self._folder.views.name} keeps its earlier views ({first_line(error)}). Close "
                 "any program that has it open; the next load tries again."
             )
-
-
-def _lines(objects: Sequence[dict[str, Any]]) -> bytes:
-    return "".join(json.dumps(one) + "\n" for one in objects).encode()
 
 
 def _rows_in(path: Path) -> int:

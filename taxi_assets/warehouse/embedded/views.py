@@ -16,9 +16,16 @@ from taxi_assets.contracts.changes import can_share_a_table
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.version import has_published, ledger_path
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.columns import DAILY_TOTALS, ZONES_TABLE
+from taxi_assets.warehouse.columns import DAILY_TOTALS
 from taxi_assets.warehouse.embedded.delta import PARTITION, Snapshot
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.warehouse.shared_views import (
+    ALL_TRIPS,
+    CODE_TABLES,
+    all_trips_query,
+    code_table_query,
+)
+from taxi_assets.warehouse.small_tables import SMALL_TABLES, ZONES, SmallTable
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, Damaged, typed_columns
 
 DAILY_COLUMNS = {column.name: column.type for column in DAILY_TOTALS} | {PARTITION: "VARCHAR"}
@@ -29,7 +36,15 @@ def view_queries(
 ) -> dict[str, Callable[[], str]]:
     """Each table's name, with a function that writes its query."""
     fleets = [FleetViews(settings, contract, lasting) for contract in contracts]
-    return {ZONES_TABLE: partial(_zones, settings)} | {
+
+    def all_trips() -> str:
+        cores = [(fleet.contract, f"({fleet.query('core')})") for fleet in fleets]
+        return all_trips_query(cores, f"({_small_table(settings, ZONES)})", sql.identifier)
+
+    shared: dict[str, Callable[[], str]] = {ALL_TRIPS: all_trips}
+    shared |= {table.name: partial(_small_table, settings, table) for table in SMALL_TABLES}
+    shared |= {table: partial(code_table_query, table) for table in CODE_TABLES}
+    return shared | {
         table: partial(fleet.query, layer)
         for fleet in fleets
         for layer, table in fleet.configured.tables.items()
@@ -61,7 +76,7 @@ class FleetViews:
             f"duckdb/views/{layer}",
             views=self,
             contract=self.contract,
-            zones=f"({_zones(self.settings)})",
+            zones=f"({_small_table(self.settings, ZONES)})",
         )
 
     @cached_property
@@ -82,7 +97,11 @@ class FleetViews:
             snapshot = self._core if layer == "core" else table.snapshot()
             if not snapshot.columns:
                 self._refuse_if_lost(table.log)
-            return sql.scan((table.path / path for path in snapshot.paths), columns)
+            files = [sql.file_literal(table.path / path) for path in snapshot.paths]
+            values = {"files": files, "columns": columns, "may_match_nothing": False}
+            return (
+                sql.render("duckdb/views/delta_files", **values) if files else sql.scan([], columns)
+            )
         log = [sql.file_literal(self._folder.no_lines), sql.file_literal(table.log, "*.json")]
         return self._live(table.path, "*=*/*.parquet", columns, log=log)
 
@@ -171,5 +190,7 @@ class FleetViews:
         return read_listing(self._folder.listing(self.configured))
 
 
-def _zones(settings: Settings) -> str:
-    return sql.render("duckdb/views/zones", file=WarehouseFolder.of(settings.data_dir).zones)
+def _small_table(settings: Settings, table: SmallTable) -> str:
+    file = WarehouseFolder.of(settings.data_dir).small_table(table).path
+    columns = {column.name: column.type for column in table.columns}
+    return sql.render("duckdb/views/small_table", file=file, columns=columns)

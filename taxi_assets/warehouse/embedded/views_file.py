@@ -10,23 +10,29 @@ from taxi_assets.files import replacing, sha256_of, shipped
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.views import FleetViews, create_view, view_queries
+from taxi_assets.warehouse.shared_views import CODE_TABLES
+from taxi_assets.warehouse.small_tables import SMALL_TABLES
 
 
 def write_views_file(settings: Settings, contracts: Collection[Contract]) -> None:
     """The views find new files by themselves, so this only writes when a definition changes."""
     folder = WarehouseFolder.of(settings.data_dir)
     fleets = [FleetViews(settings, contract, lasting=True) for contract in contracts]
-    templates = [path.read_bytes() for path in sorted(shipped("sql").glob("duckdb/views/*"))]
+    sources = [*shipped("sql").glob("duckdb/views/*"), *shipped("sql").glob("*.sql")]
+    templates = [path.read_bytes() for path in sorted(sources)]
     inputs = [
         settings.data_dir,
         settings.bronze,
         templates,
+        SMALL_TABLES,
+        CODE_TABLES,
         [(f.contract, f.layouts) for f in fleets],
     ]
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
     if _stamp(folder)[0] == digest and not _missing(folder):
         return
-    folder.zones.touch()
+    for file in _small_tables(folder):
+        file.touch()
     folder.no_lines.touch()
     with replacing(folder.no_rows) as file, sql.connect() as db:
         sql.write_parquet(db, "SELECT 0::BIGINT AS batch_id WHERE false", file)
@@ -45,8 +51,12 @@ def damaged_views(folder: WarehouseFolder) -> list[Path]:
 
 
 def _missing(folder: WarehouseFolder) -> list[Path]:
-    needed = (folder.views, folder.no_rows, folder.no_lines, folder.zones)
+    needed = (folder.views, folder.no_rows, folder.no_lines, *_small_tables(folder))
     return [path for path in needed if not path.exists()]
+
+
+def _small_tables(folder: WarehouseFolder) -> list[Path]:
+    return [folder.small_table(table).path for table in SMALL_TABLES]
 
 
 def _stamp(folder: WarehouseFolder) -> list[str]:

@@ -17,11 +17,16 @@ from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.months import month_range
 from taxi_assets.warehouse.columns import (
     DAILY_TOTALS,
-    ZONE_COLUMNS,
-    ZONES_TABLE,
     TableColumn,
     table_columns,
 )
+from taxi_assets.warehouse.shared_views import (
+    ALL_TRIPS,
+    CODE_TABLES,
+    all_trips_query,
+    code_table_query,
+)
+from taxi_assets.warehouse.small_tables import SMALL_TABLES, ZONES
 
 SCHEMAS = ("ops", "landing", "staging", "core", "mart", "reference")
 _DIALECT = mssql.dialect()  # type: ignore[no-untyped-call]
@@ -36,6 +41,7 @@ _KEYS = {
 _MARK_COLUMNS = dict.fromkeys(("batch_id", "raw_id", "duplicate_of"), "BIGINT")
 _MARK_COLUMNS |= dict.fromkeys(("is_duplicate", "is_reversed"), "BIT")
 
+CROSS_FLEET = "cross_fleet"  # in ops.Deployment, once the objects that serve all fleets are ours
 # What has been rendered into this database, and which data folder loads it.
 deployment = sa.Table(
     "Deployment",
@@ -70,14 +76,19 @@ def fleet_tables(contract: Contract) -> dict[str, str]:
 def fleet_columns(contract: Contract) -> dict[str, dict[str, str]]:
     """The types of each table's columns, by layer."""
     return {
-        layer: _MARK_COLUMNS if layer == "marks" else _typed(table_columns(contract, layer))
+        layer: _MARK_COLUMNS if layer == "marks" else typed(table_columns(contract, layer))
         for layer in _KEYS
     }
 
 
 def shared_objects() -> list[str]:
-    ledger = [*tables.metadata.tables, *tables.views, deployment.fullname, ZONES_TABLE]
+    ledger = [*tables.metadata.tables, *tables.views, deployment.fullname, ZONES.name]
     return ledger + [f"ops.{statement.procedure}" for statement in statements.ALL]
+
+
+def cross_fleet_objects() -> list[str]:
+    """Format 0001 had none of these, so a database of that format may have its owner's."""
+    return [*(table.name for table in SMALL_TABLES if table != ZONES), *CODE_TABLES, ALL_TRIPS]
 
 
 def fleet_objects(contract: Contract) -> list[str]:
@@ -107,7 +118,8 @@ def shared_ddl() -> list[str]:
                 sql.render("sqlserver/upgrade", old=old, new=new, statements=steps)
                 for old, new, steps in upgrades_as_t_sql()
             ]
-    parts.append(_table(ZONES_TABLE, _typed(ZONE_COLUMNS), ["location_id"]))
+    parts += [_table(table.name, typed(table.columns), table.key) for table in SMALL_TABLES]
+    parts += [sql.render("sqlserver/view", name=n, query=code_table_query(n)) for n in CODE_TABLES]
     parts += [
         sql.render("sqlserver/view", name=n, query=_compiled(q)) for n, q in tables.views.items()
     ]
@@ -132,15 +144,21 @@ def fleet_ddl(contract: Contract) -> list[str]:
         "totals": totals,
         "marks": fleet_tables(contract)["marks"],
     }
-    may_be_new = [*contract.columns, "is_reversed", "duplicate_of"]
-    mart = sql.render("daily_zone", rows=totals, zones=ZONES_TABLE)
+    may_be_new = [
+        *contract.columns,
+        "is_reversed",
+        "duplicate_of",
+        *contract.zone_sources,
+        "quality_flags",
+    ]
+    mart = sql.render("daily_zone", rows=totals, zones=ZONES.name)
     return _batches(
         [
             *(
                 _table(fleet_tables(contract)[layer], columns[layer], key, may_be_new)
                 for layer, key in _KEYS.items()
             ),
-            _table(totals, {"batch_id": "BIGINT"} | _typed(DAILY_TOTALS), []),
+            _table(totals, {"batch_id": "BIGINT"} | typed(DAILY_TOTALS), []),
             sql.render("sqlserver/indexes", **context),
             sql.render("sqlserver/view", name=contract.tables["daily"], query=mart),
             *(
@@ -154,21 +172,32 @@ def fleet_ddl(contract: Contract) -> list[str]:
 
 
 def fingerprint(contract: Contract) -> str:
-    return hashlib.sha256("".join(fleet_ddl(contract)).encode()).hexdigest()
+    codes = map(code_table_query, CODE_TABLES)
+    text = "".join([*fleet_ddl(contract), _all_trips([contract]), *codes])
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _all_trips(contracts: Iterable[Contract]) -> str:
+    cores = [(contract, contract.tables["core"]) for contract in contracts]
+    query = all_trips_query(cores, ZONES.name, sql.bracketed)
+    return sql.render("sqlserver/view", name=ALL_TRIPS, query=query)
 
 
 def whole_ddl(contracts: Collection[Contract], *, columnstore: bool = False) -> list[str]:
     batches = shared_ddl()
     for contract in contracts:
-        row = deployment.c.name == contract.fleet
-        record = deployment.insert().values(name=contract.fleet, value=fingerprint(contract))
-        batches += fleet_ddl(contract)
-        batches.append(f"{_compiled(deployment.delete().where(row))};\n{_compiled(record)};")
+        batches += [*fleet_ddl(contract), _record(contract.fleet, fingerprint(contract))]
+    batches += [*_batches([_all_trips(contracts)]), _record(CROSS_FLEET, FORMAT_VERSION)]
     if columnstore:
         cores = [contract.tables["core"] for contract in contracts]
         months = month_range(*_PARTITIONED_MONTHS)
         batches += _batches([sql.render("sqlserver/columnstore", tables=cores, months=months)])
     return batches
+
+
+def _record(name: str, value: str) -> str:
+    forget = deployment.delete().where(deployment.c.name == name)
+    return f"{_compiled(forget)};\n{_compiled(deployment.insert().values(name=name, value=value))};"
 
 
 def database_ddl(database: str) -> list[str]:
@@ -184,7 +213,8 @@ def script(
 
     On Azure SQL a connection cannot change its database, so the script runs in one that exists.
     """
-    names = shared_objects() + [name for contract in contracts for name in fleet_objects(contract)]
+    names = shared_objects() + cross_fleet_objects()
+    names += [name for contract in contracts for name in fleet_objects(contract)]
     guard = sql.render("sqlserver/script_guard", database=database, names=names, is_azure=is_azure)
     grants = sql.render("sqlserver/grants", schemas=SCHEMAS)
     create, snapshot_reads = database_ddl(database)
@@ -205,7 +235,7 @@ def _table(
     return sql.render("sqlserver/table", table=table, columns=columns, key=key, may_be_new=added)
 
 
-def _typed(columns: Iterable[TableColumn]) -> dict[str, str]:
+def typed(columns: Iterable[TableColumn]) -> dict[str, str]:
     long_text = {"malformed_line": "NVARCHAR(MAX)", "rejection_reason": "NVARCHAR(4000)"}
     text = f"NVARCHAR({2 * MAX_TEXT_LENGTH})"  # a character can take two units
     return {c.name: long_text.get(c.name, text) if c.type == "TEXT" else c.type for c in columns}

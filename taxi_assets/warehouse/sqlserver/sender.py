@@ -1,14 +1,17 @@
 """Streaming the reader's rows to the server, by the quickest way that works."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pyarrow as pa
+from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
+from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets.worker import Worker
 
 # So few arrive through pyodbc before bulk copy would have logged in.
@@ -23,40 +26,55 @@ class Sender:
 
     def send(self, contract: Contract, layer: str, query: str, rows: int | None) -> None:
         """Put the rows of a DuckDB query in one of a fleet's tables. A failure can leave some."""
-        table, worker = ddl.fleet_tables(contract)[layer], self._worker
-        with worker.duckdb(share=0.5) as (db, _), ThreadPoolExecutor(1) as ahead:
+        table = ddl.fleet_tables(contract)[layer]
+        with self._worker.duckdb(share=0.5) as (db, _):
             rows = sql.count(db, f"({query})") if rows is None else rows
             if not rows:
                 return
             db.execute("SET preserve_insertion_order = true")  # as the table's key has them
-            reader = db.sql(query).to_arrow_reader(worker.settings.bulk_copy_batch_size)
-
-            def chunks() -> Iterator[pa.RecordBatch]:
-                """DuckDB makes the next while one is sent, so that the server never waits."""
-                with worker.reporter.progress(f"Sending rows to {table}", rows, "rows") as advance:
-                    coming = ahead.submit(next, reader, None)
-                    while (chunk := coming.result()) is not None:
-                        coming = ahead.submit(next, reader, None)
-                        yield chunk
-                        advance(len(chunk))
-
-            if rows > FEW_ROWS and self._can_bulk_copy(contract):
-                bulk.bulk_copy(self._server, table, chunks())
+            relation = db.sql(query)
+            if rows > FEW_ROWS and self._by_bulk_copy(table, relation, rows):
                 return
             known = ddl.fleet_columns(contract)[layer]
-            types = {name: known[name] for name in reader.schema.names}
+            types = {name: known[name] for name in relation.columns}
             procedure = ddl.procedures(contract)["insert_raw"] if layer == "raw" else None
-            with self._ledger.transaction() as connection:
-                bulk.execute_many(self._server, connection, table, types, procedure, chunks())
+            with (
+                self._ledger.transaction() as connection,
+                closing(self._chunks(table, relation, rows)) as chunks,
+            ):
+                bulk.execute_many(self._server, connection, table, types, procedure, chunks)
 
-    def _can_bulk_copy(self, contract: Contract) -> bool:
-        if not bulk.has_bulk_copy():
+    def _by_bulk_copy(self, table: str, relation: DuckDBPyRelation, rows: int) -> bool:
+        """False if bulk copy cannot send even an empty stream, and so has sent nothing."""
+        if self._server.bulk_copy_works is False or not bulk.has_bulk_copy():
             return False
-        if self._server.bulk_copy_works is None:
-            obstacle = bulk.obstacle_to_bulk_copy(self._server, contract.tables["raw"])
-            if obstacle:
-                self._worker.reporter.warn(
-                    f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}."
-                )
-            self._server.bulk_copy_works = not obstacle
-        return bool(self._server.bulk_copy_works)
+        try:
+            with closing(self._chunks(table, relation, rows)) as chunks:
+                bulk.bulk_copy(self._server, table, chunks)
+        except ServerError:
+            if self._server.bulk_copy_works or not (
+                obstacle := bulk.obstacle_to_bulk_copy(self._server, table)
+            ):
+                raise
+            self._worker.reporter.warn(
+                f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}."
+            )
+            self._server.bulk_copy_works = False
+            return False
+        self._server.bulk_copy_works = True
+        return True
+
+    def _chunks(
+        self, table: str, relation: DuckDBPyRelation, rows: int
+    ) -> Generator[pa.RecordBatch, None, None]:
+        """DuckDB makes the next while one is sent, so that the server never waits."""
+        reader = relation.to_arrow_reader(self._worker.settings.bulk_copy_batch_size)
+        with (
+            ThreadPoolExecutor(1) as ahead,
+            self._worker.reporter.progress(f"Sending rows to {table}", rows, "rows") as advance,
+        ):
+            coming = ahead.submit(next, reader, None)
+            while (chunk := coming.result()) is not None:
+                coming = ahead.submit(next, reader, None)
+                yield chunk
+                advance(len(chunk))

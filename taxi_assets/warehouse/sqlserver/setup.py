@@ -137,12 +137,13 @@ def _refuse_foreign_objects(
 ) -> None:
     ours = set(connection.scalars(sa.select(ddl.deployment.c.name))) if version else set()
     names = [] if version else ddl.shared_objects()
+    names += [] if ddl.CROSS_FLEET in ours else ddl.cross_fleet_objects()
     names += [name for c in contracts if c.fleet not in ours for name in ddl.fleet_objects(c)]
     if found := [name for name in names if exists(connection, name)]:
         raise TaxiError(
             f"The database {server.address.place} has objects that taxi-assets did not make, "
             f"perhaps the C# tool's: {', '.join(found)}. Nothing was changed; name a new "
-            "database instead."
+            "database instead, or rename them."
         )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from taxi_assets import sql
@@ -17,8 +18,9 @@ from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import bounds
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.warehouse.base import Counts, Warehouse
-from taxi_assets.warehouse.columns import ZONE_COLUMNS, ZONES_TABLE
+from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.bulk import execute_many
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.locks import ServerLocks
 from taxi_assets.warehouse.sqlserver.sender import Sender
@@ -180,15 +182,24 @@ class SqlServerWarehouse(Warehouse):
             for day, n in self.ledger.select(query.bindparams(first=first, next=following))
         }
 
-    def replace_zones(self, zones: Sequence[dict[str, Any]]) -> None:
-        schema, name = ZONES_TABLE.split(".")
-        columns = [
-            sa.column(c.name, sa.Unicode if c.type == "TEXT" else sa.Integer) for c in ZONE_COLUMNS
-        ]
-        table = sa.table(name, *columns, schema=schema)
+    def rows_of(self, table: SmallTable) -> list[Row]:
+        names = ", ".join(sql.bracketed(column.name) for column in table.columns)
+        found = self.ledger.select(sa.text(f"SELECT {names} FROM {table.name}"))
+        return [row._asdict() for row in found]
+
+    def replace_rows(self, table: SmallTable, rows: Sequence[Row]) -> None:
+        """Only the rows that differ are written."""
+        types = ddl.typed(table.columns)
+        same_key = " AND ".join(f"{name} = :{name}" for name in table.key)
         with self.ledger.transaction() as connection:
-            connection.execute(table.delete())
-            connection.execute(table.insert(), list(zones))
+            before = self.rows_of(table)
+            if gone := [
+                {name: row[name] for name in table.key} for row in before if row not in rows
+            ]:
+                connection.execute(sa.text(f"DELETE FROM {table.name} WHERE {same_key}"), gone)
+            if new := [{name: row[name] for name in types} for row in rows if row not in before]:
+                chunk = pa.RecordBatch.from_pylist(new)
+                execute_many(self._server, connection, table.name, types, None, [chunk])
 
     @contextmanager
     def _holding_core(self, contract: Contract) -> Iterator[sa.Connection]:

@@ -1,5 +1,6 @@
-"""Files that arrive in object storage. These need no SQL Server."""
+"""Loading from object storage, and exporting to it. These need no SQL Server."""
 
+import polars as pl
 import pytest
 
 from taxi_assets_tests.ticking import Ticker
@@ -101,3 +102,16 @@ def test_settings_that_cannot_work_are_refused(site, settings, said):
 
     assert said in error
     assert "secret" not in error
+
+
+def test_export_to_object_storage(site, bucket):
+    site.load("a.csv", trips(3))
+    delta = ("export", "--format", "delta", "--to", bucket / "table", "--overwrite")
+
+    site.taxi("export", "--to", bucket / "trips.csv")
+    site.taxi(*delta)
+    site.taxi(*delta, "--query", "SELECT trip_id FROM core.Trip WHERE source_raw_id < 3")
+
+    assert (bucket / "trips.csv").read_bytes().count(b"Yellow taxi") == 3
+    table = pl.read_delta(str(bucket / "table"), storage_options={"aws_allow_http": "true"})
+    assert table.shape == (2, 1)

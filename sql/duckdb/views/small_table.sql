@@ -1,4 +1,3 @@
-{% set columns = {"location_id": "INT", "borough": "VARCHAR", "zone": "VARCHAR", "service_zone": "VARCHAR"} %}
 {% if file.exists() %}
 FROM read_json({{ file | file }}, format = 'newline_delimited', hive_partitioning = false, columns = {{ columns }})
 {% else %}

@@ -1,0 +1,33 @@
+{% import "measures.sql" as measures %}
+{# A batch's rows in groups, with their sums. `content` names the columns that tell trips apart. #}
+{% macro sums() %}
+    count(*) AS rows,
+    count(quality_flags) AS flagged,
+    count_if({{ measures.is_spoiled(contract, "date") }}) AS undated,
+{% for measure in ("revenue", "distance") %}
+    sum({{ measures.sound(contract, measure, quoted) }}) AS {{ measure }},
+    sum({{ measures.amount(contract, measure, quoted) }}) AS {{ measure }}_with_spoiled,
+{% endfor %}
+{% endmacro %}
+SELECT
+    {{ "if(is_reversed, 'reversed', 'trip')" if contract.reversals else "'trip'" }} AS kind,
+    {{ quoted(contract.roles.license) if contract.roles.license else "NULL" }}::VARCHAR AS license,
+    {{ sums() }}
+    sum(hash({{ content | map("id") | join(", ") }})) AS content
+FROM {{ trips }}
+GROUP BY 1, 2
+UNION ALL
+SELECT 'duplicate', NULL, {{ sums() }} 0 FROM {{ duplicates }}
+UNION ALL
+SELECT
+    {# A real ride is one for every rule that it breaks. #}
+    if(list_has_all([NULL::VARCHAR
+{% for code, rule in contract.rules.items() if rule.real_ride_when %}
+        , if({{ rule.real_ride_when }}, '{{ code }}', NULL)
+{% endfor %}
+    ], list_transform(string_split(rejection_reason, '; '), lambda reason: left(reason, 4))), 'real_ride', 'rejected'),
+    NULL,
+    {{ sums() }}
+    0
+FROM (SELECT *, {% include "duckdb/condition_columns.sql" %} FROM {{ rejected }})
+GROUP BY 1

@@ -1,0 +1,11 @@
+"""Which months wait to be given zones."""
+
+from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.store import Ledger
+from taxi_assets.settings import Settings
+
+
+def awaiting_zones(ledger: Ledger, settings: Settings, **equal: object) -> list[Batch]:
+    """The current batches that were staged without the zones' shapes, if those are here now."""
+    batches = ledger.without_zones(**equal)
+    return batches if batches and settings.zone_shapes.exists() else []

@@ -1,0 +1,99 @@
+"""`taxi export`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from taxi_assets.addresses import looks_like_address
+from taxi_assets.cli.options import contract_for, demo_option, settings_for
+from taxi_assets.cli.output import say
+from taxi_assets.errors import TaxiError
+from taxi_assets.months import as_ranges, parse_months
+from taxi_assets.object_storage import URL_FORMS, ObjectPath, Place, is_storage_url
+
+if TYPE_CHECKING:
+    from taxi_assets.settings import Settings
+
+
+@click.command()
+@click.argument("months", nargs=-1, metavar="[MONTH... | FROM..TO]")
+@click.option("--to", "where", required=True, metavar="PLACE", help="A file, a folder or a URL.")
+@click.option("--fleet", "fleets", multiple=True, metavar="NAME", help="[default: every fleet]")
+@click.option("--query", metavar="SQL", help="Export its rows instead; `-` reads it from stdin.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["parquet", "csv", "delta"]),
+    help="[default: that of the file's name, else parquet]",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the file or the table's rows.")
+@demo_option
+def export(
+    months: tuple[str, ...],
+    where: str,
+    fleets: tuple[str, ...],
+    query: str | None,
+    form: str | None,
+    overwrite: bool,
+    demo: bool,
+) -> None:
+    """Write trips from mart.AllTrips, or a query's rows, as Parquet, CSV or Delta.
+
+    \b
+      taxi export 2024-01..2024-12 --fleet yellow --to trips.parquet
+      taxi export --format delta --to s3://bucket/trips
+      taxi export --query "SELECT * FROM mart.FleetMonth" --to months.csv
+    """
+    from taxi_assets.operations.export import export, trips_query
+
+    if query and (months or fleets):
+        raise click.UsageError("Give --query, or months and fleets, not both.")
+    target, form = _target(where, form)
+    settings, wanted = settings_for(demo), sorted({m for one in months for m in parse_months(one)})
+    if query:
+        text = sys.stdin.read() if query == "-" else query
+    else:
+        _refuse_what_is_not_loaded(
+            settings, [contract_for(settings, f).fleet for f in fleets], wanted
+        )
+        text = trips_query(fleets, wanted)
+    rows = export(settings, text, target, form, overwrite=overwrite, in_order=bool(query))
+    say(f"Rows written to {target}: {rows:,}.")
+
+
+def _target(where: str, form: str | None) -> tuple[Place, str]:
+    if looks_like_address(where) and not is_storage_url(where):
+        raise click.UsageError(f"--to takes a path, or {URL_FORMS} with no credentials in it.")
+    place = ObjectPath(where) if is_storage_url(where) else Path(where).expanduser().absolute()
+    named = place.suffix.lower().removeprefix(".")
+    if named in ("parquet", "csv") and form in (None, named):
+        return place, named
+    if named in ("parquet", "csv", "gz", "json", "xlsx", "tsv", "txt", "zip"):
+        raise click.UsageError(
+            f"A .{named} file cannot hold {form or 'this export'}. Name a folder, or a file that "
+            "ends in .parquet or .csv."
+        )
+    return (
+        (place, form)
+        if form == "delta"
+        else (place / f"trips.{form or 'parquet'}", form or "parquet")
+    )
+
+
+def _refuse_what_is_not_loaded(settings: "Settings", fleets: list[str], months: list[str]) -> None:
+    """An export that lacks a month or a fleet that was asked for would pass for whole."""
+    from taxi_assets.warehouse.reading import read_rows
+
+    loaded = read_rows(
+        settings, "SELECT DISTINCT fleet, source_month FROM ops.CoreMonth WHERE trips > 0"
+    )
+    for fleet in fleets or [""]:
+        have = {month for its_fleet, month in loaded if fleet in ("", its_fleet)}
+        if not have or not have >= set(months):
+            missing = as_ranges(set(months) - have) or "any month"
+            raise TaxiError(
+                f"Core has no {f'{fleet} trips'.strip()} for {missing}, so nothing was exported. "
+                "Load them, or ask only for what `taxi status` lists."
+            )

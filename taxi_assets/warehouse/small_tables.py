@@ -1,0 +1,63 @@
+"""The tables of a few hundred rows, which are always written whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from taxi_assets.warehouse.columns import ZONE_COLUMNS, TableColumn
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SmallTable:
+    name: str
+    file: str  # in the embedded warehouse's folder
+    key: list[str]
+    columns: list[TableColumn]
+
+
+def _rows_with_sums(kind: str, prefix: str, which: str) -> list[TableColumn]:
+    return [
+        TableColumn(kind, "BIGINT", which),
+        TableColumn(f"{prefix}revenue", "DECIMAL(18,2)", "Their dollars, less what flags spoil"),
+        TableColumn(f"{prefix}distance", "DECIMAL(18,3)", "Their miles, less what flags spoil"),
+    ]
+
+
+# For each kind of row that core's facts have: its count in FleetMonth, and its sums' prefix.
+ROW_KINDS = {
+    "trip": ("trips", "", "Trips in core that were not reversed"),
+    "reversed": ("reversed_trips", "reversed_", "Trips in core that a negative row cancels"),
+    "duplicate": ("duplicates", "duplicate_", "Valid rows whose trip another row supplies"),
+    "real_ride": ("rejected_real_rides", "real_ride_", "Rides that a rule rejected all the same"),
+    "rejected": ("other_rejects", "other_reject_", "The other rejected rows"),
+}
+
+ZONES = SmallTable("reference.TaxiZone", "zones.jsonl", ["location_id"], ZONE_COLUMNS)
+MONTHLY_REPORT = SmallTable(
+    "reference.TlcMonthlyReport",
+    "monthly_report.jsonl",
+    ["report_month", "license_class"],
+    [
+        TableColumn("report_month", "CHAR(7)", "The month"),
+        TableColumn("license_class", "VARCHAR(60)", "Such as Yellow, or FHV - High Volume"),
+        TableColumn("trips_per_day", "BIGINT", "As the TLC reports them"),
+    ],
+)
+FLEET_MONTHS = SmallTable(
+    "mart.FleetMonth",
+    "fleet_months.jsonl",
+    ["fleet", "source_month"],
+    [
+        TableColumn("fleet", "VARCHAR(20)", "The fleet"),
+        TableColumn("source_month", "CHAR(7)", "The month that its files belong to"),
+        TableColumn("rows_read", "BIGINT", "The sum of the five counts that follow"),
+        *(column for kind in ROW_KINDS.values() for column in _rows_with_sums(*kind)),
+        TableColumn("flagged_trips", "BIGINT", "Those of `trips` that have a flag"),
+        TableColumn("undated_trips", "BIGINT", "Those of `trips` that the daily mart leaves out"),
+        TableColumn("revenue_left_out", "DECIMAL(18,2)", "The dollars of `trips` that flags spoil"),
+        TableColumn("distance_left_out", "DECIMAL(18,3)", "The miles of `trips` that flags spoil"),
+        TableColumn("tlc_reported_trips", "BIGINT", "The TLC's trips a day, times the days"),
+    ],
+)
+SMALL_TABLES = (ZONES, MONTHLY_REPORT, FLEET_MONTHS)
