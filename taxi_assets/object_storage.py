@@ -131,7 +131,7 @@ class ObjectPath:
         """At any depth, in one listing."""
         found = {}
         with suppress(FileNotFoundError), self._store() as store:
-            found = store.find(self._key, detail=True)
+            found = store.find(self._key, detail=True) if self.is_dir() else {}
         return [ObjectPath(f"{self._scheme}://{name}", info) for name, info in found.items()]
 
     # Reading and writing. A store shows an object whole or not at all.
