@@ -2,6 +2,7 @@
 storage:
   postgres:
     postgres_db:
+      scheme: postgresql+psycopg2 # SQLAlchemy would choose psycopg 3, which Dagster cannot use
       hostname: {env: POSTGRES_HOST}
       port: {env: POSTGRES_PORT}
       username: {env: POSTGRES_USER}
