@@ -7,7 +7,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends unixodbc libgssapi-krb5-2 \
     && rm -rf /var/lib/apt/lists/*
 
-ARG EXTRAS=sqlserver,s3,azure,gcs
+ARG EXTRAS=sqlserver,kafka,s3,azure,gcs
 RUN --mount=target=/source \
     pip install --no-cache-dir --constraint /source/requirements.lock "/source[$EXTRAS]" dagster-postgres
 

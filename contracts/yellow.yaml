@@ -10,7 +10,7 @@ domain: mobility
 entity: yellow_trips
 source_type: file
 load_type: incremental
-expected_formats: [parquet, csv, json, excel]
+expected_formats: [parquet, csv, json, excel, xml]
 landing_retention_days: 15
 bronze_target: bronze.mobility.yellow_trips
 allow_schema_evolution: true

@@ -31,6 +31,7 @@ class Cause(StrEnum):
     VOLUME = "volume"
     # Not the file's fault:
     UNREACHABLE = "unreachable"
+    GAP = "gap"  # a stream has lost events, or has some that cannot be applied
     NOT_PUBLISHED = "not_published"
     TLC_IS_BLOCKING = "tlc_is_blocking"
     BAD_REQUEST = "bad_request"

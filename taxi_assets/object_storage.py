@@ -129,7 +129,7 @@ class ObjectPath:
 
     def files_below(self) -> list["ObjectPath"]:
         """At any depth, in one listing."""
-        found = {}
+        found: dict[str, Any] = {}
         with suppress(FileNotFoundError), self._store() as store:
             found = store.find(self._key, detail=True) if self.is_dir() else {}
         return [ObjectPath(f"{self._scheme}://{name}", info) for name, info in found.items()]

@@ -11,13 +11,14 @@ import yaml
 from click.testing import CliRunner
 
 from taxi_assets.cli.main import taxi
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.files import load_contracts, load_sources
 from taxi_assets.defs.build import build_defs
 from taxi_assets.defs.step import Step
 from taxi_assets.files import shipped
 from taxi_assets.settings import load_settings
 from taxi_assets.stages.core.month import load_core
 from taxi_assets.stages.intake.arrival import Arrival, Options
+from taxi_assets.stages.intake.from_source import extract_source
 from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.warehouse.connect import open_ledger, open_warehouse
 from taxi_assets.warehouse.reading import read_records, read_rows
@@ -82,6 +83,20 @@ class Site:
             finish(step, receipt.batches)
         return receipt
 
+    def declare(self, name, **fields):
+        """Write the contract of a source or an entity. A field that is None is left out."""
+        fields = {name: value for name, value in fields.items() if value is not None}
+        write(self.root / "contracts" / f"{name}.yaml", yaml.safe_dump(fields))
+        self.set(CONTRACTS_DIR=self.root / "contracts")
+
+    def extract(self, name, window=None):
+        """The work of `taxi load --source` without Dagster. Returns intake's receipts."""
+        source = load_sources(self.settings.contracts_dir)[name]
+        with self.step() as step:
+            receipts = list(extract_source(step.intake, source, Options(), window))
+            finish(step, step.warehouse.ledger.waiting())
+        return receipts
+
     def taxi(self, *arguments, status=0):
         result = CliRunner().invoke(taxi, [str(part) for part in arguments], catch_exceptions=False)
         assert result.exit_code == status, result.output
@@ -145,7 +160,7 @@ class Site:
 
 def finish(step, batches):
     """Take the months of these batches to core and the marts."""
-    for fleet, month in sorted({(batch.fleet, batch.month) for batch in batches}):
+    for fleet, month in sorted({(batch.fleet, batch.month) for batch in batches if batch.fleet}):
         load_core(step.worker, step.warehouse, step.contracts[fleet], month)
         refresh_marts(step.worker, step.warehouse, step.contracts[fleet], month)
 

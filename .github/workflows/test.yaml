@@ -75,7 +75,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python -m pip install --constraint requirements.lock --editable ".[s3,test]"
+      - run: python -m pip install --constraint requirements.lock --editable ".[kafka,s3,test]"
       # pytest's usual folders are so deep that the files in them would pass MAX_PATH.
       - run: python -m pytest --numprocesses auto --basetemp C:\t
       - run: taxi demo

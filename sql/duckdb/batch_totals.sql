@@ -17,15 +17,16 @@ SELECT
 FROM {{ trips }}
 GROUP BY 1, 2
 UNION ALL
-SELECT 'duplicate', NULL, {{ sums() }} 0 FROM {{ duplicates }}
+SELECT if({{ is_outdated }}, 'outdated', 'duplicate'), NULL, {{ sums() }} 0 FROM {{ duplicates }} GROUP BY 1
 UNION ALL
 SELECT
     {# A real ride is one for every rule that it breaks. #}
-    if(list_has_all([NULL::VARCHAR
+    CASE WHEN {{ is_outdated }} THEN 'outdated' WHEN list_has_all([NULL::VARCHAR
 {% for code, rule in contract.rules.items() if rule.real_ride_when %}
         , if({{ rule.real_ride_when }}, '{{ code }}', NULL)
 {% endfor %}
-    ], list_transform(string_split(rejection_reason, '; '), lambda reason: left(reason, 4))), 'real_ride', 'rejected'),
+    ], list_transform(string_split(rejection_reason, '; '), lambda reason: left(reason, 4)))
+    THEN 'real_ride' ELSE 'rejected' END,
     NULL,
     {{ sums() }}
     0

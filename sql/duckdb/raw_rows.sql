@@ -4,7 +4,7 @@ SELECT
 {% else %}
     file_row_number + 1 AS raw_id,
     file_row_number + 1 AS source_line_number,
-    NULL::VARCHAR AS malformed_line,
+    {{ rows.malformed }}::VARCHAR AS malformed_line,
 {% endif %}
 {% for name, column in rows.columns.items() %}
     {{ column.expression }} AS {{ name | id }},

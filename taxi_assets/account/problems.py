@@ -9,7 +9,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import NO_FILE_GIVEN, Cause
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, ImportFile
-from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
+from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
 
@@ -87,9 +87,9 @@ def _is_made_good(batch: Batch, others: Sequence[Batch], contract: Contract | No
     """By a later try of the same bytes, a later file of its name, or a later official one."""
     namesakes = [o for o in others if o.source_file_name.lower() == batch.source_file_name.lower()]
     # Where files of one name add up, as a daily export's do, one cannot stand in for another.
-    is_a_series = any(o.is_current and o.arrival_id < batch.arrival_id for o in namesakes)
+    is_a_series = any(o.has_arrived and o.arrival_id < batch.arrival_id for o in namesakes)
     for other in others:
-        got_in = other.state in (*IN_CORE, BatchState.UNLOADED) and not other.is_partial
+        got_in = (other.has_arrived or other.state == BatchState.UNLOADED) and not other.is_partial
         if other.arrival_id > batch.arrival_id:
             is_a_namesake = other in namesakes
             if is_a_namesake and batch.file_hash in (None, other.file_hash):

@@ -38,7 +38,9 @@ _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
     metavar="N",
     help="Load the first N rows as a trial, which a later full load replaces.",
 )
-@click.option("--source", metavar="NAME", help="Load what is new in an API or database source.")
+@click.option(
+    "--source", metavar="NAME", help="Load what is new in a source, or an entity's files."
+)
 @click.option("--window", metavar="FROM..TO", help="With --source: extract this stretch again.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @dry_run_option
@@ -66,7 +68,7 @@ def load(
       taxi load 2024-01            one month from the TLC
       taxi load 2024-01..2024-12   a range; FROM..latest works too
       taxi load latest             the newest month that the TLC has published
-      taxi load trips.csv.gz       files or folders (Parquet, CSV, JSON, Excel), never touched
+      taxi load trips.csv.gz       files or folders (Parquet, CSV, JSON, XML, Excel), never touched
       taxi load zones              reference data anew: the zones, and the TLC's monthly report
       taxi load                    whatever waits in the inbox (data/input)
     """
@@ -80,7 +82,7 @@ def load(
         raise click.UsageError(
             "A --max-rows trial replaces nothing, so it cannot go with --replace."
         )
-    if source and (targets or fleet or replace or max_rows or dry_run):
+    if source and (fleet or replace or max_rows or dry_run):
         raise click.UsageError("--source goes only with --window, --force, --add and --times.")
     if window and not source:
         raise click.UsageError("--window needs --source.")
@@ -90,7 +92,7 @@ def load(
         settings = settings_for(demo)
         options: dict[str, Any] = {"force": force, "add": add, "times": times}
         if source:
-            _load_source(settings, source, window, options, as_json)
+            _load_source(settings, source, targets, window, options, as_json)
             return
         contract = contract_for(settings, fleet)
         if targets == ("zones",) and not dry_run:
@@ -126,17 +128,37 @@ def _errors_as_json() -> Iterator[None]:
 
 
 def _load_source(
-    settings: "Settings", name: str, window: str | None, options: dict[str, Any], as_json: bool
+    settings: "Settings",
+    name: str,
+    files: tuple[str, ...],
+    window: str | None,
+    options: dict[str, Any],
+    as_json: bool,
 ) -> None:
     from taxi_assets.cli.launching import launch
-    from taxi_assets.contracts.files import load_sources
+    from taxi_assets.cli.terminal import TerminalReporter
+    from taxi_assets.contracts.files import load_entities, load_sources
+    from taxi_assets.files import path_as_text
     from taxi_assets.runs.loading import unfinished_months
-    from taxi_assets.runs.requests import extract_run, month_run
+    from taxi_assets.runs.requests import extract_run, intake_run, month_run
+    from taxi_assets.runs.targets import find_targets
     from taxi_assets.warehouse.connect import open_ledger
 
     sources = load_sources(settings.contracts_dir)
+    entities = load_entities(settings.contracts_dir)
+    if name in entities.keys() - sources.keys():
+        if window or not files:
+            raise click.UsageError(f"{name} comes as files. Name them, or put them in the inbox.")
+        targets = find_targets(
+            settings, contract_for(settings, None), expand_targets(files), TerminalReporter()
+        )
+        paths = [path_as_text(Path(one) if isinstance(one, str) else one) for one in targets]
+        launch(settings, [intake_run(paths=paths, entity=name)], as_json=as_json)
+        return
+    if files:
+        raise click.UsageError("--source takes files only for an entity that comes as files.")
     if name not in sources:
-        known = ", ".join(sources) or "none yet; see docs/sources.md"
+        known = ", ".join(sources | entities) or "none yet; see docs/sources.md"
         raise click.UsageError(f"There is no source {name!r}. Those declared: {known}.")
     with closing(open_ledger(settings)) as ledger:
         left = [

@@ -76,6 +76,7 @@ def trace(trip_id: int, demo: bool) -> None:
         raise TaxiError(
             f"No trip in core has the id {trip_id}: batch {batch_id} has no row {raw_id}."
         )
+    why_not = rejected.get("rejection_reason", "it is a duplicate, or its source has replaced it")
     file, raw = ledger.import_of(batch), raw or rejected
     row_hash, landed = trip.get("row_hash"), ledger.output(batch, Stage.LANDING)
     parts = landed.facts.get("rows_by_part") if landed else None
@@ -83,9 +84,7 @@ def trace(trip_id: int, demo: bool) -> None:
         {
             "trip": f"{trip_id} in {contract.tables['core']}"
             if trip
-            else (
-                f"{trip_id} is not in core: {rejected.get('rejection_reason', 'it is a duplicate')}"
-            ),
+            else f"{trip_id} is not in core: {why_not}",
             "batch": f"{batch_id}: {batch.fleet} {batch.month}",
             "file": file.file_name,
             "from": file.file_path,

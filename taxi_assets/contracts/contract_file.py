@@ -18,6 +18,7 @@ class ContractFile:
 
     def __init__(self, path: Path, text: bytes) -> None:
         self.path = path
+        text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # as a copy from a document has
         try:
             self._root = yaml.compose(text, _Loader)
             self.fields: dict[str, Any] = yaml.load(text, _Loader)

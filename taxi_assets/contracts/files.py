@@ -2,19 +2,28 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 from pydantic import ValidationError
 
 from taxi_assets import sql
 from taxi_assets.contracts.contract_file import ContractFile
+from taxi_assets.contracts.entity import ENTITY_FIELDS, Entity
 from taxi_assets.contracts.inheritance import whole_fields
 from taxi_assets.contracts.model import Contract
-from taxi_assets.contracts.source import SOURCE_TYPES, Source
+from taxi_assets.contracts.source import SOURCE_TYPES, DatabaseSource, PythonSource, Source
 from taxi_assets.errors import TaxiError, WrongCall, first_line
 from taxi_assets.files import shipped
 
 DEFAULT_FLEET = "yellow"
+_SIGNS_OF_A_FLEET = {"extends", "borrow", "columns", "roles", "rules", "title", "first_month"}
+
+
+class _Loaded(NamedTuple):
+    fleets: dict[str, Contract]
+    sources: dict[str, Source]
+    entities: dict[str, Entity]
 
 
 def load_contracts(folder: Path | None = None, *, try_rules: bool = True) -> dict[str, Contract]:
@@ -22,7 +31,7 @@ def load_contracts(folder: Path | None = None, *, try_rules: bool = True) -> dic
 
     A query runs no rule, so it need not wait for DuckDB to try them.
     """
-    return _load(_texts(folder), try_rules)[0]
+    return _load(_texts(folder), try_rules).fleets
 
 
 def contract_of(fleet: str | None, folder: Path | None) -> Contract:
@@ -33,8 +42,13 @@ def contract_of(fleet: str | None, folder: Path | None) -> Contract:
 
 
 def load_sources(folder: Path | None = None) -> dict[str, Source]:
-    """The API and database sources among them, by name."""
-    return _load(_texts(folder), True)[1]
+    """The sources among them, by name."""
+    return _load(_texts(folder), True).sources
+
+
+def load_entities(folder: Path | None = None) -> dict[str, Entity]:
+    """Those that have no fleet, by name. One that is extracted is also among the sources."""
+    return _load(_texts(folder), True).entities
 
 
 def _texts(folder: Path | None) -> tuple[tuple[Path, bytes], ...]:
@@ -49,12 +63,11 @@ def _texts(folder: Path | None) -> tuple[tuple[Path, bytes], ...]:
 
 
 @lru_cache(maxsize=2)
-def _load(
-    texts: tuple[tuple[Path, bytes], ...], try_rules: bool
-) -> tuple[dict[str, Contract], dict[str, Source]]:
+def _load(texts: tuple[tuple[Path, bytes], ...], try_rules: bool) -> _Loaded:
     files = {path.stem: _parsed(path, text) for path, text in texts}
+    sources = {n: f for n, f in files.items() if str(f.fields.get("source_type")) in SOURCE_TYPES}
     fleets = {
-        name: f for name, f in files.items() if str(f.fields.get("source_type")) not in SOURCE_TYPES
+        n: f for n, f in files.items() if n not in sources and _SIGNS_OF_A_FLEET & {*f.fields}
     }
     # A lender goes first, so that its mistakes are reported where they stand.
     in_order = sorted(
@@ -65,9 +78,15 @@ def _load(
         with sql.connect() as db:
             for fleet, contract in contracts.items():
                 _try_rules(db, contract, fleets[fleet])
-    return contracts, {
-        name: _source(file, contracts) for name, file in files.items() if name not in fleets
+    entities = {
+        name: _entity(file)
+        for name, file in files.items()
+        if name not in fleets and "fleet" not in file.fields
     }
+    for name in files.keys() - {*fleets, *sources, *entities}:
+        kinds = ", ".join(SOURCE_TYPES)
+        raise files[name].mistake(f"with a `fleet`, must be one of {kinds}", ("source_type",))
+    return _Loaded(contracts, {n: _source(f, contracts) for n, f in sources.items()}, entities)
 
 
 @lru_cache(maxsize=64)
@@ -76,15 +95,39 @@ def _parsed(path: Path, text: bytes) -> ContractFile:
 
 
 def _source(file: ContractFile, contracts: dict[str, Contract]) -> Source:
+    kind, fields = SOURCE_TYPES[file.fields["source_type"]], file.fields | {"name": file.path.stem}
+    if "fleet" in fields and fields["fleet"] not in [*contracts]:
+        raise file.mistake(f"must be one of {', '.join(contracts)}", ("fleet",))
+    if kind is PythonSource:
+        fields["folder"] = file.path.parent.absolute()
+    if "fleet" not in fields:
+        if kind is DatabaseSource and not fields.keys() & {"table", "query"}:
+            fields["table"] = fields["entity"]
+        fields = {
+            n: v for n, v in fields.items() if n in kind.model_fields or n not in ENTITY_FIELDS
+        }
     try:
-        source = SOURCE_TYPES[file.fields["source_type"]].model_validate(
-            file.fields | {"name": file.path.stem}
-        )
+        return kind.model_validate(fields)
     except ValidationError as error:
         raise file.invalid(error) from None
-    if source.fleet not in contracts:
-        raise file.mistake(f"must be one of {', '.join(contracts)}", ("fleet",))
-    return source
+
+
+def _entity(file: ContractFile) -> Entity:
+    fields = {"source_type": "file"} | file.fields | {"name": file.path.stem}
+    if not fields.keys() & {"domain", "entity", "bronze_target"}:
+        raise file.mistake(
+            "name the `fleet` of its trips or, for other data, its `domain`, `entity` and "
+            "`bronze_target`",
+            ("fleet",),
+        )
+    if str(fields["source_type"]) in SOURCE_TYPES:
+        fields = {name: value for name, value in fields.items() if name in ENTITY_FIELDS}
+    elif fields["source_type"] != "file":
+        raise file.mistake(f"must be one of file, {', '.join(SOURCE_TYPES)}", ("source_type",))
+    try:
+        return Entity.model_validate(fields)
+    except ValidationError as error:
+        raise file.invalid(error) from None
 
 
 def _contract(file: ContractFile, files: dict[str, ContractFile]) -> Contract:

@@ -11,6 +11,7 @@ Fields = dict[str, Any]
 Files = dict[str, ContractFile]
 # These describe one fleet, so they are never lent.
 _NOT_LENT: Fields = {"core_table": None, "reported_as": {}}
+_NOT_LENT |= {"file_name_pattern": None, "expected_rows": None}
 _CONDITIONS = ("reject_when", "flag_when", "real_ride_when")
 
 

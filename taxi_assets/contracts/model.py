@@ -33,7 +33,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["integer", "decimal", "time", "text"]
 # What a flag can spoil. A trip whose `date` is spoiled has no day to be counted on.
 Measure = Literal["date", "duration", "distance", "revenue", "tips"]
-Format = Literal["parquet", "csv", "json", "excel"]
+Format = Literal["parquet", "csv", "json", "excel", "xml"]
 
 
 class MistakeAt(ValueError):
@@ -138,8 +138,8 @@ class Gate(_Part):
     max_rejected_share: Share = 0.25
     min_rows: int = Field(1000, ge=1)
 
-    def objection(self, rows: int, rejected: int) -> str | None:
-        if rejected == rows:
+    def objection(self, rows: int, rejected: int, *, may_be_few: bool = False) -> str | None:
+        if rejected == rows and not (may_be_few and rows < self.min_rows):
             return f"none of its {rows:,} rows is valid"
         if rows >= self.min_rows and rejected / rows > self.max_rejected_share:
             return (
@@ -149,22 +149,43 @@ class Gate(_Part):
         return None
 
 
-class Contract(_Part):
-    fleet: str = Field(pattern=r"^[a-z][a-z0-9]{0,19}$")
-    title: str
-    first_month: str = Field(pattern=f"^{MONTH.pattern}$")
-    core_table: str | None = Field(None, pattern=r"^[A-Z][A-Za-z0-9]{0,39}$")
+class ExpectedRows(_Part):
+    min: int = Field(0, ge=0)
+    max: int | None = Field(None, ge=1)
+
+
+class VolumeRule(_Part):
+    """How many rows an arrival should have, and what becomes of one that does not."""
+
+    expected_rows: ExpectedRows | None = None  # else earlier arrivals tell what is usual
+    on_unusual_volume: Literal["warn", "quarantine"] = "warn"
+
+
+class LandingRules(VolumeRule):
+    """What intake needs to take a file as far as Bronze."""
 
     source_system: Name
     domain: Name
     entity: Name
-    source_type: Literal["file"] = "file"
     load_type: Literal["incremental", "full"] = "incremental"
     expected_formats: tuple[Format, ...] = Field(min_length=1)
+    file_name_pattern: str | None = Field(None, min_length=1)
     landing_retention_days: int = Field(15, ge=0)
     bronze_target: str = Field(pattern=r"^bronze(\.[a-z][a-z0-9_]*)+$")
     allow_schema_evolution: bool = True
     on_schema_drift: Literal["warn", "quarantine"] = "warn"
+
+    @property
+    def forbids_new_columns(self) -> bool:
+        return self.on_schema_drift == "quarantine" or not self.allow_schema_evolution
+
+
+class Contract(LandingRules):
+    fleet: str = Field(pattern=r"^[a-z][a-z0-9]{0,19}$")
+    title: str
+    first_month: str = Field(pattern=f"^{MONTH.pattern}$")
+    core_table: str | None = Field(None, pattern=r"^[A-Z][A-Za-z0-9]{0,39}$")
+    source_type: Literal["file"] = "file"
 
     columns: dict[Name, Column]
     required_columns: tuple[Name, ...]
@@ -196,6 +217,19 @@ class Contract(_Part):
             "core": f"core.{self.core_table or stem}",
             "daily": f"mart.{stem}DailyZone",
         }
+
+    @property
+    def always_expected(self) -> set[str]:
+        """A batch of events has these columns even if no event does, so that rules judge it."""
+        return {*self.required_columns, *next(iter(self.required_any_of), ())}
+
+    @property
+    def expected_schema(self) -> list[dict[str, object]]:
+        return [
+            {"name": name, "type": column.type, "aliases": column.aliases}
+            | {"required": name in self.required_columns}
+            for name, column in self.columns.items()
+        ]
 
     @property
     def key_columns(self) -> tuple[str, ...]:

@@ -5,9 +5,16 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from taxi_assets.contracts.files import DEFAULT_FLEET, contract_of, load_contracts, load_sources
+from taxi_assets.contracts.files import (
+    DEFAULT_FLEET,
+    contract_of,
+    load_contracts,
+    load_entities,
+    load_sources,
+)
 from taxi_assets.defs import names
 from taxi_assets.defs.assets import fleet_assets
+from taxi_assets.defs.entities import entity_assets
 from taxi_assets.defs.housekeeping import clean_landing, daily_cleaning, watchdog
 from taxi_assets.defs.inbox_sensor import inbox_sensor
 from taxi_assets.defs.jobs import extract_job, intake_job, load_job, mark_job
@@ -47,7 +54,11 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
     extracts = {source.name: extract_job(source) for source in sources}
     interval = settings.sensor_interval_seconds
     return dg.Definitions(
-        assets=[taxi_zone, *(a for contract in contracts.values() for a in fleet_assets(contract))],
+        assets=[
+            taxi_zone,
+            *(a for contract in contracts.values() for a in fleet_assets(contract)),
+            *entity_assets(load_entities(settings.contracts_dir).values()),
+        ],
         jobs=[
             *jobs.values(),
             *marks,
@@ -62,10 +73,7 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
             inbox_sensor(interval, contracts, [*jobs.values()]),
             out_of_date_sensor(interval, [*jobs.values()]),
             watchdog(interval, [*marks, *jobs.values()]),
-            *(
-                source_sensor(interval, s, contracts[s.fleet], extracts[s.name], jobs[s.fleet])
-                for s in sources
-            ),
+            *(source_sensor(interval, s, extracts[s.name], contracts, jobs) for s in sources),
         ],
         schedules=[daily_cleaning, *(monthly_schedule(contracts[f], jobs[f]) for f in followed)],
         resources=default_resources(settings) | overrides,

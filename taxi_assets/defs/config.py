@@ -44,6 +44,7 @@ class LandingConfig(FilesConfig):
 
 class IntakeConfig(FilesConfig):
     fleet: str | None = Field(None, description="Default: what each file's header shows.")
+    entity: str | None = Field(None, description="The entity whose files `paths` are, if any.")
     batches: list[int] = Field(
         [], description="Batches to take in again, from Bronze or quarantine."
     )

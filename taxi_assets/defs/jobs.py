@@ -9,13 +9,15 @@ from typing import Any
 import dagster as dg
 
 from taxi_assets import job_names
-from taxi_assets.contracts.files import contract_of
+from taxi_assets.contracts.files import contract_of, load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import Source
 from taxi_assets.defs import names
 from taxi_assets.defs.config import ExtractConfig, IntakeConfig
+from taxi_assets.defs.entities import kept_in_this_run
 from taxi_assets.defs.resources import TaxiWarehouse
-from taxi_assets.defs.step import open_step
+from taxi_assets.defs.step import Step, open_step
+from taxi_assets.errors import TaxiError
 from taxi_assets.operations.copy_embedded import copy_embedded
 from taxi_assets.sources.inbox import Found, relative_name
 from taxi_assets.stages.intake.arrival import Receipt
@@ -69,6 +71,8 @@ def take_files_in(
     with open_step(context, taxi_warehouse) as step:
         intake, options, fleet = step.intake, config.options(), config.fleet
         contract_of(fleet, step.worker.settings.contracts_dir)  # which must exist
+        if config.entity and config.entity not in load_entities(step.worker.settings.contracts_dir):
+            raise TaxiError(f"There is no entity {config.entity!r}. See docs/sources.md.")
 
         def is_wanted(found: Found) -> bool:
             name = relative_name(found.path, step.worker.settings.inbox)
@@ -80,10 +84,10 @@ def take_files_in(
                 intake, batches, config.reason, options, release=config.release, fleet=fleet
             )
         elif config.paths:
-            receipts = receive_paths(intake, config.paths, options, fleet)
+            receipts = receive_paths(intake, config.paths, options, fleet, config.entity)
         else:
             receipts = receive_from_inbox(intake, is_wanted, options, fleet)
-        _end_intake(context, receipts)
+        _end_intake(context, step, receipts)
 
 
 @dg.job(
@@ -98,7 +102,7 @@ def intake_job() -> None:
 @dg.op
 def copy_from_embedded(context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse) -> None:
     with open_step(context, taxi_warehouse) as step:
-        _end_intake(context, copy_embedded(step.intake))
+        _end_intake(context, step, copy_embedded(step.intake))
 
 
 @dg.job(name=job_names.COPY_EMBEDDED_JOB, **names.OUR_JOB)
@@ -115,7 +119,7 @@ def extract_job(source: Source) -> dg.JobDefinition:
         """Extracts what is new to Bronze."""
         with open_step(context, taxi_warehouse) as step:
             _end_intake(
-                context, extract_source(step.intake, source, config.options(), config.window)
+                context, step, extract_source(step.intake, source, config.options(), config.window)
             )
 
     @dg.job(
@@ -129,9 +133,11 @@ def extract_job(source: Source) -> dg.JobDefinition:
     return job
 
 
-def _end_intake(context: dg.OpExecutionContext, receipts: Iterable[Receipt]) -> None:
+def _end_intake(context: dg.OpExecutionContext, step: Step, receipts: Iterable[Receipt]) -> None:
     """The step fails if a file was refused, once the others are in."""
     receipts = list(receipts)
+    for kept in kept_in_this_run(step):
+        context.log_event(kept)
     context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.batches]})
     if refused := [receipt for receipt in receipts if receipt.refusal]:
         raise FilesKeptOut(

@@ -1,4 +1,4 @@
-"""An API or database source's sensor, which runs its job and then its months."""
+"""A source's sensor, which runs its job and then its months."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,9 +39,9 @@ class _Cursor(BaseModel):
 def source_sensor(
     interval_seconds: int,
     source: Source,
-    contract: Contract,
     extract: dg.JobDefinition,
-    load: AssetJob,
+    contracts: dict[str, Contract],
+    loads: dict[str, AssetJob],
 ) -> dg.SensorDefinition:
     def why_not_extract(settings: Settings, ledger: Ledger, cursor: _Cursor) -> str | None:
         if held := holding_up(ledger, source):
@@ -55,11 +55,11 @@ def source_sensor(
 
     @dg.sensor(
         name=f"{source.name}_rows",
-        jobs=[extract, load],
+        jobs=[extract, *(loads.values() if source.fleet else ())],
         minimum_interval_seconds=min(30, interval_seconds),
         description=(
             f"Asks {source.name} for new rows every {source.interval_minutes} minutes, "
-            "and loads their months."
+            f"and {'loads their months' if source.fleet else 'keeps them in Bronze'}."
         ),
     )
     def sensor(
@@ -71,7 +71,7 @@ def source_sensor(
         with closing(open_ledger(settings)) as ledger:
             requests = requests_for_waiting(
                 ledger,
-                {contract.fleet: contract},
+                contracts,
                 runs,
                 cursor.months,
                 lambda file: file.source_name == source.name,

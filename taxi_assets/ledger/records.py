@@ -76,8 +76,13 @@ class Batch:
         return self.state in WAITING
 
     @property
+    def has_arrived(self) -> bool:
+        """Whether it is at its last stop: core, or Bronze for an entity's."""
+        return self.is_current or self.state == BatchState.KEPT
+
+    @property
     def month(self) -> str:
-        """The month of a batch whose file has been read; only a refused file can lack one."""
+        """The month of a batch whose file has been read; not of an entity's."""
         assert self.source_month, f"batch {self.batch_id} has no month"
         return self.source_month
 

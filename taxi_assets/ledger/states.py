@@ -6,6 +6,7 @@ from enum import StrEnum
 class BatchState(StrEnum):
     RECEIVED = "received"  # its file is being inspected
     ACCEPTED = "accepted"  # its file is in Bronze
+    KEPT = "kept"  # it is an entity's, whose last stop is Bronze
     LANDED = "landed"
     STAGED = "staged"
     CURRENT = "current"  # in core
@@ -20,7 +21,8 @@ class BatchState(StrEnum):
 
 _B = BatchState
 BATCH_MOVES: dict[BatchState, set[BatchState]] = {
-    _B.RECEIVED: {_B.ACCEPTED, _B.REFUSED, _B.ABANDONED},
+    _B.RECEIVED: {_B.ACCEPTED, _B.KEPT, _B.REFUSED, _B.ABANDONED},
+    _B.KEPT: {_B.REPLACED},
     _B.ACCEPTED: {_B.LANDED, _B.REFUSED, _B.DROPPED},
     _B.LANDED: {_B.STAGED, _B.BLOCKED, _B.REFUSED, _B.DROPPED},
     _B.STAGED: {_B.CURRENT, _B.REFUSED, _B.DROPPED},

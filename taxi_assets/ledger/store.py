@@ -141,7 +141,7 @@ class Ledger:
             batch = self.batch(batch.batch_id)
             if state not in BATCH_MOVES.get(batch.state, ()):
                 raise ValueError(f"Batch {batch.batch_id} cannot go from {batch.state} to {state}.")
-            had_ended = batch.state in (*IN_CORE, BatchState.BLOCKED)
+            had_ended = batch.state in (*IN_CORE, BatchState.BLOCKED, BatchState.KEPT)
             if why_it_failed and not had_ended:
                 self._log_error(batch, why_it_failed, None)
             outcome = {

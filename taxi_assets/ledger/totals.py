@@ -9,7 +9,7 @@ from pydantic import BaseModel
 class Totals(BaseModel):
     """Of one kind of a batch's rows. `revenue` and `distance` are without what flags spoil."""
 
-    kind: Literal["trip", "reversed", "duplicate", "real_ride", "rejected"]
+    kind: Literal["trip", "reversed", "duplicate", "outdated", "real_ride", "rejected"]
     license: str | None
     rows: int
     flagged: int

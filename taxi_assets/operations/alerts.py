@@ -42,7 +42,7 @@ def state_alerts(
     for problem in account.problems:
         batch = problem.batch
         if problem.keeps_a_file_out and (batch.finished_at or now) > now - WINDOW:
-            place = f"{batch.fleet} {batch.source_month or 'trips'}"
+            place = f"{batch.fleet} {batch.source_month or 'trips'}" if batch.fleet else "Bronze"
             yield Alert(
                 f"{problem.kind} {place} {batch.arrival_id} {batch.file_hash}",
                 f"{place}: a file is {problem.kind}",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from taxi_assets.contracts.files import load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.files import sha256_of
 from taxi_assets.ledger import tables
@@ -24,8 +25,9 @@ def clean(
     worker: Worker, warehouse: Warehouse, contracts: dict[str, Contract], *, dry_run: bool = False
 ) -> Cleaning:
     ledger, folders, cleaning = warehouse.ledger, LandingFolders(worker.settings), Cleaning([], [])
+    entities = load_entities(worker.settings.contracts_dir)
     for file in ledger.imports(tables.imports.c.landing_path.is_not(None)):
-        contract = contracts.get(file.fleet)
+        contract = contracts.get(file.fleet) or entities.get(file.source_name or "")
         if not contract or FileState.EXPIRED not in FILE_MOVES[FileState(file.landing_status)]:
             continue
         if utc_now() - file.imported_at < timedelta(days=contract.landing_retention_days):
@@ -36,9 +38,12 @@ def clean(
             continue
         cleaning.expired.append(file)
         if not dry_run:
-            with worker.lock(f"core-{file.fleet}"):
-                for batch in ledger.batches(import_file_id=file.import_file_id, is_current=True):
-                    warehouse.clear_rebuildable_rows(contract, batch)
+            if isinstance(contract, Contract):
+                with worker.lock(f"core-{file.fleet}"):
+                    for batch in ledger.batches(
+                        import_file_id=file.import_file_id, is_current=True
+                    ):
+                        warehouse.clear_rebuildable_rows(contract, batch)
             folders.remove_folder(str(file.landing_path))
             ledger.move_file(file, FileState.EXPIRED, landing_path=None)
     for contract in () if dry_run else contracts.values():

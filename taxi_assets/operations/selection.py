@@ -6,6 +6,7 @@ from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
 
+from taxi_assets.contracts.entity import NO_FLEET
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import BatchState, BatchStatus
@@ -36,9 +37,11 @@ def select(ledger: Ledger, contracts: dict[str, Contract], selection: Selection)
         names = [Path(name).name.lower() for name in selection.files]
         name, ingested = file.file_name.lower(), selection.ingested
         return bool(
-            contract
+            (contract or batch.fleet == NO_FLEET)
             # A failed file comes back only when asked for by status or by name.
-            and (batch.is_current or ((selection.status or names) and _can_be_retried(batch, file)))
+            and (
+                batch.has_arrived or ((selection.status or names) and _can_be_retried(batch, file))
+            )
             and (not names or name in names or any(fnmatch(name, pattern) for pattern in names))
             and (not selection.months or batch.source_month in selection.months)
             and (not ingested or ingested[0] <= file.imported_at.date() <= ingested[1])
@@ -47,7 +50,7 @@ def select(ledger: Ledger, contracts: dict[str, Contract], selection: Selection)
             and selection.domain in (None, file.domain)
             and selection.entity in (None, file.entity)
             and selection.fleet in (None, batch.fleet)
-            and (not selection.stale or batch.contract_hash != contract.hash)
+            and (not selection.stale or (contract and batch.contract_hash != contract.hash))
         )
 
     live = ledger.batches(replaced_by_batch_id=None, unloaded_at=None)

@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
+from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts, load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, Stage
-from taxi_assets.ledger.states import WITH_ROWS
+from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.months import bounds
 from taxi_assets.object_storage import Place
 from taxi_assets.operations.verify_copies import Copies, Problem
@@ -43,7 +43,8 @@ def verify_warehouse(
         warehouse.check_ledger()
         ledger, verifier = warehouse.ledger, _Verifier(worker, warehouse, Copies(worker), mend)
         batches = ledger.in_state(*WITH_ROWS)
-        with_rows = {batch.import_file_id for batch in batches}
+        with_rows = {batch.import_file_id for batch in batches + ledger.in_state(BatchState.KEPT)}
+        entities = load_entities(settings.contracts_dir)
         files = [
             file
             for file in ledger.imports()
@@ -52,7 +53,9 @@ def verify_warehouse(
         ]
         with reporter.progress("Verifying Bronze", len(files), " files") as advance:
             for file in files:
-                contract = contracts.get(file.fleet, contracts[DEFAULT_FLEET])
+                contract = entities.get(file.source_name or "") or contracts.get(
+                    file.fleet, contracts[DEFAULT_FLEET]
+                )
                 has_rows = file.import_file_id in with_rows
                 verifier.note(verifier.copies.problems(file, contract, has_rows))
                 advance(1)

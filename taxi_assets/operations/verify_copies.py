@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from taxi_assets.contracts.model import Contract
+from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import is_same_file, link_or_copy, long_form
 from taxi_assets.ledger.records import ImportFile
@@ -39,7 +39,9 @@ class Copies:
         kept = self._folders.in_bronze(file)
         return kept is not None and not self._harm(kept, file)
 
-    def problems(self, file: ImportFile, contract: Contract, has_rows: bool) -> Iterator[Problem]:
+    def problems(
+        self, file: ImportFile, contract: AnyContract, has_rows: bool
+    ) -> Iterator[Problem]:
         kept = self._folders.in_bronze(file)
         if kept and file.landing_status != FileState.READY_FOR_BRONZE:
             yield from self._in_bronze(file, kept, has_rows)
@@ -68,7 +70,7 @@ class Copies:
             yield from _unreadable(documents, expire)
 
     def _in_quarantine(
-        self, file: ImportFile, held: Place, contract: Contract
+        self, file: ImportFile, held: Place, contract: AnyContract
     ) -> Iterator[Problem]:
         folder = held.parents[1]
         if harm := harm_to(held, file.file_hash):

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
+from taxi_assets.contracts.entity import AnyContract, fleets_among
 from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers import limits
@@ -26,9 +27,11 @@ _CLOCK = re.compile(r"\d:\d\d")
 
 
 class CsvFile(SourceFile):
-    def __init__(self, path: Path, contracts: Collection[Contract], delimiter: str | None) -> None:
+    def __init__(
+        self, path: Path, contracts: Collection[AnyContract], delimiter: str | None
+    ) -> None:
         self._text = TextStream(path)
-        self.suffix = ".csv.gz" if self._text.packed else ".csv"
+        self.suffix = ".csv" + self._text.packed_suffix
         self._find_header(self._text.head, contracts, (delimiter or "") + _DELIMITERS)
         self._text.head = b""  # a folder keeps thousands of parts open
 
@@ -58,7 +61,9 @@ class CsvFile(SourceFile):
 
         return write_text_file(parsed(), reading, lines_above=self._header_lines)
 
-    def _find_header(self, head: bytes, contracts: Collection[Contract], delimiters: str) -> None:
+    def _find_header(
+        self, head: bytes, contracts: Collection[AnyContract], delimiters: str
+    ) -> None:
         spellings = {spelling for one in contracts for spelling in one.columns_by_spelling}
 
         def known(names: list[str]) -> int:
@@ -80,23 +85,30 @@ class CsvFile(SourceFile):
         ]
         # A title or a note may happen to hold a column name, so the line with most of them wins.
         header = max(readings, key=lambda found: known(found[2]), default=None)
-        if header is None or known(header[2]) < 2:
+        if not (fleets := fleets_among(contracts)):
+            # An entity may name one column or none, so the widest line decides among equals.
+            header = max(
+                readings,
+                key=lambda found: (known(found[2]), sum(map(bool, found[2]))),
+                default=(1, ",", next(csv.reader(lines[:1])) or [""]),
+            )
+        elif header is None or known(header[2]) < 2:
             if any(known(re.split(r"\W+", line)) >= 3 for line in lines):
                 raise _other_delimiter()
-            raise _no_known_header([fields for _, _, fields in readings], contracts)
+            raise _no_known_header([fields for _, _, fields in readings], fleets)
         self._header_lines, self._delimiter, names = header
         if len(lines) > self._header_lines:
             self._header_bytes = list(_LINE_END.finditer(head))[self._header_lines - 1].end()
         else:
             raise no_rows()
-        while not names[-1].strip():
+        while len(names) > 1 and not names[-1].strip():
             names.pop()
         below = [
             fields
             for number, delimiter, fields in readings
             if number > self._header_lines and delimiter == self._delimiter
         ]
-        if _has_row_names(names, below, contracts):
+        if _has_row_names(names, below, fleets):
             names.insert(0, "")
         limits.enforce(len(names), limits.COLUMNS, "columns")
         self.schema = Schema(tuple(name.strip() for name in names), ("text",) * len(names))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from taxi_assets.contracts.model import Contract
+from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.readers import limits
 from taxi_assets.readers.csv_file import CsvFile
@@ -19,18 +19,22 @@ from taxi_assets.readers.header import Schema
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
 
+_XLS_MARK = b"\xd0\xcf\x11\xe0"
+WORKBOOK_MARKS = (_XLS_MARK, b"PK")
+_ROWS_IN_A_SHEET = {".xls": 2**16, ".xlsx": 2**20}
 _WORKER = Path(__file__).with_name("excel_worker.py")
 _SECONDS_BETWEEN_LOOKS = 0.02
 _MEMORY = "bytes of memory to read it, for a workbook of its size"
 
 
 class ExcelFile(SourceFile):
-    suffix = ".xlsx"
-
-    def __init__(self, path: Path, contracts: Collection[Contract]) -> None:
+    def __init__(self, path: Path, contracts: Collection[AnyContract]) -> None:
+        with path.open("rb") as stream:
+            self.suffix = ".xls" if stream.read(len(_XLS_MARK)) == _XLS_MARK else ".xlsx"
         sheets: dict[str, CsvFile] = {}
+        last_rows = _write_sheets(path, is_zipped=self.suffix == ".xlsx")
         refusal = no_rows()
-        for number, name in enumerate(_write_sheets(path)):
+        for number, name in enumerate(last_rows):
             try:
                 sheets[name] = CsvFile(path.with_name(f"sheet{number}.csv"), contracts, None)
             except Refusal as not_trips:
@@ -43,23 +47,33 @@ class ExcelFile(SourceFile):
             )
         if not sheets:
             raise refusal
-        (self._sheet,) = sheets.values()
+        ((name, self._sheet),) = sheets.items()
+        self._is_full = last_rows[name] == _ROWS_IN_A_SHEET[self.suffix]
         self.schema = Schema(self._sheet.schema.names, ("cell",) * len(self._sheet.schema.names))
 
     def read(self, reading: Reading) -> RawRows:
+        if self._is_full and not (reading.accept_cut_short or reading.max_rows):
+            raise Refusal(
+                Cause.CUT_SHORT,
+                f"Its sheet has all the {_ROWS_IN_A_SHEET[self.suffix]:,} rows that {self.suffix} "
+                "allows, so Excel has probably dropped the rest.",
+                "Load the file that it was made from, or run `taxi quarantine release {batch}` to "
+                "load the rows that it has.",
+            )
         return self._sheet.read(reading)
 
 
-def _write_sheets(path: Path) -> list[str]:
-    """Write each sheet beside the workbook, and return their names.
+def _write_sheets(path: Path, *, is_zipped: bool) -> dict[str, int]:
+    """Write each sheet beside the workbook, and return their names with their last rows.
 
     Calamine holds a sheet's whole rectangle in memory, and a copy of a shared string for each of
     its cells. Only calamine can say how much that will be, so it runs in a process that is watched.
     """
     size = path.stat().st_size
     try:
-        with zipfile.ZipFile(path) as archive:
-            limits.enforce_unpacked(sum(part.file_size for part in archive.infolist()), size)
+        if is_zipped:
+            with zipfile.ZipFile(path) as archive:
+                limits.enforce_unpacked(sum(part.file_size for part in archive.infolist()), size)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise _corrupt(error) from None
     worker_limits = {
@@ -69,8 +83,8 @@ def _write_sheets(path: Path) -> list[str]:
     }
     numbers = [str(limit) for limit, _ in worker_limits.values()]
     match json.loads(_run_worker([str(path), str(path.parent), *numbers], size)):
-        case {"sheets": list(names)}:
-            return names
+        case {"sheets": dict(last_rows)}:
+            return last_rows
         case {"limit": "memory"}:
             raise limits.too_large(limits.workbook_memory(size), _MEMORY)
         case {"limit": name}:
@@ -125,5 +139,5 @@ def _watch(child: subprocess.Popen[bytes], worker_id: int, size: int) -> bytes:
 
 
 def _corrupt(error: object) -> Refusal:
-    problem = f"It is not a readable .xlsx workbook: {first_line(error)}."
+    problem = f"It is not a readable workbook: {first_line(error)}."
     return Refusal(Cause.CORRUPT, problem, FETCH_AGAIN)

@@ -3,8 +3,8 @@
     excel_worker.py WORKBOOK FOLDER MOST_SHEETS MOST_CELLS MOST_BYTES
 
 It prints its process id, and then one JSON object: the `sheets` that it wrote to FOLDER as
-sheet0.csv and so on, or the `limit` that was passed, or what is `corrupt`, or an `os_error`.
-It imports nothing of ours, so that it starts at once.
+sheet0.csv and so on, each with its last row; or the `limit` that was passed; or what is `corrupt`;
+or an `os_error`. It imports nothing of ours, so that it starts at once.
 """
 
 import csv
@@ -38,7 +38,8 @@ class _OneLineEach:
 
 def _write_sheets(
     path: Path, folder: Path, most_sheets: int, most_cells: int, room: int
-) -> list[str]:
+) -> dict[str, int]:
+    last_rows = {}
     with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
         if len(workbook.sheet_names) > most_sheets:
             raise _PastLimit("sheets")
@@ -51,9 +52,9 @@ def _write_sheets(
                     if (last_row + 1) * (last_column + 1) > most_cells:
                         raise _PastLimit("cells")
                     csv.writer(lines).writerows(sheet.iter_rows())
-            room = lines.room
+            room, last_rows[name] = lines.room, sheet.end[0] + 1 if sheet.end else 0
             del sheet  # or two sheets would be in memory at once
-        return workbook.sheet_names
+        return last_rows
 
 
 def _outcome(path: str, folder: str, *limits: str) -> dict[str, object]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from taxi_assets import added_columns
 from taxi_assets.contracts.model import FLEET_NAME, Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 
@@ -148,7 +149,8 @@ def _unknown(names: Sequence[str], contract: Contract) -> list[str]:
     return [
         name.strip()
         for name in names
-        if plain_name(name) not in known and not _INDEX_COLUMN.fullmatch(plain_name(name))
+        if plain_name(name) not in known
+        and not (_INDEX_COLUMN.fullmatch(plain_name(name)) or name.startswith(added_columns.PREFIX))
     ]
 
 

@@ -4,7 +4,6 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -33,10 +32,12 @@ class JsonFile(SourceFile):
     def __init__(self, path: Path) -> None:
         self._text = TextStream(path)
         head = self._text.head.removeprefix(codecs.BOM_UTF8)
-        table = _table_head(next(self._blocks())) if _TABLE_START.match(head) else None
+        table = (
+            _table_head(next(self._text.blocks(BLOCK_BYTES))) if _TABLE_START.match(head) else None
+        )
         self._fields, rows_start = table or ([], 0)  # the names of a row's values, if it is a list
         is_array = bool(table) or head.lstrip().startswith(b"[")
-        self.suffix = (".json" if is_array else ".jsonl") + ".gz" * self._text.packed
+        self.suffix = (".json" if is_array else ".jsonl") + self._text.packed_suffix
         self._records = path.with_name("records.parquet")
         self._ends_mid_line = False
         with sql.connect(path.with_name("json-spill"), 800) as db:
@@ -83,17 +84,9 @@ class JsonFile(SourceFile):
         )
         return rows.write_part(reading.db, query, reading.batch_id, reading.target)
 
-    def _blocks(self) -> Iterator[bytes]:
-        unpacked, size = 0, self._text.path.stat().st_size
-        with self._text.open() as (stream, _):
-            while block := stream.read(BLOCK_BYTES):
-                yield block if unpacked else block.removeprefix(codecs.BOM_UTF8)
-                unpacked += len(block)
-                limits.enforce_unpacked(unpacked, size)
-
     def _write_array(self, db: sql.Duck, start: int) -> None:
         """An array that begins at `start` is the last value of an object around it."""
-        plain, blocks = self._records.with_suffix(".json"), self._blocks()
+        plain, blocks = self._records.with_suffix(".json"), self._text.blocks(BLOCK_BYTES)
         with plain.open("w+b") as target:
             target.writelines(chain([next(blocks)[start:]], blocks))
             if start:
@@ -120,7 +113,7 @@ class JsonFile(SourceFile):
         schema = pa.schema({"raw_id": pa.int64(), "line": pa.int64(), "record": pa.string()})
         rest, lines_above, rows_above = b"", 0, 0
         with pq.ParquetWriter(self._records, schema) as writer:
-            for block in chain(self._blocks(), [b""]):
+            for block in chain(self._text.blocks(BLOCK_BYTES), [b""]):
                 cut = block.rfind(b"\n") + 1
                 if block and not cut:
                     rest += block

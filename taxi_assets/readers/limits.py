@@ -8,6 +8,7 @@ ROWS = 200_000_000
 COLUMNS = 500
 LINE_BYTES = 100_000
 SHEETS = 250
+FILES_IN_A_ZIP = 10_000
 SHEET_CELLS = 60_000_000
 # Trip records pack about sixfold, so this stops a packed bomb long before UNPACKED_BYTES would.
 PACKING_RATIO = 100

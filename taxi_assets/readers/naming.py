@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 
-OFFICIAL_SUFFIXES = (".parquet", ".csv.gz", ".csv")
+OFFICIAL_SUFFIXES = (".parquet", ".csv.gz", ".csv", ".csv.bz2", ".csv.zst", ".csv.zip", ".zip")
+ZIP_SUFFIX = ".zip"
 PARTS_SUFFIX = ".parts"  # of the archive that stands for a folder of part files
 
 
@@ -26,6 +28,19 @@ def is_official(name: str, contract: Contract) -> bool:
     return month is not None and any(
         name.lower() == contract.official_name(month, suffix) for suffix in OFFICIAL_SUFFIXES
     )
+
+
+def check_pattern(name: str, pattern: str | None) -> None:
+    if pattern and not fits_pattern(name, pattern):
+        raise Refusal(
+            Cause.NAME,
+            f"Its name does not fit {pattern}, the contract's file_name_pattern.",
+            "Rename it, or run `taxi quarantine release {batch}` to take it as it is.",
+        )
+
+
+def fits_pattern(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
 
 
 def check_name(name: str, contract: Contract) -> None:

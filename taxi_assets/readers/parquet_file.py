@@ -1,6 +1,7 @@
 """Parquet files, which are scanned where they lie."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
+from taxi_assets.added_columns import MALFORMED
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.files import has_parquet_footer
 from taxi_assets.readers import limits
@@ -59,9 +61,11 @@ class ParquetFile(SourceFile):
         self._enforce_decoded_size(reading.db, [self._fields[at] for at in positions.values()])
         columns = {name: _source_column(self._fields[at]) for name, at in positions.items()}
         rows = RawRows(self._path, columns, is_text_file=False)
-        if not reading.max_rows:
+        if MALFORMED in self.schema.names:
+            rows = replace(rows, malformed=MALFORMED)
+        elif not reading.max_rows:
             return rows
-        first_rows = f"{rows.text_query} WHERE raw_id <= {reading.max_rows}"
+        first_rows = f"{rows.text_query} WHERE raw_id <= {reading.max_rows or limits.ROWS}"
         return rows.write_part(reading.db, first_rows, reading.batch_id, reading.target)
 
     def _enforce_decoded_size(self, db: sql.Duck, fields: list[pa.Field]) -> None:

@@ -1,4 +1,4 @@
-"""A folder of part files, packed as one archive. Each part goes through its own format's reader."""
+"""The files of a zip, or of a folder of parts. Each goes through its own format's reader."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -12,6 +12,7 @@ import duckdb
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
+from taxi_assets.contracts.entity import AnyContract, fleets_among
 from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers import limits
@@ -19,7 +20,6 @@ from taxi_assets.readers.csv_file import CsvFile
 from taxi_assets.readers.header import Header, Schema, best_fitting, missing_columns
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parquet_file import corrupt
-from taxi_assets.readers.parts_archive import unpack_archive
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.reporter import Reporter
@@ -52,19 +52,20 @@ class PartsFile(SourceFile):
 
     def __init__(
         self,
-        path: Path,
-        contracts: Collection[Contract],
+        parts: dict[str, Path],
+        contracts: Collection[AnyContract],
         open_part: Callable[[Path, str], SourceFile],
     ) -> None:
         self._parts: list[_Part] = []
-        for name, unpacked in unpack_archive(path, path.with_name("unpacked-parts")).items():
+        for name, unpacked in parts.items():
             with _about_part(name):
                 if unpacked.stat().st_size:
                     self._parts.append(_Part(name, unpacked, open_part(unpacked, name)))
         if not self._parts:
             raise no_rows()
         self._merge_schemas(contracts)
-        self._check_required_columns(contracts)
+        if fleets := fleets_among(contracts):
+            self._check_required_columns(fleets)
 
     def read(self, reading: Reading) -> RawRows:
         layouts: dict[object, list[_PartRows]] = {}
@@ -97,8 +98,8 @@ class PartsFile(SourceFile):
         self.rows_by_part = counts
         return rows
 
-    def _merge_schemas(self, contracts: Collection[Contract]) -> None:
-        known = {name: name for contract in contracts for name in contract.fleet_words}
+    def _merge_schemas(self, contracts: Collection[AnyContract]) -> None:
+        known = {name: name for one in fleets_among(contracts) for name in one.fleet_words}
         for contract in contracts:
             known |= contract.columns_by_spelling
         layouts = dict.fromkeys(part.source.schema.names for part in self._parts)

@@ -25,6 +25,7 @@ class RawRows:
     path: Path
     columns: dict[str, SourceColumn]  # by the contract's names
     is_text_file: bool
+    malformed: str = "NULL"  # SQL for `malformed_line`, in a Parquet file
 
     @classmethod
     def of_text_file(cls, path: Path, names: list[str]) -> "RawRows":

@@ -82,7 +82,8 @@ class Loading:
             with self._ledger() as ledger:
                 for outcome in outcomes:
                     batches, skipped = batches_touched(ledger, outcome.run_id)
-                    found = [b for b in batches if b.is_waiting] + [batch for _, batch in skipped]
+                    found = [b for b in batches if b.is_waiting]
+                    found += [batch for _, batch in skipped if batch.source_month]
                     its_own = (outcome.run.fleet, outcome.run.month)
                     months |= {(b.fleet, b.month) for b in found if (b.fleet, b.month) != its_own}
         return [month_run(fleet, month) for fleet, month in sorted(months - planned)]

@@ -43,7 +43,9 @@ def batches_touched(
         (file.file_name, batch)
         for file in ledger.imports(execution_id=run_id, cause=Cause.SEEN_BEFORE)
         if ledger.batch(file.batch_id).import_file_id != file.import_file_id
-        for batch in ledger.in_state(*WITH_ROWS, file_hash=file.file_hash, fleet=file.fleet)
+        for batch in ledger.in_state(
+            *WITH_ROWS, BatchState.KEPT, file_hash=file.file_hash, fleet=file.fleet
+        )
     ]
     return ledger.batches(dagster_run_id=run_id), skipped
 
@@ -62,9 +64,9 @@ def summarize(ledger: Ledger, outcomes: list[Outcome]) -> LoadResult:
             if batch.rows or not is_a_repeat:
                 result.files += _of_batch(ledger, batch, result)
         result.files += [
-            FileResult(batch.month, name, batch.batch_id, "already loaded")
+            FileResult(batch.source_month, name, batch.batch_id, "already loaded")
             for name, batch in skipped
-            if batch.batch_id not in listed and batch.is_current
+            if batch.batch_id not in listed and batch.has_arrived
         ]
         run = outcome.run
         if run.month and run.fleet and run.asks_the_tlc and not (batches or skipped):
@@ -125,6 +127,8 @@ def _of_batch(ledger: Ledger, batch: Batch, result: LoadResult) -> Iterator[File
         replaced = ledger.in_state(BatchState.REPLACED, replaced_by_batch_id=batch.batch_id)
         if replaced:
             verdict += ", replacing " + ", ".join(str(gone.batch_id) for gone in replaced)
+    elif batch.state == BatchState.KEPT:
+        verdict = f"in Bronze, {batch.rows:,} rows"
     elif batch.replaced_by_batch_id:
         verdict = f"replaced by {batch.replaced_by_batch_id}"
     elif batch.error_message:

@@ -17,8 +17,8 @@ from taxi_assets.readers.source_file import no_rows
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.landed_rows import LandingFacts
-from taxi_assets.stages.intake.receive import Intake, changed_in_bronze
-from taxi_assets.stages.intake.refusals import refuse_from_bronze
+from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse_from_bronze
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.worker import Worker

@@ -29,6 +29,7 @@ ROW_KINDS = {
     "trip": ("trips", "", "Trips in core that were not reversed"),
     "reversed": ("reversed_trips", "reversed_", "Trips in core that a negative row cancels"),
     "duplicate": ("duplicates", "duplicate_", "Valid rows whose trip another row supplies"),
+    "outdated": ("outdated_rows", "outdated_", "Rows that their source updated or deleted"),
     "real_ride": ("rejected_real_rides", "real_ride_", "Rides that a rule rejected all the same"),
     "rejected": ("other_rejects", "other_reject_", "The other rejected rows"),
 }
@@ -51,7 +52,7 @@ FLEET_MONTHS = SmallTable(
     [
         TableColumn("fleet", "VARCHAR(20)", "The fleet"),
         TableColumn("source_month", "CHAR(7)", "The month that its files belong to"),
-        TableColumn("rows_read", "BIGINT", "The sum of the five counts that follow"),
+        TableColumn("rows_read", "BIGINT", "The sum of the six counts that follow"),
         *(column for kind in ROW_KINDS.values() for column in _rows_with_sums(*kind)),
         TableColumn("flagged_trips", "BIGINT", "Those of `trips` that have a flag"),
         TableColumn("undated_trips", "BIGINT", "Those of `trips` that the daily mart leaves out"),

@@ -1,12 +1,19 @@
-"""JSON, JSON Lines and Excel load like CSV."""
+"""JSON, XML, Excel and compressed files load like CSV."""
 
+import bz2
+import gzip
 import io
 import json
+import zipfile
+from datetime import datetime
 
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import xlwt
 
-from taxi_assets_tests.trips import PICKUP, row_hash, trip, trips
+from taxi_assets_tests.trips import PICKUP, as_csv, row_hash, trip, trips
 
 ROWS = [*trips(30), trip(40, passenger_count=None)]
 LINES = "".join(json.dumps(row, default=str) + "\n" for row in ROWS)
@@ -26,7 +33,66 @@ def table(rows):
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
+def old_workbook(rows, last_row=None):
+    book, out = xlwt.Workbook(), io.BytesIO()
+    sheet, time = book.add_sheet("Trips"), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm:ss")
+    for number, row in enumerate(rows):
+        for at, value in enumerate(row):
+            sheet.write(
+                last_row or number if row is rows[-1] else number,
+                at,
+                value,
+                *[time] * isinstance(value, datetime),
+            )
+    book.save(out)
+    return out.getvalue()
+
+
+def xml(rows, head="<response><row>", tail="</row></response>", between=""):
+    """As Socrata's rows.xml is by default: names in lower case, and no empty values."""
+    elements = (
+        f'<row _id="row-{number}" _position="0">'
+        + between.join(f"<{k.lower()}>{v}</{k.lower()}>" for k, v in row.items() if v is not None)
+        + f"</row>{between}"
+        for number, row in enumerate(rows)
+    )
+    return head + "".join(elements) + tail
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+def parquet(rows):
+    out = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), out)
+    return out.getvalue()
+
+
+CSV = as_csv(ROWS).encode()
+DECLARED = '<?xml version="1.0" encoding="{}"?>\n<data xmlns="urn:trips">\n'
+ATTRIBUTES = (" ".join(f'{k}="{v}"' for k, v in row.items() if v is not None) for row in ROWS)
 FILES = {
+    "socrata.xml": xml(ROWS[::-1]),
+    "indented.xml.gz": xml(ROWS, DECLARED.format("ISO-8859-1"), "</data>", "\n  "),
+    "utf16.xml": xml(ROWS, DECLARED.format("UTF-16"), "</data>").encode("utf-16"),
+    "in_groups.xml": xml(ROWS[:9], "<a><title>T</title><day>", "</day>")
+    + xml(ROWS[9:], "<day>", "</day></a>"),
+    "attributes.xml": f"<data>{''.join(f'<row {one}/>' for one in ATTRIBUTES)}</data>",
+    "xml_without_extension": xml(ROWS),
+    "a.csv.bz2": bz2.compress(CSV[:500]) + bz2.compress(CSV[500:]),
+    "a.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
+    "one.zip": zipped({"t/a.csv": CSV, "__MACOSX/t/._a.csv": "x", "README.txt": "Trips"}),
+    "parquet.zip": zipped({"a.parquet": parquet(ROWS)}),
+    "several.zip": zipped(
+        {"a.csv": as_csv(ROWS[:9]), "b.parquet": parquet(ROWS[9:]), "c.pdf": "x"}
+    ),
+    "old.xls": old_workbook(table(ROWS)),
+    "really_text.xls": as_csv(ROWS, "\t"),
     "array.json": json.dumps(ROWS, default=str, indent=2),
     "utf16.json": json.dumps(ROWS, default=str).encode("utf-16"),
     "as_socrata_does.json": json.dumps(
@@ -61,6 +127,17 @@ def test_bad_json_line_is_rejected_with_its_number(site):
     assert site.count() == len(ROWS)
 
 
+@pytest.mark.parametrize("count", [1, 2, 1000])
+def test_xml_of_any_length_has_every_row_and_a_column_that_comes_late(site, monkeypatch, count):
+    monkeypatch.setattr("taxi_assets.readers.xml_file._BYTES_IN_A_STRETCH", 100_000)
+    rows = [*trips(count - 1), trip(count, airport_fee=1.75)]
+
+    site.load("a.xml", xml(rows))
+
+    assert site.hashes() == sorted(map(row_hash, rows))
+    assert site.count("core.Trip WHERE airport_fee = 1.75") == 1
+
+
 def test_excel_row_number_is_the_line_number(site):
     site.load(
         "a.xlsx",
@@ -88,7 +165,28 @@ def far_corner():
         ("a.xlsx", workbook(One=table(ROWS), Two=table(ROWS)), "ambiguous"),
         ("a.xlsx", workbook(), "empty"),
         ("a.xlsx", far_corner(), "too_large"),
-        ("a.xls", b"old", "type"),
+        ("a.xls", old_workbook(table(ROWS))[:-3000], "corrupt"),
+        ("a.xls", old_workbook(table(ROWS), last_row=2**16 - 1), "cut_short"),
+        ("a.xls", "<html><table></table></html>", "type"),
+        ("a.xml", "<trips/>", "empty"),
+        ("a.xml", CSV, "type"),
+        ("a.xml", xml(ROWS)[:-300], "cut_short"),
+        ("a.xml", xml(ROWS).replace("</extra>", "</other>", 1), "corrupt"),
+        ("a.xml", xml([trip(extra="1</extra><extra>2")]), "ambiguous"),
+        ("a.xml", '<!DOCTYPE r [<!ENTITY e "1">]>' + xml([trip(extra="&e;")]), "type"),
+        ("a.xml", f"<!--{'x' * 500_000}--><!DOCTYPE r>" + xml(ROWS), "corrupt"),
+        ("a.xml", xml([*ROWS, trip(extra="1" * 10**6)]), "too_large"),
+        ("a.xml", "<Error><Code>Denied</Code><Message>No</Message></Error>", "schema"),
+        ("a.csv.bz2", bz2.compress(CSV)[:-20], "cut_short"),
+        ("a.csv.zst", pa.compress(CSV, "zstd", asbytes=True)[:-20], "cut_short"),
+        ("a.csv.bz2", bz2.compress(CSV + CSV[-100:] * 10**4) * 100, "too_large"),
+        ("a.csv.zst", pa.compress(CSV * 10, "zstd", asbytes=True)[:4] + b"\xff" * 99, "corrupt"),
+        ("a.zip", zipped({"a.csv": CSV})[:-30], "corrupt"),
+        ("a.zip", zipped({"a.csv": CSV * 20_000}), "too_large"),
+        ("a.zip", zipped({"a.csv": gzip.compress(CSV)}), "type"),
+        ("a.zip", zipped({"a.csv": CSV}, zipfile.ZIP_BZIP2), "type"),
+        ("a.zip", zipped({"a.csv": CSV, "b.ods": "x"}), "type"),
+        ("a.zip", zipped({"notes.pdf": "x"}), "empty"),
     ],
     ids=lambda value: value if len(value) < 20 else "",
 )

@@ -33,7 +33,7 @@ def without(column):
         ("a.csv", CLEAN.partition("\n")[0] + "\n\n", "empty", "no rows"),
         ("a.csv", "\n \n", "empty", "no rows"),
         ("a.parquet", pa.Table.from_pylist(trips(1)).slice(0, 0), "empty", "no rows"),
-        ("a.xml", "<trips/>", "type", "XML files are not accepted"),
+        ("a.avro", "Obj", "type", "AVRO files are not accepted"),
         ("a.csv", "<!DOCTYPE html><p>Sign in", "type", "a web page"),
         ("a.parquet", CLEAN.encode(), "type", "not a Parquet file"),
         ("a.csv", bytes(range(256)) * 9 + b"x", "encoding", "UTF-8"),

@@ -167,6 +167,11 @@ def empty_objects_in_an_array(path):
     packed(path, f"[{JSON}", ",{}", 45, "]")
 
 
+@bomb(".xml.gz")
+def empty_xml_elements(path):
+    packed(path, "<a><b><c>1</c><d>2</d></b>", "<b><c/><d/></b>", 45, "</a>")
+
+
 @bomb(".json.gz")
 def long_json_list(path):
     packed(path, f'[{JSON[:-1]}, "more": [0', ",0", 15, "]}]")

@@ -1,70 +1,18 @@
-"""The database source, on a real PostgreSQL."""
+"""Database sources that are append-only or read whole, on a real PostgreSQL."""
 
 import random
 from datetime import datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
-import yaml
 
 from taxi_assets.contracts.files import load_contracts
 from taxi_assets.files import shipped
-from taxi_assets.sources import database as source_module
 from taxi_assets_tests.faults.harness import run
-from taxi_assets_tests.sources.postgres import PASSWORD, postgres
+from taxi_assets_tests.sources.origin import LOAD, NOON, TYPES
+from taxi_assets_tests.sources.postgres import PASSWORD
 from taxi_assets_tests.ticking import Ticker
-from taxi_assets_tests.trips import row_hash, trip, trips, write
-
-LOAD = ("load", "--source", "old")
-NOON = datetime(2024, 6, 1, 12)
-TYPES = {int: sa.Integer, float: sa.Numeric(10, 2), str: sa.Text, datetime: sa.DateTime}
-
-
-@pytest.fixture(scope="module")
-def url():
-    with postgres() as address:
-        yield address
-
-
-class Origin:
-    def __init__(self, site, url):
-        self.site, self.engine = site, sa.create_engine(url, poolclass=sa.NullPool)
-
-    def declare(self, like, **fields):
-        columns = [
-            sa.Column(name, TYPES[type(value)])
-            for name, value in (like | {"changed_at": NOON}).items()
-        ]
-        self.table = sa.Table("Rides", sa.MetaData(), *columns)
-        self.table.drop(self.engine, checkfirst=True)
-        self.table.create(self.engine)
-        contract = {
-            "source_type": "database",
-            "fleet": "yellow",
-            "source_system": "old",
-            "url_env": "OLD_URL",
-        }
-        contract |= {
-            "table": "public.Rides",
-            "load_type": "incremental",
-            "watermark_column": "changed_at",
-        }
-        write(self.site.root / "contracts" / "old.yaml", yaml.safe_dump(contract | fields))
-        self.site.set(CONTRACTS_DIR=self.site.root / "contracts")
-
-    def add(self, rows, at=NOON):
-        self.execute(self.table.insert(), [row | {"changed_at": at} for row in rows])
-
-    def execute(self, *statement):
-        with self.engine.begin() as connection:
-            connection.execute(*statement)
-
-
-@pytest.fixture
-def origin(site, url, monkeypatch):
-    monkeypatch.setenv("OLD_URL", url)
-    monkeypatch.setattr(source_module, "_ROWS_AT_A_TIME", 4)
-    return Origin(site, url)
+from taxi_assets_tests.trips import PICKUP, row_hash, trip, trips
 
 
 def test_increments_add_to_the_months_of_their_trips(site, origin):
@@ -98,8 +46,14 @@ def test_rows_that_share_the_boundary_are_neither_lost_nor_doubled(site, origin,
             bases = chance.choices(["B1", "B2", "B3"], k=chance.randint(1, 6))
             origin.add([like | {"dispatching_base_num": base} for base in bases], at)
             added += bases
+        if chance.random() < 0.5:  # a transaction that commits below the watermark
+            origin.add(
+                [like],
+                NOON + (at - NOON) * chance.choice([-1, 0, 1]) - timedelta(chance.randint(0, 1)),
+            )
+            added.append("B1")
 
-        site.taxi(*LOAD)
+        site.extract("old")
 
         assert sorted(
             base for (base,) in site.sql("SELECT dispatching_base_num FROM core.FhvTrip")
@@ -120,16 +74,29 @@ def test_crash_loses_and_doubles_nothing(site, origin, moment):
     assert site.count() == site.count("landing.YellowTripRaw") == 11
 
 
-def test_window_finds_a_row_that_came_late_and_leaves_the_position(site, origin):
+def test_window_reads_again_and_leaves_the_position(site, origin):
     origin.declare(trip())
-    origin.add(trips(5))
-    site.taxi(*LOAD)
     origin.add(trips([7]), NOON - timedelta(3))
+    origin.add(trips(5))
+    site.extract("old")
 
     site.taxi(*LOAD, "--window", "2024-05-01..2024-05-29")
 
-    assert site.count() == 6
-    assert "nothing new" in site.taxi(*LOAD).stdout
+    assert (site.count(), site.batch(2).rows) == (6, 1)
+    assert site.extract("old") == []
+
+
+def test_row_that_commits_below_the_watermark_is_found_by_the_count(site, origin):
+    origin.declare(trip())
+    origin.add(trips(5))
+    with origin.engine.begin() as slow:
+        slow.execute(origin.table.insert(), trip(7) | {"changed_at": NOON - timedelta(3)})
+        site.extract("old")
+
+    site.extract("old")
+
+    assert site.count() == site.count("landing.YellowTripRaw") == 6
+    assert site.extract("old") == []
 
 
 def test_full_load_replaces_only_its_own_batches(site, origin):
@@ -148,6 +115,37 @@ def test_full_load_replaces_only_its_own_batches(site, origin):
     site.taxi(*LOAD)
 
     assert site.hashes() == sorted(map(row_hash, trips([*range(1, 20), *range(100, 105)])))
+
+
+def test_full_load_follows_months_that_are_deleted_and_come_back(site, origin):
+    origin.declare(trip(), load_type="full", watermark_column=None)
+    january, february = trips(10), trips(10, "2024-02")
+    origin.add(january + february)
+    site.extract("old")
+    origin.execute(origin.table.delete().where(origin.table.c[PICKUP] >= datetime(2024, 2, 1)))
+
+    assert "That left: 10" in site.taxi(*LOAD).stdout
+    assert site.hashes() == sorted(map(row_hash, january))
+    assert site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == 10
+
+    origin.add(february)
+    site.extract("old")
+    assert site.hashes() == sorted(map(row_hash, january + february))
+
+    origin.execute(origin.table.delete())
+    assert "no rows at all" in str(site.extract("old")[0].refusal)
+    assert site.count() == 20
+
+
+def test_time_watermark_needs_a_key_or_a_word_that_rows_never_change(site, origin):
+    origin.declare(trip(), append_only=None, table=None, query='SELECT * FROM "Rides"')
+    origin.add(trips(3))
+
+    said = site.taxi(*LOAD, status=1).stderr
+
+    assert "`primary_key`" in said
+    assert "`append_only: true`" in said
+    assert site.count() == 0
 
 
 def test_quarantined_extract_holds_the_position_and_the_sensor(site, origin):

@@ -8,7 +8,7 @@ SELECT
 {% endif %}
     coalesce(marks.is_duplicate, trips.duplicate_of IS NOT NULL) AS is_duplicate,
     source_month,
-    coalesce(marks.duplicate_of, trips.duplicate_of) AS duplicate_of,
+    if(marks.is_duplicate IS NULL, trips.duplicate_of, marks.duplicate_of) AS duplicate_of,
     {{ parts.zones_and_flags(contract) }}
 FROM {{ views.staged("clean", "repeats") }} AS trips
 LEFT JOIN {{ views.staged("marks") }} AS marks USING (trip_id)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from taxi_assets import sql
 from taxi_assets.ledger.records import StageOutput
 from taxi_assets.ledger.totals import Totals
+from taxi_assets.stages.core.outdated import IS_OUTDATED
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind
 
@@ -20,6 +21,8 @@ class CoreFacts(BaseModel):
     trips: int
     content: int  # the sum of the trips' hashes, so the same however they are divided among files
     totals: list[Totals] = []
+    outdated_rows: int = 0
+    outdated_valid_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ def apply_marks(
         db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {marks}")
         count, digest = sql.one_row(db, "SELECT count(*), coalesce(sum(hash(marks)), 0) FROM marks")
     made_from = " ".join([*(file.name for file in staged.files("clean")), str(digest)])
+    made_from += f" {staged.outdated_rows}" * bool(staged.outdated_rows)  # some may be rejected
     if before and before.facts["made_from"] == made_from and files.are_there(before.files):
         return BatchTrips(staged, before, has_changed=False)
 
@@ -69,6 +73,7 @@ def apply_marks(
         quoted=sql.identifier,
         trips=trips,
         duplicates=duplicates,
+        is_outdated=IS_OUTDATED if staged.outdated_rows else "false",
         rejected=files.scan(staged.files("rejected")),
         content=[*contract.columns, *contract.zone_sources, "quality_flags"]
         + ["is_reversed"] * bool(contract.reversals),
@@ -80,6 +85,8 @@ def apply_marks(
         trips=sum(group["rows"] for group in groups if group["kind"] in ("trip", "reversed")),
         content=sum(group["content"] for group in groups) % (1 << 64),
         totals=[Totals.model_validate(group) for group in groups],
+        outdated_rows=staged.outdated_rows,
+        outdated_valid_rows=staged.outdated_valid_rows,
     )
     return BatchTrips(staged, StageOutput(stored, facts.model_dump(mode="json")), has_changed=True)
 

@@ -3,15 +3,17 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from taxi_assets import sql
 from taxi_assets.contracts.changes import can_share_a_table
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
-from taxi_assets.ledger.records import Batch, Stage
+from taxi_assets.ledger.records import Batch, Stage, StoredFile
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks
 from taxi_assets.stages.core.matching import Matcher, contested_minutes, has_a_pickup_in
+from taxi_assets.stages.core.outdated import Outdated
 from taxi_assets.stages.core.ranking import Part
 from taxi_assets.stages.core.replacement import Replacement
 from taxi_assets.stages.intake.arrival import Options
@@ -31,6 +33,9 @@ class DistinctTrips:
     scratch: Path
     _staged: dict[int, StagedBatch] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self._outdated = Outdated(self.db, self.warehouse.files(self.contract))
+
     def replacement(self) -> Replacement:
         files = self.warehouse.files(self.contract)
         return Replacement(self.db, self.warehouse.ledger, files, self._with_files)
@@ -40,7 +45,7 @@ class DistinctTrips:
     ) -> dict[str, list[BatchTrips]]:
         """These months, and any other that shares a trip with them or did so before."""
         results, affected = {}, set()
-        for month in sorted(months):
+        for month in sorted({*months, *self._apply_changes(in_core, gone)}):
             results[month], with_marks = self._month(month, in_core)
             touched = [batch for batch in (*in_core, *gone) if batch.month == month]
             affected |= with_marks | {
@@ -49,6 +54,39 @@ class DistinctTrips:
         for month in sorted(affected - results.keys()):
             results[month], _ = self._month(month, in_core)
         return results
+
+    def newly_outdated(self, after: BatchTrips) -> int:
+        """How many more of its valid rows are outdated than before the swap."""
+        before = self._facts_on_record(after.staged.batch).get("outdated_valid_rows", 0)
+        return max(0, after.facts.outdated_valid_rows - int(before))
+
+    def _apply_changes(self, in_core: Sequence[Batch], gone: Sequence[Batch]) -> set[str]:
+        """Returns the months whose rows the entering batches change, or the leaving ones did."""
+        changing = [batch for batch in in_core if Options.of(batch).has_changes]
+        self._outdated.read([file for b in changing for file in self._changes_of(b)], in_core)
+        entering = {batch.batch_id for batch in changing if not batch.is_current}
+        months = {
+            batch.month
+            for batch in in_core
+            if self._outdated.may_change(batch, entering) and self._as_changed(batch).outdated_rows
+        }
+        if any(Options.of(batch).has_changes for batch in gone):
+            months |= {b.month for b in in_core if self._facts_on_record(b).get("outdated_rows")}
+        return months
+
+    def _changes_of(self, batch: Batch) -> list[StoredFile]:
+        """Its other files may have been cleared, and are not needed."""
+        known, files = self._on_record(batch), self.warehouse.files(self.contract)
+        if not (known and files.are_there(known.files("changes"))):
+            known = self._with_files(batch)
+        return known.files("changes")
+
+    def _as_changed(self, batch: Batch) -> StagedBatch:
+        return self._outdated.apply(self._with_files(batch))
+
+    def _facts_on_record(self, batch: Batch) -> dict[str, Any]:
+        output = self.warehouse.ledger.output(batch, Stage.CORE)
+        return output.facts if output else {}
 
     def count_only_in(self, gone: Sequence[Batch], in_core: Sequence[Batch]) -> int:
         """How many trips of the batches that leave no other batch has."""
@@ -89,7 +127,7 @@ class DistinctTrips:
     def _month(self, month: str, in_core: Sequence[Batch]) -> tuple[list[BatchTrips], set[str]]:
         """Its batches' trips, and the other months in which a row would get a mark."""
         batches = [batch for batch in in_core if batch.month == month]
-        staged = [self._with_files(batch) for batch in batches]
+        staged = [self._as_changed(batch) for batch in batches]
         matcher = self._matcher(staged, _neighbours(batches, in_core))
         matcher.find_duplicates()
         matcher.find_reversals()
@@ -117,8 +155,8 @@ class DistinctTrips:
         self, wanted: list[StagedBatch], others: list[Batch], *, are_leaving: bool = False
     ) -> Matcher:
         known = [self._on_record(batch) or self._with_files(batch) for batch in others]
-        contested = contested_minutes(self.contract, wanted, known)
-        rivals = [self._with_files(one.batch) for one in known if has_a_pickup_in(one, contested)]
+        contested = contested_minutes(self.contract, wanted, known, self._outdated.minutes(wanted))
+        rivals = [self._as_changed(one.batch) for one in known if has_a_pickup_in(one, contested)]
         parts = [
             Part(
                 one,
@@ -160,8 +198,9 @@ class DistinctTrips:
 
     def _disjoint_source(self, batch: Batch) -> str | None:
         file = self.warehouse.ledger.import_of(batch)
-        # A database's increment holds only rows that its source has not given before.
-        return file.source_name if "rows_at_end" in file.source_details else None
+        # An increment holds only rows that its source has not given before, or replaces them.
+        is_an_increment = file.source_details.keys() & {"rows_at_end", "is_increment"}
+        return file.source_name if is_an_increment else None
 
 
 def _neighbours(batches: Collection[Batch], others: Sequence[Batch]) -> list[Batch]:

@@ -35,11 +35,14 @@ _MOST_PORTIONS = 4  # each may have to read the files whole
 
 
 def contested_minutes(
-    contract: Contract, wanted: Collection[StagedBatch], others: Collection[StagedBatch]
+    contract: Contract,
+    wanted: Collection[StagedBatch],
+    others: Collection[StagedBatch],
+    outdated: Minutes,
 ) -> Minutes:
-    """Those of the `wanted` batches. Without a key, days are judged whole."""
+    """Those of the `wanted` batches, and `outdated`. Without a key, days are judged whole."""
     everyone = [*wanted, *others]
-    contested = _overlap([one.minutes for one in everyone])
+    contested = _union([_overlap([one.minutes for one in everyone]), outdated])
     mine = _union(one.minutes for one in wanted)
     contested = {
         day: bits & mine[day] for day, bits in contested.items() if bits & mine.get(day, 0)
@@ -54,7 +57,10 @@ def has_a_pickup_in(staged: StagedBatch, minutes: Minutes) -> bool:
 
 @dataclass
 class Matcher:
-    """Fills two tables of `db`: `duplicates` and `reversals`, each with a `trip_id`."""
+    """Fills two tables of `db`: `duplicates` and `reversals`, each with a `trip_id`.
+
+    The first begins with the rows that outdated.py has left out.
+    """
 
     db: sql.Duck
     files: StageFiles
@@ -74,7 +80,7 @@ class Matcher:
         self.db.register("arrow_minutes", pa.table({"minute": _numbered(self.contested)}))
         self.db.execute(
             "CREATE OR REPLACE TEMP TABLE contested AS FROM arrow_minutes;"
-            "CREATE OR REPLACE TEMP TABLE duplicates (trip_id BIGINT, duplicate_of BIGINT);"
+            "CREATE OR REPLACE TEMP TABLE duplicates AS SELECT trip_id, duplicate_of FROM left_out;"
             "CREATE OR REPLACE TEMP TABLE reversals (trip_id BIGINT, negative_id BIGINT)"
         )
 
@@ -127,6 +133,7 @@ class Matcher:
             of_batch=f"trip_id BETWEEN {first_id} AND {first_id + sql.TRIP_ID_STRIDE - 1}",
             minute=pickup_minute(self.files.contract),
             has_negatives=staged.facts.negative_rows,
+            with_repeats=staged.outdated_valid_rows,
         )
 
     def _copies(self, comparison: Comparison, days: Collection[date]) -> str:

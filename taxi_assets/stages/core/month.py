@@ -136,9 +136,18 @@ class _Swap:
             for batch, successor in self.leaving
             if left and batch.is_current
         ]
+        changed = sum(
+            # Those that were duplicates were not in core.
+            min(self.distinct.newly_outdated(one), max(0, before.count("loaded") - one.facts.trips))
+            for one in after.values()
+            if one.facts.outdated_valid_rows and (before := one.staged.batch).is_current
+        )
+        if changed:
+            left, reasons = left + changed, [*reasons, "their source updated or deleted them"]
         if growth + left < 0:
             left, reasons = -growth, [*reasons, "a better file has them as rejected rows"]
-        brought = sum(after[batch.batch_id].staged.rows("clean") for batch in self.entering)
+        entered = [after[batch.batch_id].staged for batch in self.entering]
+        brought = sum(one.rows("clean") - one.outdated_valid_rows for one in entered)
         return Movement(growth + left, max(0, brought - growth - left), left, ", ".join(reasons))
 
     def _record(self, results: dict[str, list[BatchTrips]], compared_at: datetime) -> None:

@@ -44,14 +44,41 @@ class Replacement:
         corrected = [o for o in others if o not in replaced and self._is_corrected(o, batch)]
         for other in replaced + corrected:
             _refuse_to_evict_for_an_older_file(other, batch)
-            if Cause.VOLUME not in options.waived:
+            if Cause.VOLUME not in options.waived and not self._mirrors_a_source(batch):
                 self._refuse_if_shrunken(other, batch, in_every_month=other in corrected)
-        return itself + replaced + corrected + self._in_other_months(corrected, batch, in_core)
+        elsewhere = self._in_other_months(corrected, batch, in_core)
+        return itself + replaced + corrected + elsewhere + self._gone_at_the_source(batch, in_core)
+
+    def _mirrors_a_source(self, batch: Batch) -> bool:
+        """A full extract is read in one go, so it cannot be a partial download."""
+        file = self.ledger.import_of(batch)
+        return file.load_type == "full" and file.source_name is not None
+
+    def _gone_at_the_source(self, batch: Batch, in_core: Sequence[Batch]) -> list[Batch]:
+        """The source's earlier batches, in the months that its full extract no longer has."""
+        if not self._mirrors_a_source(batch):
+            return []
+        file = self.ledger.import_of(batch)
+        its_files = {o.import_file_id for o in self.ledger.imports(source_name=file.source_name)}
+        others = [other for other in in_core if other.import_file_id in its_files]
+        for later in (o for o in others if o.arrival_id > batch.arrival_id):
+            if not batch.parent_batch_id:
+                raise Refusal(
+                    Cause.BAD_REQUEST,
+                    f"A later extract of {file.source_name}, batch {later.batch_id}, is in core.",
+                    "Core is unchanged, and nothing needs doing.",
+                )
+        return [
+            other
+            for other in others
+            if other.arrival_id < batch.arrival_id and other.source_month not in file.months
+        ]
 
     def _is_replaced_outright(self, other: Batch, batch: Batch) -> bool:
         new, old = self.ledger.import_of(batch), self.ledger.import_of(other)
         same_source = (new.source_system, new.source_name) == (old.source_system, old.source_name)
-        same_window = new.source_type == "api" and same_name(batch, other)
+        windows = [(file.watermark_start, file.watermark_end) for file in (new, old)]
+        same_window = new.source_type == "api" and windows[0] == windows[1]
         whole_again = same_source and (new.load_type == "full" or same_window)
         return whole_again or (batch.is_official and other.is_official)
 

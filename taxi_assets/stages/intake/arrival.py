@@ -20,7 +20,7 @@ _ORIGIN = (
 
 
 class Options(BaseModel):
-    """What the user overruled or asked for. Kept on record in ops.BatchControl.options."""
+    """What was overruled or asked for. Kept on record in ops.BatchControl.options."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -32,6 +32,11 @@ class Options(BaseModel):
     fleets: Fleets | None = None  # what was found in a file with a column that names the fleet
     waived: tuple[Cause, ...] = ()  # by a release from quarantine
     rebuild: bool = False  # these bytes were loaded before, and are wanted again
+    # A source sets these two.
+    has_changes: bool = False  # some of its rows update or delete others: see added_columns.py
+    # Given for events and increments, whose few bad rows must not hold up their source. This month
+    # takes them if none has a readable pickup.
+    spare_month: str | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "Options":

@@ -12,7 +12,7 @@ import duckdb
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import FLEET_NAME, Contract
-from taxi_assets.errors import Cause
+from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.fleets import choose_contract, fleets_in, rows_of
 from taxi_assets.readers.formats import format_of, open_source
 from taxi_assets.readers.header import Header, Schema, match_header
@@ -20,7 +20,7 @@ from taxi_assets.readers.naming import check_name, named_month
 from taxi_assets.readers.parquet_file import corrupt
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
-from taxi_assets.readers.spelling import find_spelling
+from taxi_assets.readers.spelling import Spelling, find_spelling
 from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.landed_rows import LandingFacts, MonthRows
@@ -86,14 +86,20 @@ class Inspector:
         return replace(rows, columns={n: c for n, c in rows.columns.items() if n != FLEET_NAME})
 
     def _route(self, db: sql.Duck, rows: RawRows) -> dict[str, MonthRows]:
-        spelling = find_spelling(db, rows, self.contract, self._named_month)
+        try:
+            spelling = find_spelling(db, rows, self.contract, self._named_month)
+        except Refusal:
+            if not self.options.spare_month:
+                raise
+            spelling = Spelling()  # which rejects each date that could be read two ways
         typed = TypedRows(rows, self.contract, spelling, self.options.times == "utc")
         pickups = Pickups.count(db, typed)
         self.row_count = pickups.rows
         self.passed.append("cut_short")
         if not (self.options.times or self.months):
             pickups.refuse_if_in_utc()
-        months = self.months = self.months or pickups.months(self.contract, self._named_month)
+        self.months = self.months or pickups.months(self.contract, self._named_month, self.options)
+        months = self.months
         self.passed.append("wrong_month")
         parts, whole_file = {months[0]: rows}, None
         if len(months) > 1:

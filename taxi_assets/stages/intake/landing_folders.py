@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from taxi_assets.contracts.model import Contract
+from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.errors import Refusal
 from taxi_assets.files import files_below, is_same_file, link_or_copy, long_form, remove, write_json
 from taxi_assets.ledger.records import Finding, ImportFile
@@ -21,13 +21,14 @@ _LANDING, _QUARANTINE = "landing", "quarantine/technical"
 _LONGEST_NAME = 36  # so that other programs on Windows can open a copy too
 
 
-def bronze_folder(contract: Contract) -> str:
+def bronze_folder(contract: AnyContract) -> str:
     return "/".join(contract.bronze_target.split(".")[1:])
 
 
-def bronze_path(contract: Contract, schema: Schema, file_hash: str, suffix: str) -> str:
+def bronze_path(contract: AnyContract, schema: Schema, file_hash: str, suffix: str) -> str:
     # Files of one layout share a folder, so that one pattern can read them as one table.
-    return f"{bronze_folder(contract)}/layout={schema.hash[:12]}/sha256={file_hash}/trips{suffix}"
+    name = ("trips" if contract.fleet else "rows") + suffix
+    return f"{bronze_folder(contract)}/layout={schema.hash[:12]}/sha256={file_hash}/{name}"
 
 
 def landing_path(file: ImportFile) -> str:
@@ -98,17 +99,12 @@ class LandingFolders:
             landed.unlink()  # Bronze is on another disk; the manifest points there
 
     def quarantine(
-        self, file: ImportFile, copy: Place, inspection: Inspection, contract: Contract
+        self, file: ImportFile, copy: Place, inspection: Inspection, contract: AnyContract
     ) -> None:
         folder, refusal = quarantine_path(file), inspection.refusal
         assert refusal
         link_or_copy(copy, self._copy_in(folder, file))
         self._write_inspection(folder, inspection)
-        expected = [
-            {"name": name, "type": column.type, "aliases": column.aliases}
-            | {"required": name in contract.required_columns}
-            for name, column in contract.columns.items()
-        ]
         report = {
             "batch_id": file.batch_id,
             "file_name": file.file_name,
@@ -121,7 +117,7 @@ class LandingFolders:
             "next_step": refusal.next_step,
             "reprocessable": True,
             "received_schema": inspection.schema.snapshot if inspection.schema else None,
-            "expected_schema": expected,
+            "expected_schema": contract.expected_schema,
         }
         write_json(self._data / folder / "error_report.json", report)
 

@@ -2,38 +2,48 @@
 
 import os
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from taxi_assets.contracts.files import DEFAULT_FLEET
+from taxi_assets.contracts.entity import Entity
+from taxi_assets.contracts.files import DEFAULT_FLEET, load_entities, load_sources
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
+from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import put_in_force
-from taxi_assets.ledger.records import Batch, Stage, Step
-from taxi_assets.ledger.states import BatchState, FileState
+from taxi_assets.ledger.records import Batch, Finding, Stage, Step
+from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.months import utc_now
-from taxi_assets.object_storage import Place
 from taxi_assets.readers import limits
-from taxi_assets.readers.naming import is_official, named_fleet
+from taxi_assets.readers.naming import check_pattern, fits_pattern, is_official, named_fleet
 from taxi_assets.readers.source_file import no_rows
 from taxi_assets.sources.inbox import pack_parts
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
+from taxi_assets.stages.intake.entities import receive_for_entity
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.landed_rows import MonthRows
 from taxi_assets.stages.intake.landing_folders import (
     Inspection,
     LandingFolders,
-    bronze_path,
-    landing_path,
 )
-from taxi_assets.stages.intake.recovery import abandon
-from taxi_assets.stages.intake.refusals import not_current, refuse
+from taxi_assets.stages.intake.refusals import changed_in_bronze, not_current, refuse
 from taxi_assets.stages.intake.registration import Registration
 from taxi_assets.stages.intake.seen import Seen, seen_before
-from taxi_assets.stages.intake.warnings import check_drift, warnings_for
+from taxi_assets.stages.intake.to_bronze import (
+    commit_bronze,
+    on_record,
+    put_in_bronze,
+    restore_bronze,
+)
+from taxi_assets.stages.intake.warnings import (
+    check_drift,
+    check_volume,
+    column_warnings,
+    rows_of_earlier_arrivals,
+    rows_of_nearby_months,
+    unknown_columns,
+)
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.worker import Worker
 
@@ -62,6 +72,8 @@ class Intake:
                 return self.record_absence(arrival, refusal)
             entry = self._registration(arrival, copy)
             with self.worker.lock_file(str(entry.file_hash)):
+                if isinstance(entry.contract, Entity):
+                    return receive_for_entity(entry, entry.contract, copy)
                 receipts = [self._receive_copy(entry, copy)]
                 for other in self._for_other_fleets(arrival, receipts[0]):
                     receipts.append(self._receive_copy(self._registration(other, copy), copy))
@@ -87,21 +99,43 @@ class Intake:
         """Put on record that a file was asked for and could not be had."""
         return self._refuse_unread(self._registration(arrival, None), None, refusal)
 
+    def entity_of(self, arrival: Arrival) -> Entity | None:
+        """The one that its source names or, for a file, the one whose pattern its name fits."""
+        if arrival.fleet:
+            return None
+        if name := arrival.origin.get("source_name"):
+            return self._entities.get(name)
+        fitting = [
+            entity
+            for entity in self._entities.values()
+            if entity.source_type == "file"
+            and fits_pattern(arrival.name, entity.file_name_pattern or "")
+        ]
+        # The longest pattern is the most particular.
+        return max(fitting, key=lambda entity: len(str(entity.file_name_pattern)), default=None)
+
+    @cached_property
+    def _entities(self) -> dict[str, Entity]:
+        return load_entities(self.worker.settings.contracts_dir)
+
     def _registration(self, arrival: Arrival, copy: Path | None) -> Registration:
         fleet = arrival.fleet or named_fleet(arrival.name, self.contracts) or DEFAULT_FLEET
         size, file_hash = (copy.stat().st_size, sha256_of(copy)) if copy else (None, None)
-        return Registration(
-            self.worker, self.ledger, arrival, self.contracts[fleet], size, file_hash
-        )
+        if entity := self.entity_of(arrival):
+            if arrival.options.max_rows:
+                raise TaxiError(f"{arrival.name} is for {entity.name}, which has no trial loads.")
+            arrival = replace(arrival, origin=arrival.origin | {"source_name": entity.name})
+        contract = entity or self.contracts[fleet]
+        return Registration(self.worker, self.ledger, arrival, contract, size, file_hash)
 
     def _receive_copy(self, entry: Registration, copy: Path) -> Receipt:
-        arrival = entry.arrival
+        arrival, guess = entry.arrival, self.contracts[entry.contract.fleet]
         seen = seen_before(
             self.ledger,
             str(entry.file_hash),
             arrival.fleet,
             arrival.options.max_rows,
-            is_official(arrival.name, entry.contract),
+            is_official(arrival.name, guess),
         )
         if arrival.options.rebuild:
             up_to_date = [b for b in seen.batches if b.contract_hash == entry.contract.hash]
@@ -110,14 +144,11 @@ class Intake:
         wanted = [m for m in seen.missing_months if m in (arrival.only_months or seen.months)]
         if seen.months and not wanted:
             return self._skip(entry, copy, seen)
-        entry.start()
-        try:
-            receipt = self._inspect(entry, copy, seen.months, wanted)
-        except BaseException as error:
-            with suppress(TaxiError):  # if the server or the storage is down, a later step does it
-                for batch in entry.batches:
-                    abandon(self.ledger, self.worker.settings, batch, first_line(error))
-            raise
+        with on_record(entry):
+            inspector = Inspector(
+                self.worker, copy, arrival.name, arrival.options, guess, seen.months
+            )
+            receipt = self._inspect(entry, inspector, wanted)
         return (
             receipt if receipt.refusal else replace(receipt, batches=seen.batches + receipt.batches)
         )
@@ -125,10 +156,7 @@ class Intake:
     def _skip(self, entry: Registration, copy: Path, seen: Seen) -> Receipt:
         """These bytes need no reading: they are loaded, on their way, or were replaced."""
         batch = (seen.batches + seen.replaced)[0]
-        kept = self.folders.in_bronze(self.ledger.import_of(batch))
-        if kept and not (kept.exists() and sha256_of(kept) == entry.file_hash):
-            link_or_copy(copy, kept)
-            self.worker.reporter.info(f"Restored the copy of {entry.arrival.name} in Bronze.")
+        restore_bronze(entry, copy, batch)
         entry.contract = self.contracts.get(batch.fleet, entry.contract)
         if not seen.batches:
             refusal = Refusal(
@@ -146,21 +174,20 @@ class Intake:
         found = Inspection(None, [], [], refusal)
         return refuse(self.worker, self.ledger, entry.contract, entry.batches, copy, found)
 
-    def _inspect(
-        self, entry: Registration, copy: Path, routed: list[str], wanted: list[str]
-    ) -> Receipt:
+    def _inspect(self, entry: Registration, inspector: Inspector, wanted: list[str]) -> Receipt:
         arrival, options = entry.arrival, entry.arrival.options
-        inspector = Inspector(self.worker, copy, arrival.name, options, entry.contract, routed)
         try:
             if arrival.expected_hash not in (None, entry.file_hash):
                 raise changed_in_bronze(arrival.path)
             try:
-                inspector.open([entry.contract] if arrival.fleet else [*self.contracts.values()])
-                self._check_contract(inspector)
+                inspector.open(
+                    [inspector.contract] if arrival.fleet else [*self.contracts.values()]
+                )
+                self._check_contract(inspector, arrival)
                 by_header = inspector.contract
                 by_month = inspector.read(entry.batches[0].batch_id, self.contracts, arrival.fleet)
                 if inspector.contract != by_header:
-                    self._check_contract(inspector)
+                    self._check_contract(inspector, arrival)
             finally:
                 entry.describe(inspector)
             parts = [
@@ -172,55 +199,61 @@ class Intake:
                 raise no_rows()
             if options.replace and not any(Options.of(batch).replace for batch, _ in parts):
                 raise not_current(options.replace, ", ".join(by_month))
+            findings = [self._warnings(inspector, batch, part) for batch, part in parts]
         except Refusal as refusal:
             found = Inspection(inspector.schema, inspector.passed, [], refusal)
-            return refuse(self.worker, self.ledger, entry.contract, entry.batches, copy, found)
-        return Receipt(arrival.name, self._accept(inspector, parts), batch_id=parts[0][0].batch_id)
-
-    def _check_contract(self, inspector: Inspector) -> None:
-        put_in_force(self.ledger, inspector.contract)
-        if Cause.SCHEMA_DRIFT not in inspector.options.waived and not inspector.options.rebuild:
-            check_drift(self.ledger, inspector.contract, inspector.header)
-
-    def _accept(self, inspector: Inspector, parts: list[tuple[Batch, MonthRows]]) -> list[Batch]:
-        ledger, folders, contract = self.ledger, self.folders, inspector.contract
-        file, schema = ledger.import_of(parts[0][0]), inspector.source.schema
-        findings = [
-            warnings_for(ledger, contract, inspector.header, batch, part.count)
-            for batch, part in parts
-        ]
-        warnings = sorted({one.issue_description for some in findings for one in some})
-        passed = [*inspector.passed, "volume"]
-        folders.land(file, inspector.copy, Inspection(schema, passed, warnings))
-        file = ledger.move_file(
-            file,
-            FileState.LANDING_WRITTEN,
-            FileState.READY_FOR_BRONZE,
-            landing_path=landing_path(file),
-            bronze_path=bronze_path(contract, schema, str(file.file_hash), inspector.source.suffix),
-            months=inspector.months,
-            row_count=inspector.row_count,
-            warning_count=len(warnings),
-        )
-        folders.write_manifest(file)
-        folders.keep_in_bronze(file)
-        outputs = [part.store(self.warehouse.files(contract), batch) for batch, part in parts]
-        accepted = []
-        with ledger.transaction():
-            took = (utc_now() - file.imported_at).total_seconds()
-            file = ledger.move_file(
-                file, FileState.BRONZE_PROCESSED, finished_at=utc_now(), duration_seconds=took
+            return refuse(
+                self.worker, self.ledger, entry.contract, entry.batches, inspector.copy, found
             )
-            for (batch, part), output, found in zip(parts, outputs, findings, strict=True):
+        accepted = self._accept(entry, inspector, parts, findings)
+        return Receipt(arrival.name, accepted, batch_id=parts[0][0].batch_id)
+
+    def _check_contract(self, inspector: Inspector, arrival: Arrival) -> None:
+        contract, options = inspector.contract, inspector.options
+        put_in_force(self.ledger, contract)
+        if options.rebuild:
+            return
+        if Cause.NAME not in options.waived and not arrival.origin.get("source_name"):
+            check_pattern(arrival.name, contract.file_name_pattern)
+        if Cause.SCHEMA_DRIFT not in options.waived:
+            unknown = unknown_columns(inspector.header, arrival.origin.get("source_details", {}))
+            check_drift(self.ledger, contract, inspector.header, unknown)
+
+    def _warnings(self, inspector: Inspector, batch: Batch, part: MonthRows) -> list[Finding]:
+        """Raises a refusal for an odd number of rows, if the contract asks for that."""
+        file, table = self.ledger.import_of(batch), inspector.contract.tables["raw"]
+        source = load_sources(self.worker.settings.contracts_dir).get(file.source_name or "")
+        unknown = unknown_columns(inspector.header, file.source_details)
+        usual = rows_of_nearby_months(self.ledger, batch) or rows_of_earlier_arrivals(
+            self.ledger, file
+        )
+        return column_warnings(unknown, part.count, table) + check_volume(
+            source or inspector.contract, inspector.row_count, usual, inspector.options, table
+        )
+
+    def _accept(
+        self,
+        entry: Registration,
+        inspector: Inspector,
+        parts: list[tuple[Batch, MonthRows]],
+        findings: list[list[Finding]],
+    ) -> list[Batch]:
+        ledger, source = self.ledger, inspector.source
+        warnings = sorted({one.issue_description for some in findings for one in some})
+        found = Inspection(source.schema, [*inspector.passed, "volume"], warnings)
+        size = {"months": inspector.months, "row_count": inspector.row_count}
+        file = put_in_bronze(entry, inspector.copy, source, found, **size)
+        files = self.warehouse.files(inspector.contract)
+        outputs = [part.store(files, batch) for batch, part in parts]
+        accepted = []
+        with commit_bronze(entry, file, found):
+            for (batch, part), output, its_findings in zip(parts, outputs, findings, strict=True):
                 self._close_earlier_tries(batch)
                 ledger.set_output(batch, Stage.LANDING, output)
-                ledger.add_findings(batch.batch_id, found)
+                ledger.add_findings(batch.batch_id, its_findings)
                 ledger.log_step(batch.batch_id, Step.READ_FILE, batch.started_at, part.count)
                 read = {"total_rows_read": part.count, "pickup_months": part.pickup_days}
                 accepted.append(ledger.move_batch(batch, BatchState.ACCEPTED, None, **read))
-        folders.write_manifest(file)
-        for warning in warnings:
-            self.worker.reporter.warn(f"{inspector.name}: {warning}")
         return accepted
 
     def _close_earlier_tries(self, batch: Batch) -> None:
@@ -241,14 +274,6 @@ def overtake(ledger: Ledger, earlier: Batch, later: Batch) -> None:
         )
     elif earlier.failure and not earlier.replaced_by_batch_id:
         ledger.update_batch(earlier.batch_id, **successor)
-
-
-def changed_in_bronze(path: Place) -> Refusal:
-    return Refusal(
-        Cause.BAD_REQUEST,
-        f"Its copy in Bronze, {path}, is missing or no longer has the hash on record.",
-        "Restore it from a backup, or load the original file again.",
-    )
 
 
 def _take_copy(arrival: Arrival, copy: Path) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.records import Batch
@@ -20,7 +21,7 @@ _NOT_QUARANTINED = (Cause.SEEN_BEFORE, Cause.BAD_REQUEST)
 def refuse(
     worker: Worker,
     ledger: Ledger,
-    contract: Contract,
+    contract: AnyContract,
     batches: list[Batch],
     copy: Place | None,
     inspection: Inspection,
@@ -56,6 +57,14 @@ def refuse_from_bronze(
     """For what a later stage finds wrong with a file that intake accepted."""
     copy = LandingFolders(worker.settings).kept_copy(ledger.import_of(batch))
     refuse(worker, ledger, contract, [batch], copy, Inspection(None, [], [], refusal))
+
+
+def changed_in_bronze(path: Place) -> Refusal:
+    return Refusal(
+        Cause.BAD_REQUEST,
+        f"Its copy in Bronze, {path}, is missing or no longer has the hash on record.",
+        "Restore it from a backup, or load the original file again.",
+    )
 
 
 def not_current(batch_id: int, month: str) -> Refusal:

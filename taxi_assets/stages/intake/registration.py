@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import FLEET_NAME, Contract
 from taxi_assets.errors import Cause
 from taxi_assets.ledger.records import Batch, ImportFile
@@ -21,7 +22,7 @@ class Registration:
     worker: Worker
     ledger: Ledger
     arrival: Arrival
-    contract: Contract  # a guess, until the header has been read
+    contract: AnyContract  # a guess, until the header has been read
     size: int | None
     file_hash: str | None
     batches: list[Batch] = field(default_factory=list)
@@ -30,8 +31,9 @@ class Registration:
     def start(self) -> None:
         """A file has a batch from the first, so that whatever goes wrong is on record."""
         month = named_month(self.arrival.name)
+        is_a_partition = isinstance(self.contract, Contract) and month in self.contract.months
         with self.ledger.transaction():
-            batch = self._start_batch(month if month in self.contract.months else None)
+            batch = self._start_batch(month if is_a_partition else None)
             file = self.ledger.move_file(self._add_import(batch.batch_id), FileState.VALIDATING)
             parents = self.arrival.parents
             batch = self.ledger.update_batch(
@@ -104,7 +106,9 @@ class Registration:
             "fleet": self.contract.fleet,
             "contract_hash": self.contract.hash,
             "source_month": month,
-            "is_official": is_official(name, self.contract) and month == named_month(name),
+            "is_official": isinstance(self.contract, Contract)
+            and is_official(name, self.contract)
+            and month == named_month(name),
             "options": self._options_for(month).record,
             "parent_batch_id": parent and parent.batch_id,
         }
@@ -136,8 +140,8 @@ class Registration:
 
     def _source_values(self, batch_id: int) -> dict[str, Any]:
         values = self.contract.model_dump(
-            include={"fleet", "source_system", "domain", "entity", "source_type", "load_type"}
+            include={"source_system", "domain", "entity", "source_type", "load_type"}
         )
-        values |= self.arrival.origin
+        values |= {"fleet": self.contract.fleet} | self.arrival.origin
         folder = LandingFolders(self.worker.settings).free_folder(values, batch_id)
         return values | {"folder": folder}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from taxi_assets.contracts.changes import describe_changes
+from taxi_assets.contracts.files import load_entities
 from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.files import sha256_of
 from taxi_assets.ledger.contracts import put_in_force, recorded_contracts
@@ -49,8 +50,13 @@ def _read_again(
     file = ledger.import_of(first)
     if first.state == BatchState.RECEIVED:
         raise TaxiError(f"Batch {first.batch_id} is still being read. Try again afterwards.")
-    if first.rows and file.fleet not in intake.contracts:
-        raise TaxiError(f"There is no contract for {file.fleet}. Set TAXIPIPELINE_CONTRACTS_DIR.")
+    if file.fleet:
+        has_contract = file.fleet in intake.contracts or not first.rows
+    else:
+        has_contract = file.source_name in load_entities(intake.worker.settings.contracts_dir)
+    if not has_contract:
+        whose = file.fleet or file.source_name
+        raise TaxiError(f"There is no contract for {whose}. Set TAXIPIPELINE_CONTRACTS_DIR.")
     held = intake.folders.in_quarantine(file)
     mended = held if held and _was_mended(held, file) else None
     path = mended or intake.folders.kept_copy(file)
@@ -58,7 +64,7 @@ def _read_again(
         problem = f"Neither Bronze nor the quarantine holds the file of batch {first.batch_id}."
         refusal = Refusal(Cause.MISSING, problem, "Load the original file again.")
         return intake.record_absence(Arrival(Path(file.file_path), file.file_name), refusal)
-    if first.rows:
+    if first.rows and file.fleet:
         reason = f"{reason} {_what_changed(intake, first)}".strip()
     released = file if release else None
     own = [_options(ledger, parent, released).but(**overrule.record) for parent in parents]
@@ -72,7 +78,7 @@ def _read_again(
         origin=origin_of(file) | {"parent_batch_id": first.batch_id, "reprocess_reason": reason},
         expected_hash=file.file_hash if as_before else None,
         months=file.months if as_before else (),
-        only_months=[parent.month for parent in parents] if as_before else (),
+        only_months=[parent.month for parent in parents] if as_before and file.fleet else (),
         parents=tuple(zip(parents, own, strict=True)),
     )
     ledger.move_file(file, FileState.REPROCESS_REQUESTED)

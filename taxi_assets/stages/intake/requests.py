@@ -1,6 +1,7 @@
 """What a run can ask of intake: files by their paths, the inbox, the TLC, or batches again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from taxi_assets.account.months import read_month
 from taxi_assets.account.problems import Kind
@@ -19,7 +20,11 @@ from taxi_assets.stages.intake.receive import Intake
 
 
 def receive_paths(
-    intake: Intake, paths: Sequence[str], options: Options, fleet: str | None
+    intake: Intake,
+    paths: Sequence[str],
+    options: Options,
+    fleet: str | None,
+    entity: str | None = None,
 ) -> list[Receipt]:
     """Each is a file or one folder of parts, as `path_as_text` spells it. None is touched."""
     receipts = []
@@ -28,7 +33,9 @@ def receive_paths(
             inside = arrivals_in(path, intake.worker.settings) if path.is_dir() else []
             found = next((one for one in inside if one.path == path), None)
             file = Arrival(path, relative_name(path, path.parent), options, fleet)
-            receipts.append(intake.receive(Arrival.of(found, options, fleet) if found else file))
+            arrival = Arrival.of(found, options, fleet) if found else file
+            origin = {"source_name": entity} if entity else {}
+            receipts.append(intake.receive(replace(arrival, origin=origin)))
             advance(1)
     return receipts
 
@@ -49,7 +56,7 @@ def receive_for_month(
             (inbox_files is None or name in inbox_files)
             and named_fleet(found.name, intake.contracts) in (None, contract.fleet)
             and named_month(found.name) in (None, month)
-            and not found.refusal
+            and not (found.refusal or intake.entity_of(Arrival(found.path, found.name)))
         )
 
     receipts = receive_from_inbox(intake, is_wanted, options)

@@ -11,6 +11,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.typed_rows import TypedRows
+from taxi_assets.stages.intake.arrival import Options
 
 _ONE_MONTH_SHARE = 0.9
 _STRAY_DAY_SHARE = 0.05  # of the busiest day's pickups
@@ -55,7 +56,7 @@ class Pickups:
                 days.setdefault(its_month, []).append(day.day)
         return days
 
-    def months(self, contract: Contract, named: str | None) -> list[str]:
+    def months(self, contract: Contract, named: str | None, options: Options) -> list[str]:
         """The file's months. The first is the largest, and takes the rows that fit no other."""
         counts: Counter[str] = Counter()
         for day, count in self.by_day.items():
@@ -74,6 +75,8 @@ class Pickups:
             return [named]
         partitions = contract.months
         months = [month for month in largest_first if month in partitions]
+        if not months and options.spare_month:
+            return [options.spare_month]
         if not months:
             raise Refusal(
                 Cause.WRONG_MONTH,
@@ -81,7 +84,9 @@ class Pickups:
                 "month in its name.",
                 "Check its pickup column, and load it again.",
             )
-        return months[:1] if counts[months[0]] >= _ONE_MONTH_SHARE * pickups else months
+        # An update to an old trip is no stray: it belongs in that trip's month.
+        is_one_month = counts[months[0]] >= _ONE_MONTH_SHARE * pickups and not options.has_changes
+        return months[:1] if is_one_month else months
 
     def refuse_if_in_utc(self) -> None:
         """New York is quietest at four in the morning, which in UTC is eight or nine."""

@@ -17,7 +17,9 @@ from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import refusing_if_corrupt
 from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.landing_folders import LandingFolders
+from taxi_assets.stages.intake.refusals import changed_in_bronze
 from taxi_assets.stages.landing import land_month, raw_rows, working_on
+from taxi_assets.stages.staging.changes import store_changes
 from taxi_assets.stages.staging.flags import flag_findings
 from taxi_assets.stages.staging.query_progress import query_progress
 from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
@@ -99,6 +101,12 @@ def _sort(
         judge = WithZones(typed, contract, rows.columns, function)
         output = sort_rows(db, scratch, warehouse.files(contract), batch, judge, loaded_at)
         output = replace(output, facts=output.facts | {"used_shapes": with_shapes})
+        if Options.of(batch).has_changes:
+            in_bronze = worker.settings.bronze / str(warehouse.ledger.import_of(batch).bronze_path)
+            if not in_bronze.is_file():
+                raise changed_in_bronze(in_bronze)
+            extract, files = worker.on_this_disk(in_bronze), warehouse.files(contract)
+            output.files.append(store_changes(db, scratch, files, batch, rows, extract))
         return output, summarize(db, contract, SET_ASIDE)
 
 
@@ -117,7 +125,8 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
 
     file_rows, file_rejected = facts.whole_file or (batch.rows, summary.rejected)
     findings, verdict = summary.findings(contract) + warnings, None
-    if objection := contract.gate.objection(file_rows, file_rejected):
+    may_be_few = bool(Options.of(batch).spare_month)
+    if objection := contract.gate.objection(file_rows, file_rejected, may_be_few=may_be_few):
         forced = Options.of(batch).force
         said = f"{'Loaded by force, although' if forced else 'Kept out of core:'} {objection}."
         findings.append(Finding(GATE, "ERROR", said, summary.rejected, contract.tables["core"]))
@@ -140,7 +149,7 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
             BatchState.BLOCKED if verdict else BatchState.STAGED,
             verdict,
             total_rows_rejected=summary.rejected,
-            total_rows_cleaned=sum(f.rows for f in output.files if f.kind != "rejected"),
+            total_rows_cleaned=sum(file.rows for file in of_kind(output.files, "clean", "repeats")),
         )
         file = ledger.move_file(ledger.import_of(batch), error_count=file_rejected)
         of_the_file = ledger.findings(ledger.batches(import_file_id=batch.import_file_id))

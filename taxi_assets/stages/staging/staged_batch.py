@@ -26,6 +26,9 @@ class StagingFacts(BaseModel):
 class StagedBatch:
     batch: Batch
     output: StageOutput
+    # Rows that their source has since updated or deleted: see core/outdated.py.
+    outdated_rows: int = 0
+    outdated_valid_rows: int = 0
 
     @cached_property
     def facts(self) -> StagingFacts:
@@ -36,6 +39,9 @@ class StagedBatch:
         return {day: int(bits, 16) for day, bits in self.facts.pickup_minutes.items()}
 
     def files(self, *kinds: str) -> list[StoredFile]:
+        """Once a trip is outdated, its repeat may have to stand in, so repeats count as clean."""
+        if self.outdated_valid_rows:
+            kinds = (*(k for k in kinds if k != "repeats"), *["repeats"] * ("clean" in kinds))
         return of_kind(self.output.files, *kinds)
 
     def rows(self, *kinds: str) -> int:

@@ -144,15 +144,20 @@ class EmbeddedWarehouse(Warehouse):
         def rows(*kinds: str) -> int:
             return sum(_rows_in(files.path(file)) for file in of_kind(stored, *kinds))
 
-        marked = 0
+        duplicates = rows("repeats")
         if of_kind(stored, "marks"):
+            marks, repeats = files.scan_marks(stored), files.scan(of_kind(stored, "repeats"))
             with self._worker.duckdb() as (db, _):
-                marked = sql.count(db, f"{files.scan_marks(stored)} WHERE is_duplicate")
+                duplicates = sql.count(
+                    db,
+                    f"{repeats} AS repeats FULL JOIN {marks} AS marks USING (trip_id) "
+                    "WHERE marks.is_duplicate IS NOT false",
+                )
         return Counts(
             landed=rows("raw") or _rows_in(in_bronze),
             rejected=rows("rejected"),
             cleaned=rows("clean", "repeats"),
-            duplicate=rows("repeats") + marked,
+            duplicate=duplicates,
             loaded=sum(_rows_in(table.path / path) for path in mine),
         )
 

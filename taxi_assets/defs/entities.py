@@ -1,0 +1,41 @@
+"""An entity's folder in Bronze as an asset, which a team's own assets can depend on."""
+
+from collections.abc import Iterable, Iterator
+
+import dagster as dg
+
+from taxi_assets.contracts.entity import Entity
+from taxi_assets.contracts.files import load_entities
+from taxi_assets.defs.results import ROWS
+from taxi_assets.defs.step import Step
+from taxi_assets.ledger.states import BatchState
+
+
+def entity_assets(entities: Iterable[Entity]) -> list[dg.AssetSpec]:
+    """Its source's job, or the intake job, reports each batch. It cannot be launched itself."""
+    return [
+        dg.AssetSpec(
+            _key(entity),
+            description=f"The files of {entity.entity} from {entity.source_system}, as they came.",
+            group_name="bronze",
+        )
+        for entity in {entity.bronze_target: entity for entity in entities}.values()
+    ]
+
+
+def kept_in_this_run(step: Step) -> Iterator[dg.AssetMaterialization]:
+    ledger, entities = step.warehouse.ledger, load_entities(step.worker.settings.contracts_dir)
+    for batch in ledger.in_state(BatchState.KEPT, dagster_run_id=step.worker.run_id):
+        file = ledger.import_of(batch)
+        yield dg.AssetMaterialization(
+            _key(entities[str(file.source_name)]),
+            metadata={
+                ROWS: batch.rows,
+                "batch": batch.batch_id,
+                "path": dg.MetadataValue.path(str(step.intake.folders.in_bronze(file))),
+            },
+        )
+
+
+def _key(entity: Entity) -> dg.AssetKey:
+    return dg.AssetKey(entity.bronze_target.split("."))

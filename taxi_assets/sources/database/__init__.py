@@ -1,0 +1,1 @@
+"""The database source: a table or query in anything that SQLAlchemy reaches."""

@@ -1,0 +1,80 @@
+"""Connecting to a source's database. Its errors never repeat a password."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from taxi_assets.addresses import ESCAPE_THE_PASSWORD, has_unescaped_at_sign, is_host
+from taxi_assets.contracts.source import SECRET_NAME, DatabaseSource, from_environment
+from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
+from taxi_assets.sources.extract import without_secrets
+
+OpenServer = Callable[[str], sa.Engine]
+
+
+@contextmanager
+def connected(source: DatabaseSource, open_server: OpenServer) -> Iterator[sa.Connection]:
+    variable = source.url_env
+    url, engine = from_environment(variable), None
+    if not url:
+        raise Refusal(
+            Cause.UNREACHABLE,
+            f"{variable} is not set.",
+            "Set it to the database's SQLAlchemy URL.",
+        )
+    try:
+        is_sql_server = url.startswith("mssql") or "://" not in url
+        if not is_sql_server and _has_misplaced_secret(url):
+            raise Refusal(
+                Cause.UNREACHABLE,
+                f"{variable} is not a URL like dialect://user:password@host/database.",
+                f"Correct it; {ESCAPE_THE_PASSWORD}.",
+            )
+        engine = open_server(url) if is_sql_server else sa.create_engine(url, poolclass=sa.NullPool)
+        with engine.connect() as connection:
+            yield connection
+    except Refusal:
+        raise
+    except ImportError as error:
+        raise Refusal(
+            Cause.UNREACHABLE,
+            f"The driver for {variable} is missing: {error}.",
+            "Install it with pip.",
+        ) from None
+    except (sa.exc.SQLAlchemyError, TaxiError, ValueError) as error:
+        said = (
+            first_line(without_secrets(getattr(error, "orig", None) or error, _secrets(engine.url)))
+            if engine
+            else "it is not a URL that SQLAlchemy or ODBC knows"
+        )
+        raise Refusal(
+            Cause.UNREACHABLE,
+            f"The database in {variable} failed: {said}.",
+            f"Check it and {source.name}.yaml.",
+        ) from None
+    finally:
+        if engine:
+            engine.dispose()
+
+
+def _has_misplaced_secret(text: str) -> bool:
+    """Whether a slip has put a secret in the user, host or database, which errors repeat."""
+    url = sa.make_url(text)
+    if url.get_backend_name() in ("sqlite", "duckdb") and not (url.host or url.username):
+        return False  # a file's path
+    return (
+        has_unescaped_at_sign(text)
+        or bool(url.host and not is_host(url.host))
+        or bool(re.search(r"[@=]", url.database or ""))
+        or bool(re.search(r"[=;]", url.username or ""))
+    )
+
+
+def _secrets(url: sa.URL) -> list[str]:
+    secrets = [url.password or ""]
+    for name, values in url.normalized_query.items():
+        # A value with `=` in it has swallowed the next one, as in `?sslmode=require;password=…`.
+        secrets += [value for value in values if SECRET_NAME.search(name) or "=" in value]
+    return secrets

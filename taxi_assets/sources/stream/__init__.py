@@ -1,0 +1,1 @@
+"""The stream source: JSON events from a Kafka topic."""

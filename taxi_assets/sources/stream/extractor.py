@@ -1,0 +1,153 @@
+"""A topic's events, in batches. The position is the offsets that Bronze's latest batch ends at."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taxi_assets.contracts.entity import AnyContract
+from taxi_assets.contracts.source import StreamSource
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.reporter import Reporter
+from taxi_assets.settings import Settings
+from taxi_assets.sources.changes import Changes
+from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window, duckdb_for
+from taxi_assets.sources.stream.events_file import EventsFile
+from taxi_assets.sources.stream.topic import Offsets, Topic, open_topic
+
+
+@dataclass
+class Stream(Extractor):
+    source: StreamSource
+    contract: AnyContract
+    settings: Settings
+    reporter: Reporter
+
+    def has_news(self, earlier: Sequence[Extract]) -> bool:
+        position = self._position(earlier)
+        with open_topic(self.source, self.settings) as topic:
+            return any(topic.ends[n] != position.get(n, first) for n, first in topic.firsts.items())
+
+    def extract(
+        self, earlier: Sequence[Extract], folder: Path, window: Window | None
+    ) -> Iterator[Extract | Refusal]:
+        """It ends at the events that were there when it began."""
+        with open_topic(self.source, self.settings) as topic:
+            position = self._position(earlier)
+            self._check_it_is_the_same_topic(topic, position)
+            starts, ends = topic.firsts | position, topic.ends
+            if window:
+                starts, ends = _replayed(window, position)
+            lost = {
+                number: (start, min(topic.firsts[number], ends[number]) - 1)
+                for number, start in starts.items()
+                if start < min(topic.firsts[number], ends[number])
+            }
+            if lost:
+                yield self._gap(lost, is_a_replay=bool(window))
+            topic.start({n: max(start, topic.firsts[n]) for n, start in starts.items()}, ends)
+            while not topic.is_at_the_end:
+                gaps = {"gaps": _by_name(lost)} if lost else {}
+                yield from self._batch(topic, earlier, folder, gaps, is_a_replay=bool(window))
+                lost = {}
+
+    def _batch(
+        self,
+        topic: Topic,
+        earlier: Sequence[Extract],
+        folder: Path,
+        details: dict[str, Any],
+        *,
+        is_a_replay: bool,
+    ) -> Iterator[Extract | Refusal]:
+        source, before = self.source, dict(topic.position)
+        events = self._take(topic, folder / "events.parquet")
+        if not events.events:
+            return
+        read = {n: (before[n], end - 1) for n, end in topic.position.items() if end > before[n]}
+        details |= {"topic": source.topic, "offsets": _by_name(read), "events": events.events}
+        details |= {"is_increment": True, "key": source.primary_key}
+        if not is_a_replay:
+            details["position"] = _by_name(topic.position)
+        path = folder / f"{source.name}.parquet"
+        with duckdb_for(self.settings, self.reporter, folder) as db:
+            columns = events.write_rows(db, self.contract, path)
+            if events.has_keys or is_a_replay:
+                written = Changes(db, earlier, (), columns, folder).write(path, keep_unchanged=True)
+                if not written.rows:
+                    return
+                path, details = written.path, details | written.details
+        if events.not_applied:
+            yield Refusal(
+                Cause.GAP,
+                f"{len(events.not_applied):,} events of {source.topic} cannot be applied, so their "
+                f"rows stay as they were. The first, at {events.not_applied[0]}.",
+                f"Give events a key, or name a `primary_key` in {source.name}.yaml. After a "
+                "truncation, take the earlier batches out with `taxi unload`.",
+            )
+        first, last = (
+            " ".join(f"{number}:{offsets[side]}" for number, offsets in read.items())[:100]
+            for side in (0, 1)
+        )
+        yield Extract(path, f"{source.brokers_env}: {source.topic}", first, last, details)
+
+    def _take(self, topic: Topic, path: Path) -> EventsFile:
+        source, deadline = self.source, time.monotonic() + self.source.batch_seconds
+        with (
+            closing(EventsFile(path, source.primary_key)) as events,
+            self.reporter.progress(f"Reading {source.topic}", None, " events") as advance,
+        ):
+            while not topic.is_at_the_end and events.events < source.batch_events:
+                if messages := topic.take(source.batch_events - events.events):
+                    events.add(messages)
+                advance(len(messages))
+                is_full = events.bytes >= source.batch_megabytes * 10**6
+                if is_full or (events.events and time.monotonic() >= deadline):
+                    break
+        return events
+
+    def _position(self, earlier: Sequence[Extract]) -> Offsets:
+        for one in reversed(earlier):
+            if one.details.get("topic") == self.source.topic and "position" in one.details:
+                return {int(number): end for number, end in one.details["position"].items()}
+        return {}
+
+    def _check_it_is_the_same_topic(self, topic: Topic, position: Offsets) -> None:
+        for number, offset in position.items():
+            if offset > topic.ends.get(number, -1):
+                raise Refusal(
+                    Cause.GAP,
+                    f"Partition {number} of {self.source.topic} ends before offset {offset}, which "
+                    "Bronze has reached, so the topic was made anew or these are other brokers.",
+                    f"To read it from its start, give {self.source.name}.yaml another name.",
+                )
+
+    def _gap(self, lost: dict[int, tuple[int, int]], *, is_a_replay: bool) -> Refusal:
+        ranges = ", ".join(f"{number}:{first}..{last}" for number, (first, last) in lost.items())
+        count = sum(last - first + 1 for first, last in lost.values())
+        return Refusal(
+            Cause.GAP,
+            f"The retention of {self.source.topic} has deleted {count:,} events "
+            f"{'of this range' if is_a_replay else 'that were never read'} ({ranges}). The later "
+            "ones are loaded.",
+            "`taxi reprocess --source` rebuilds what Bronze has."
+            if is_a_replay
+            else "Have their producer send them again, and keep events longer or read more often.",
+        )
+
+
+def _replayed(window: Window, position: Offsets) -> tuple[Offsets, Offsets]:
+    """Only as far as the position, since the next load reads on from there."""
+    found = re.fullmatch(r"(?:(\d+):)?(\d+)\.\.(?:\1:)?(\d+)", "..".join(window))
+    numbers = [n for n in position if found and found[1] in (None, str(n))]
+    if not found or not any(int(found[2]) < min(position[n], int(found[3]) + 1) for n in numbers):
+        raise bad_window(window, "offsets that have been read, like 100..199 or 0:100..199")
+    ends = {number: min(position[number], int(found[3]) + 1) for number in numbers}
+    return dict.fromkeys(numbers, int(found[2])), ends
+
+
+def _by_name(by_partition: dict[int, Any]) -> dict[str, Any]:
+    return {str(number): value for number, value in by_partition.items()}

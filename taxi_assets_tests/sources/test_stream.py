@@ -1,0 +1,235 @@
+"""The stream source, against librdkafka's mock cluster."""
+
+import base64
+import os
+import random
+import socket
+from contextlib import closing
+from datetime import datetime, timedelta
+
+import pyarrow.parquet as pq
+import pytest
+
+from taxi_assets.contracts.files import load_sources
+from taxi_assets.errors import TaxiError
+from taxi_assets_tests.faults.harness import run
+from taxi_assets_tests.sources.kafka import PARTITIONS, Cluster, as_json
+from taxi_assets_tests.ticking import Ticker
+from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trip, trips
+
+LOAD = ("load", "--source", "live")
+CONTRACT = {"source_type": "stream", "fleet": "yellow", "source_system": "dispatch"}
+CONTRACT |= {"brokers_env": "BROKERS", "topic": "rides"}
+FHV = {"dispatching_base_num": "B1", "pickup_datetime": "2024-01-05 10:00:00"}
+
+
+@pytest.fixture
+def kafka(site, monkeypatch):
+    with closing(Cluster()) as cluster:
+        monkeypatch.setenv("BROKERS", cluster.address)
+        site.set(PATIENCE_SECONDS=30)
+        site.declare("live", **CONTRACT)
+        yield cluster
+
+
+def hashes(rows):
+    return sorted(map(row_hash, rows))
+
+
+def debezium(op, row, *, with_schema=False):
+    """With a schema, as its connectors write by default: decimals as bytes, times as numbers."""
+    side, fields = "before" if op == "d" else "after", []
+    for name, value in dict(row).items():
+        if isinstance(value, datetime):
+            row = row | {name: (value - datetime(1970, 1, 1)) // timedelta(microseconds=1)}
+        elif isinstance(value, float) and with_schema:
+            cents = round(value * 100).to_bytes(3, "big", signed=True)
+            row = row | {name: base64.b64encode(cents).decode()}
+            decimal = "org.apache.kafka.connect.data.Decimal"
+            fields.append({"field": name, "name": decimal, "parameters": {"scale": "2"}})
+    payload = {"before": None, "after": None, "source": {"table": "rides"}, "op": op, side: row}
+    schema = {"fields": [{"field": side, "fields": fields}]}
+    return {"schema": schema, "payload": payload} if with_schema else payload
+
+
+def test_events_load_in_bounded_batches_with_their_offsets(site, kafka):
+    site.declare("live", **CONTRACT, batch_events=4)
+    kafka.send(trips(6))
+    site.taxi(*LOAD)
+    assert "nothing new" in site.taxi(*LOAD).stdout
+    kafka.send(trips([6], "2024-02"), partition=2)
+
+    site.extract("live")
+
+    assert site.hashes() == hashes(trips(6) + trips([6], "2024-02"))
+    files = site.imports()
+    assert [file.source_details["offsets"] for file in files] == [
+        {"0": [0, 3]},
+        {"0": [4, 5]},
+        {"2": [0, 0]},
+    ]
+    assert site.count("ops.DataQualityIssue") == 0
+    in_bronze = pq.read_table(site.settings.bronze / files[2].bronze_path)
+    assert in_bronze["_taxi_event"].to_pylist() == [as_json(trip(6, "2024-02")).decode()]
+
+
+@pytest.mark.parametrize("bound", [{"batch_seconds": 1e-6}, {"batch_megabytes": 1}])
+def test_batch_ends_at_its_time_or_its_size(site, kafka, bound):
+    site.declare("live", **CONTRACT, **bound)
+    kafka.send(trips(4100))
+
+    assert len(site.extract("live")) > 1
+    assert site.count() == 4100
+
+
+BAD = [b'{"broken', b"[1]", b"\xff\x00", b"", None, b"{}", b'{"a": "' + b"x" * 200_000 + b'"}']
+BAD += [trip(20, **{PICKUP: "01/02/2024 10:00"}), trip(21, fare_amount={"a": 1})]
+
+
+def test_bad_events_are_rejected_without_stopping_the_rest(site, kafka):
+    shouting = {name.upper(): value for name, value in trip(3).items()}
+    odd_names = trip(4) | {f"x'\"/{number}": 1 for number in range(600)}
+    kafka.send([*trips(3), *BAD, shouting, odd_names])
+    site.extract("live")
+    kafka.send(BAD[:2])
+    site.taxi(*LOAD)
+    kafka.send(trips([5]))
+
+    site.extract("live")
+
+    assert site.hashes() == hashes(trips(6))
+    assert site.count("staging.YellowTripRejected") == len(BAD) + 2
+    assert site.count("""staging.YellowTripRejected WHERE malformed_line = '{"broken'""") == 2
+    assert all(batch.is_current for batch in site.batches())
+
+
+def test_replay_doubles_nothing_and_restores_what_was_unloaded(site, kafka):
+    site.declare("live", **CONTRACT | {"fleet": "fhv"})
+    kafka.send([FHV] * 3)
+    kafka.send([FHV] * 2, partition=1)
+    site.extract("live")
+    site.extract("live", "0..1")
+    assert site.count("core.FhvTrip") == 5
+    site.taxi("unload", 1, 2)
+
+    site.taxi(*LOAD, "--window", "0:1..99")
+
+    assert site.count("core.FhvTrip") == 2
+    assert site.extract("live") == []
+    assert "not a window" in str(site.extract("live", "50..60")[0].refusal)
+
+
+@pytest.mark.parametrize(
+    "moment", ["stages.intake.landing_folders:LandingFolders.keep_in_bronze", "InsertLanding"]
+)
+def test_kill_loses_and_doubles_no_event(site, kafka, moment):
+    site.declare("live", **CONTRACT | {"fleet": "fhv"})
+    kafka.send([FHV] * 3)
+    assert run(*LOAD, die_at=moment) < 0
+    kafka.send([FHV] * 2)
+
+    site.extract("live")
+
+    assert site.count("core.FhvTrip") == site.count("landing.FhvTripRaw") == 5
+
+
+def test_gap_left_by_retention_is_reported_and_the_rest_is_loaded(site, kafka):
+    kafka.send(trips(2))
+    site.extract("live")
+    for number in range(2, 70):
+        kafka.send([trip(number, padding=os.urandom(45_000).hex())])
+
+    said = site.taxi(*LOAD, status=1).stderr
+
+    ((first, last),) = site.imports()[-1].source_details["gaps"].values()
+    assert f"deleted {last - 1} events that were never read (0:{first}..{last})" in said
+    assert site.hashes() == hashes(trips([0, 1, *range(last + 1, 70)]))
+    assert "never read" in site.taxi("status", "--check", status=1).stdout
+    assert site.extract("live") == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_core_follows_debezium_however_events_fall_into_batches(site, kafka, seed):
+    chance, table = random.Random(seed), {}
+    site.declare("live", **CONTRACT, batch_events=9, primary_key=["id"] if seed == 2 else None)
+    for round_number in range(3):
+        for number in range(round_number * 12, round_number * 12 + 12):
+            key = chance.randrange(6)
+            where = {"partition": key % PARTITIONS, "key": {"id": key}}
+            if key in table and chance.random() < 0.4:
+                del table[key]
+                kafka.send([debezium("d", {"id": key}), None], **where)
+            else:
+                op = "u" if key in table else chance.choice("cr")
+                table[key] = trip(number, chance.choice(["2024-01", "2024-02"]))
+                kafka.send([debezium(op, table[key] | {"id": key}, with_schema=seed == 1)], **where)
+
+        assert not any(receipt.refusal for receipt in site.extract("live"))
+
+        assert site.hashes() == hashes(table.values())
+    for window in ("0..2", "0..99"):
+        site.extract("live", window)
+        assert site.hashes() == hashes(table.values())
+    assert site.count("staging.YellowTripRejected") == 0
+    site.assert_reconciled()
+
+
+def test_debeziums_times_with_a_zone_are_converted(site, kafka):
+    in_utc = {
+        name: f"{trip()[name] + timedelta(hours=5):%Y-%m-%dT%H:%M:%SZ}"
+        for name in (PICKUP, DROPOFF)
+    }
+    kafka.send([debezium("c", trip() | in_utc)], key={"id": 1})
+
+    site.extract("live")
+
+    assert site.hashes() == hashes([trip()])
+
+
+def test_change_that_cannot_be_applied_is_reported(site, kafka):
+    kafka.send([debezium("c", trip()), debezium("u", trip(1)), debezium("t", {})])
+
+    report, kept = site.extract("live")
+
+    assert "2 events of rides cannot be applied" in str(report.refusal)
+    assert not kept.refusal
+    assert site.hashes() == hashes([trip()])
+    assert site.count("staging.YellowTripRejected") == 2
+
+
+def test_sensor_loads_events_and_then_rests(site, kafka):
+    kafka.send(trips(3))
+    with Ticker(site, "live_rows") as sensor:
+        assert sensor.tick() == ["extract_live"]
+        assert sensor.tick() == ["2024-01"]
+    with Ticker(site, "live_rows") as sensor:
+        assert sensor.tick() == []
+        assert sensor.why_not == "The source has nothing new."
+
+    assert site.count() == 3
+
+
+def test_problems_are_named_without_secrets(site, kafka, monkeypatch):
+    kafka.send(trips(3))
+    site.extract("live")
+    with closing(Cluster()) as another:
+        monkeypatch.setenv("BROKERS", another.address)
+        assert "made anew" in str(site.extract("live")[0].refusal)
+        site.declare("live", **CONTRACT | {"topic": "other"})
+        assert "no topic other" in str(site.extract("live")[0].refusal)
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("BROKERS", f"127.0.0.1:{closed.getsockname()[1]}")
+        site.set(HTTP_TIMEOUT_SECONDS=1)
+        assert "Connection refused" in str(site.extract("live")[0].refusal)
+
+    monkeypatch.setenv("SECRET", "hunter2")
+    site.declare("live", **CONTRACT, options_env={"security.protocol": "SECRET"})
+    said = str(site.extract("live")[0].refusal)
+    assert "security.protocol" in said
+    assert "hunter2" not in said
+
+    site.declare("live", **CONTRACT, options={"sasl.password": "hunter2"})
+    with pytest.raises(TaxiError, match="options_env"):
+        load_sources(site.settings.contracts_dir)
