@@ -105,7 +105,8 @@ def _add_run(result: LoadResult, outcome: Outcome, said_of_its_files: list[str])
     result.trips_entered += outcome.core.get("trips_entered", 0)
     result.trips_already_there += outcome.core.get("trips_already_there", 0)
     result.trips_left += outcome.core.get("trips_left", 0)
-    result.why_they_left += filter(None, [outcome.core.get("why_trips_left")])
+    if (why := outcome.core.get("why_trips_left")) and why not in result.why_they_left:
+        result.why_they_left.append(why)
 
 
 def _of_batch(ledger: Ledger, batch: Batch, result: LoadResult) -> Iterator[FileResult]:

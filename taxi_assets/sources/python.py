@@ -8,6 +8,7 @@ import importlib
 import json
 import runpy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ from taxi_assets.sources.extract import (
     secrets_from,
     without_secrets,
 )
+from taxi_assets.sources.growing_file import GrowingFile
 from taxi_assets.sources.text_rows import as_text_array
 
 _ROWS_IN_A_PART = 50_000
@@ -53,20 +55,20 @@ class Function(Extractor):
             problem = "A Python source has no windows."
             raise Refusal(Cause.BAD_REQUEST, problem, "Load it without --window.")
         before = earlier[-1].details.get("cursor", {}) if earlier and not is_full else {}
-        cursor, parts = copy.deepcopy(before), list[Path]()
-        with self.reporter.progress(f"Reading {source.name}", None, " rows") as advance:
+        cursor, path = copy.deepcopy(before), folder / f"{source.name}.parquet"
+        with (
+            closing(GrowingFile(path)) as file,
+            self.reporter.progress(f"Reading {source.name}", None, " rows") as advance,
+        ):
             for table in self._tables(cursor):
-                parts.append(folder / f"part{len(parts)}.parquet")
-                pq.write_table(table, parts[-1])
+                file.write(table)
                 advance(len(table))
-        if not parts:
+        if not file.rows:
             if is_full and earlier:
                 raise emptied()
             return
         details: dict[str, Any] = {"cursor": self._as_stored(cursor)}
         details |= {} if is_full else {"is_increment": True}
-        path = folder / f"{source.name}.parquet"
-        _join(parts, path)
         if source.primary_key and not is_full:
             with duckdb_for(self.settings, self.reporter, folder) as db:
                 self._check_key(db, path)
@@ -87,7 +89,6 @@ class Function(Extractor):
         secrets = secrets_from(self.source.arguments_env)
         tables: list[pa.Table] = []
         records: list[Mapping[str, Any]] = []
-        total = 0
         try:
             for item in self._function()(cursor, **self.source.arguments | secrets):
                 if isinstance(item, pa.Table | pa.RecordBatch):
@@ -96,10 +97,9 @@ class Function(Extractor):
                 else:
                     # Copied, since the function may reuse its dictionary.
                     records += map(dict, item if isinstance(item, list) else [item])
-                if (rows := len(records) + sum(map(len, tables))) >= _ROWS_IN_A_PART:
+                if len(records) + sum(map(len, tables)) >= _ROWS_IN_A_PART:
                     yield _one_table([*tables, *_of_records(records)])
-                    tables, records, total = [], [], total + rows
-                    limits.enforce(total, limits.ROWS, "rows")
+                    tables, records = [], []
             if records or sum(map(len, tables)):
                 yield _one_table([*tables, *_of_records(records)])
         except Refusal:
@@ -161,13 +161,3 @@ def _as_text(batch: pa.Table | pa.RecordBatch) -> pa.Table:
 
 def _one_table(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
-
-
-def _join(parts: list[Path], target: Path) -> None:
-    """In order, and with the columns of all. The same rows give the same bytes."""
-    schema = pa.unify_schemas([*map(pq.read_schema, parts)])
-    limits.enforce(len(schema), limits.COLUMNS, "columns")
-    with pq.ParquetWriter(target, schema) as writer:
-        for part in parts:
-            writer.write_table(_one_table([schema.empty_table(), pq.read_table(part)]))
-            part.unlink()

@@ -1,16 +1,18 @@
-"""A Socrata (SODA 2.1) dataset, fetched as CSV in windows of time.
+"""A Socrata (SODA 2.1) dataset, fetched as CSV in windows of time, and kept as Parquet of text.
 
 Rows appear late and out of order, so no single point in time can be the position. It is each
 window's row count instead: a window is fetched when its count is not the one in Bronze.
 """
 
+import csv
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.csv
@@ -19,14 +21,17 @@ import requests
 from taxi_assets.contracts.source import ApiSource, from_environment
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.months import bounds, current_month
+from taxi_assets.readers import limits
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
+from taxi_assets.sources.growing_file import GrowingFile
 from taxi_assets.sources.http import HttpFailure, Patience, Silence, check_status
 
 T = TypeVar("T")
 Counts = dict[date, int]  # the rows of each day that has any
 _TRIES_FOR_A_WINDOW = 2
+_BYTES_AT_A_TIME = 1 << 23  # requests reads 10 kB at a time by itself
 
 
 @dataclass(frozen=True, order=True)
@@ -115,11 +120,11 @@ class Socrata(Extractor):
         return windows
 
     def _fetch(self, days: _Days, counts: Counts, folder: Path) -> Extract:
-        path = folder / f"{self._source.name}_{days.first}_to_{days.last}.csv"
+        path = folder / f"{self._source.name}_{days.first}_to_{days.last}.parquet"
         # Without an order, Socrata promises nothing about which rows a page has.
         query = {"$order": ":id", "$limit": str(self._source.page_size)}
         for _ in range(_TRIES_FOR_A_WINDOW):
-            with path.open("wb") as target:
+            with closing(GrowingFile(path)) as target:
                 fetched, pages = self._pages(query, counts, target, path.name)
             promised, counts = counts, self._counts(days)
             if fetched == promised == counts:
@@ -133,28 +138,24 @@ class Socrata(Extractor):
         )
 
     def _pages(
-        self, query: dict[str, str], counts: Counts, target: BinaryIO, label: str
+        self, query: dict[str, str], counts: Counts, target: GrowingFile, label: str
     ) -> tuple[Counts, int]:
         """Day by day, since Socrata slows down as the offset grows.
 
         A short page is not a day's end, since a server may cap the limit. An empty one is.
         """
-        fetched, pages, first_header = dict.fromkeys(counts, 0), 0, b""
+        fetched, pages, columns = dict.fromkeys(counts, 0), 0, list[str]()
         with self._reporter.progress(f"Fetching {label}", sum(counts.values()), " rows") as advance:
             for day, count in sorted(counts.items()):
                 while fetched[day] < count:
                     place = {"$where": self._where(_Days.just(day)), "$offset": str(fetched[day])}
-                    header, body, rows = self._get(query | place, _read_page)
-                    if not rows:
+                    if not (page := self._get(query | place, _read_page)):
                         break
-                    if not first_header:
-                        first_header = header
-                        target.write(header + b"\n")
-                    elif header != first_header:
+                    if page.column_names != (columns := columns or page.column_names):
                         raise self._refusal("changed its columns between two pages", "Try again.")
-                    target.write(body if body.endswith(b"\n") else body + b"\n")
-                    fetched[day], pages = fetched[day] + rows, pages + 1
-                    advance(rows)
+                    target.write(page)
+                    fetched[day], pages = fetched[day] + len(page), pages + 1
+                    advance(len(page))
         return fetched, pages
 
     def _get(self, query: dict[str, str], read: Callable[[bytes], T]) -> T:
@@ -176,7 +177,7 @@ class Socrata(Extractor):
                         raise HttpFailure(complaint, 400, passing=False)
                     if response.status_code != requests.codes.accepted:  # 202: still working
                         check_status(response)
-                        return read(response.content)
+                        return read(b"".join(response.iter_content(_BYTES_AT_A_TIME)))
                 if time.monotonic() >= deadline:
                     raise Silence("did not finish the query in time", passing=False)
                 self._reporter.pause(10 * self._settings.http_backoff_seconds)
@@ -213,12 +214,10 @@ def _read_counts(text: bytes) -> Counts:
     return {row["day"].date(): row["total"] for row in table.to_pylist()}
 
 
-def _read_page(text: bytes) -> tuple[bytes, bytes, int]:
-    """Its header, its rows, and how many those are."""
-    header, _, body = text.partition(b"\n")
-    first_name = header.partition(b",")[0].strip(b'"\r').decode(errors="replace")
-    rows = len(_table(text, {first_name: pa.binary()}, "rows of CSV")) if body.strip() else 0
-    return header, body, rows
+def _read_page(text: bytes) -> pa.Table | None:
+    header, _, start = text[: limits.LINE_BYTES].partition(b"\n")
+    names = next(csv.reader([header.decode("utf-8-sig", errors="replace").strip()]))
+    return _table(text, dict.fromkeys(names, pa.string()), "rows of CSV") if start.strip() else None
 
 
 def _table(text: bytes, columns: dict[str, pa.DataType], what: str) -> pa.Table:
@@ -226,9 +225,14 @@ def _table(text: bytes, columns: dict[str, pa.DataType], what: str) -> pa.Table:
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(text),
-            pyarrow.csv.ReadOptions(use_threads=False),
+            pyarrow.csv.ReadOptions(),
             pyarrow.csv.ParseOptions(newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=columns, include_columns=list(columns)),
+            pyarrow.csv.ConvertOptions(
+                column_types=columns,
+                include_columns=list(columns),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
         )
     except pa.ArrowException:
         raise HttpFailure(f"answered with something other than {what}") from None

@@ -34,7 +34,10 @@ EMBEDDED = (
     history.history,
     ui.ui,
     ui.backfill,
-    sources.sources,
+    sources.database,
+    sources.api,
+    sources.stream,
+    sources.xml,
 )
 CASES = {
     case.__name__: case

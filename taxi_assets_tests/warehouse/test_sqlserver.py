@@ -24,9 +24,10 @@ OFFICIAL = "yellow_tripdata_2024-01.csv"
 
 
 def test_pyodbc_alone_gives_the_same_tables(server_site, monkeypatch):
-    def contents():  # without the two columns that hold the batch's id
+    def contents():
+        without_ids = {"batch_id": None, "duplicate_of": None}
         return [
-            sorted(repr(row[1:-1]) for row in server_site.sql(f"SELECT * FROM {table}"))
+            sorted(repr(row | without_ids) for row in server_site.records(f"SELECT * FROM {table}"))
             for table in (
                 "landing.YellowTripRaw",
                 "staging.YellowTripClean",

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from taxi_assets import sql
+from taxi_assets.warehouse.sqlserver.kept_servers import disconnect_all
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.trips import trips
 
@@ -55,6 +56,7 @@ def test_script_and_its_grants_are_enough_to_load(site, empty_database):
         )
         assert "permission" in site.taxi("doctor", status=1).output
         empty_database.execute(f"ALTER ROLE taxi_loader ADD MEMBER {login}")
+        disconnect_all()  # the doctor's session is from before the grant
         site.publish("2024-01", trips(5))
 
         said = site.taxi("load", "2024-01").output + site.taxi("doctor").output

@@ -11,14 +11,12 @@ SELECT
     {{ key }} AS {{ added.KEY }},
     if(is_deletion, 'true', {{ value(deleted) if primary_key else "NULL" }}) AS {{ deleted }},
 {% endif %}
-{% if has_malformed %}
     if(is_deletion IS NOT true AND (found IS NULL {{ "OR (" ~ key ~ ") IS NULL" if primary_key }}
     {% for spellings in required %}
         OR {{ any_of(spellings) }} IS NULL
     {% endfor %}
     ),
         coalesce(left(event, 1000), ''), NULL) AS {{ added.MALFORMED }},
-{% endif %}
     its_partition AS {{ added.PARTITION }}, its_offset AS {{ added.OFFSET }}, event AS {{ added.EVENT }}
 FROM (
     SELECT *, CASE WHEN regexp_matches(record, '^\s*\{') THEN try(json_extract_string(record, [
@@ -26,5 +24,5 @@ FROM (
         {{ ("/" ~ field | replace("~", "~0") | replace("/", "~1")) | literal }},
 {% endfor %}
     ])) END AS found
-    FROM (SELECT *, {{ parts.record(longest) }} AS record FROM read_parquet({{ events | file }}, hive_partitioning = false))
+    FROM (SELECT *, {{ parts.record(longest) }} AS record FROM events)
 )

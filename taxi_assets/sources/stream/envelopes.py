@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 Row = dict[str, Any]
+SIGNS = (b'"op"', b'"payload"')  # an envelope has one of these
 _IN_UTC = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _DECIMALS = ("org.apache.kafka.connect.data.Decimal", "io.debezium.data.VariableScaleDecimal")
 
@@ -24,11 +25,6 @@ class Unwrapped:
 
 class Truncation(Exception):
     """The event says that its table was emptied."""
-
-
-def may_be_wrapped(value: bytes | None) -> bool:
-    """A quick look, which spares plain events from being parsed in Python."""
-    return value is None or b'"op"' in value or b'"payload"' in value
 
 
 def unwrap(key: bytes | None, value: bytes | None) -> Unwrapped | None:

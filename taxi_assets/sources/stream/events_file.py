@@ -1,116 +1,137 @@
 """A batch of events on its way into a Parquet file: each as it came, and its row as text."""
 
 import json
+import threading
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from taxi_assets import added_columns, sql
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import plain_name
 from taxi_assets.readers import limits
 from taxi_assets.sources.changes import DELETED
-from taxi_assets.sources.stream.envelopes import Truncation, may_be_wrapped, unwrap
-from taxi_assets.sources.stream.topic import Message
+from taxi_assets.sources.growing_file import GrowingFile
+from taxi_assets.sources.stream.envelopes import SIGNS, Truncation, unwrap
+from taxi_assets.sources.stream.topic import Events, Message
 
 _SCHEMA = pa.schema(
     dict.fromkeys(("its_partition", "its_offset"), pa.int64())
     | dict.fromkeys(("event", "unwrapped", "key"), pa.string())
     | {"is_deletion": pa.bool_()}
 )
-_BYTES_IN_A_ROW_GROUP = 16 << 20
+_BYTES_IN_A_GROUP = 16 << 20
+_THREADS = 2
 # So that events with odd names cannot push a batch past the limit on columns.
 _MOST_OTHER_COLUMNS = limits.COLUMNS - 100
 
 
 class EventsFile:
-    def __init__(self, path: Path, primary_key: Sequence[str]) -> None:
-        self._path = path
-        self._primary_key = primary_key
-        self._writer = pq.ParquetWriter(
-            path, _SCHEMA, compression="none", use_dictionary=False, write_statistics=False
-        )
-        self._group: list[pa.RecordBatch] = []
-        self.events = self.bytes = 0
-        self.has_keys = bool(primary_key)
-        self.not_applied: list[str] = []  # what each such event was, and where
+    """Groups of events are turned into columns by other threads, while the next are consumed."""
 
-    def add(self, messages: list[Message]) -> None:
-        values = [message.value() for message in messages]
-        absent = [None] * len(values)
-        columns: list[list[object]] = [list(absent) for _ in range(3)]
-        for at in [at for at, value in enumerate(values) if may_be_wrapped(value)]:
-            columns[0][at], columns[1][at], columns[2][at] = self._unwrap(messages[at], values[at])
+    def __init__(
+        self, path: Path, db: sql.Duck, contract: AnyContract, primary_key: Sequence[str]
+    ) -> None:
+        self._file = GrowingFile(path)
+        self._db = db
+        self._contract = contract
+        self._primary_key = primary_key
+        self._group: list[pa.RecordBatch] = []
+        self._threads = ThreadPoolExecutor(_THREADS)
+        self._waiting: deque[Future[pa.Table]] = deque()
+        self._others: dict[str, str] = {}  # the unknown fields' columns, by their plain names
+        self._naming = threading.Lock()
+        self.events = self.bytes = self._bytes_submitted = 0
+        self.has_keys = bool(primary_key)
+        self.not_applied: list[str] = []  # where each such event is, and what it does
+
+    def add(self, events: Events) -> None:
+        values = [message.value() for message in events.messages]
         try:
-            events = pa.array(values, pa.binary()).cast(pa.string())
+            texts = pa.array(values, pa.binary()).cast(pa.string())
         except pa.ArrowInvalid:
-            texts = [value and value.decode(errors="backslashreplace") for value in values]
-            events = pa.array(texts, pa.string())
-        places = [[m.partition() for m in messages], [m.offset() for m in messages]]
-        self._group.append(pa.record_batch([*places, events, *columns], schema=_SCHEMA))
-        self.events, self.bytes = self.events + len(values), self.bytes + events.nbytes
-        if sum(batch.nbytes for batch in self._group) >= _BYTES_IN_A_ROW_GROUP:
-            self._flush()
+            texts = pa.array(
+                [v and v.decode(errors="backslashreplace") for v in values], pa.string()
+            )
+        opened = [pa.nulls(len(values), kind) for kind in _SCHEMA.types[3:]]
+        everything = b"".join(filter(None, values))
+        # This quick look spares plain events from being parsed in Python.
+        if texts.null_count or any(sign in everything for sign in SIGNS):
+            rows = map(self._unwrap, events.messages, values)
+            opened = [list(column) for column in zip(*rows, strict=True)]
+        columns = [events.partitions, events.offsets, texts, *opened]
+        self._group.append(pa.record_batch(columns, schema=_SCHEMA))
+        self.events, self.bytes = self.events + len(values), self.bytes + texts.nbytes
+        if self.bytes - self._bytes_submitted >= _BYTES_IN_A_GROUP:
+            self._submit(leave=_THREADS)
+
+    def finish(self) -> None:
+        self._submit(leave=0)
 
     def close(self) -> None:
-        self._flush()
-        self._writer.close()
+        self._threads.shutdown(cancel_futures=True)
+        self._file.close()
 
-    def write_rows(self, db: sql.Duck, contract: AnyContract, target: Path) -> list[str]:
-        """Returns the columns. The spellings of a field share one."""
-        values = {"events": self._path, "longest": limits.LINE_BYTES, "added": added_columns}
-        spellings: dict[str, list[str]] = {}
-        query = sql.render("duckdb/events/fields", limit=_MOST_OTHER_COLUMNS + 100, **values)
-        found = db.execute(query).fetchall()
-        for (field,) in found:
-            if (
-                field is not None
-                and not field.startswith(added_columns.PREFIX)
-                and field != DELETED
-            ):
+    def _submit(self, leave: int) -> None:
+        if self._group:
+            group = pa.Table.from_batches(self._group).combine_chunks()
+            db = sql.another_connection(self._db)
+            self._waiting.append(self._threads.submit(self._as_rows, db, group, self.has_keys))
+        self._group, self._bytes_submitted = [], self.bytes
+        while len(self._waiting) > leave:
+            self._file.write(self._waiting.popleft().result())
+
+    def _as_rows(self, db: sql.Duck, group: pa.Table, has_keys: bool) -> pa.Table:
+        contract, key = self._contract, self._primary_key
+        with db:
+            db.register("events", group)
+            query = sql.render(
+                "duckdb/events/fields", longest=limits.LINE_BYTES, limit=limits.COLUMNS
+            )
+            found = [field for (field,) in db.execute(query).fetchall()]
+            columns = self._columns([field for field in found if field])
+            # An entity has no rules to reject an event that lacks these.
+            required = [] if contract.fleet else [columns[n] for n in contract.required_columns]
+            fields = [field for spellings in columns.values() for field in spellings]
+            query = sql.render(
+                "duckdb/events/rows",
+                columns=columns,
+                fields=[*dict.fromkeys([*key, DELETED, *fields])],
+                primary_key=key,
+                required=required,
+                deleted=DELETED,
+                has_keys=has_keys,
+                longest=limits.LINE_BYTES,
+                added=added_columns,
+            )
+            rows = db.sql(query).to_arrow_table()
+        is_sound = rows[added_columns.MALFORMED].null_count == len(rows)
+        return rows.drop_columns([added_columns.MALFORMED] * is_sound)
+
+    def _columns(self, fields: list[str]) -> dict[str, list[str]]:
+        """Each column with the fields that spell it."""
+        known = self._contract.columns_by_spelling
+        columns: dict[str, list[str]] = {name: [] for name in self._contract.always_expected}
+        with self._naming:
+            for field in fields:
                 plain = plain_name(field)
-                spellings.setdefault(contract.columns_by_spelling.get(plain, plain), []).append(
-                    field
-                )
-        known = {*contract.columns_by_spelling.values()}
-        others = [name for name in spellings if name not in known and name][:_MOST_OTHER_COLUMNS]
-        columns = {spellings[name][0]: spellings[name] for name in sorted(others)}
-        for name in contract.columns_by_spelling.values():
-            if name in spellings or name in contract.always_expected:
-                columns[name] = spellings.get(name, [])
-        # An entity has no rules to reject an event that lacks these.
-        required = [] if contract.fleet else [columns[name] for name in contract.required_columns]
-        has_malformed = (None,) in found or bool(self._primary_key or required)
-        query = sql.render(
-            "duckdb/events/rows",
-            columns=columns,
-            fields=[
-                *dict.fromkeys(
-                    [*self._primary_key, DELETED, *(f for s in columns.values() for f in s)]
-                )
-            ],
-            primary_key=self._primary_key,
-            required=required,
-            deleted=DELETED,
-            has_keys=self.has_keys,
-            has_malformed=has_malformed,
-            **values,
-        )
-        db.execute("SET preserve_insertion_order = true")
-        db.execute(sql.render("duckdb/write_parquet", query=query, target=target))
-        self._path.unlink()
-        return list(pq.read_schema(target).names)
+                if not plain or field == DELETED or field.startswith(added_columns.PREFIX):
+                    continue
+                if plain not in known and len(self._others) < _MOST_OTHER_COLUMNS:
+                    self._others.setdefault(plain, field)
+                if name := known.get(plain) or self._others.get(plain):
+                    columns.setdefault(name, []).append(field)
+        return dict(sorted(columns.items()))
 
     def _unwrap(self, message: Message, value: bytes | None) -> tuple[str | None, str | None, bool]:
         """Its row as JSON, its key, and whether it is a deletion. An empty row is malformed."""
-        place = f"{message.partition()}:{message.offset()}"
         try:
             found = unwrap(message.key(), value)
         except Truncation:
-            self.not_applied.append(f"{place} empties the table")
-            return "", None, False
+            return self._cannot_apply(message, "empties the table")
         if not found:
             return None, None, False
         if value is None and found.key is None:
@@ -122,11 +143,9 @@ class EventsFile:
             has_a_key = found.key is not None
             key = json.dumps(found.key, sort_keys=True, default=str) if has_a_key else None
         if found.needs_a_key and not has_a_key:
-            self.not_applied.append(f"{place} changes a row and has no key")
-            return "", None, False
+            return self._cannot_apply(message, "changes a row and has no key")
         return json.dumps(found.row, default=str), key, found.is_deletion
 
-    def _flush(self) -> None:
-        if self._group:
-            self._writer.write_table(pa.Table.from_batches(self._group))
-        self._group = []
+    def _cannot_apply(self, message: Message, what: str) -> tuple[str, None, bool]:
+        self.not_applied.append(f"{message.partition()}:{message.offset()}, {what}")
+        return "", None, False

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.source import StreamSource
 from taxi_assets.errors import Cause, Refusal
@@ -63,23 +65,23 @@ class Stream(Extractor):
         *,
         is_a_replay: bool,
     ) -> Iterator[Extract | Refusal]:
-        source, before = self.source, dict(topic.position)
-        events = self._take(topic, folder / "events.parquet")
-        if not events.events:
-            return
+        source, before, path = self.source, dict(topic.position), folder / "events.parquet"
+        with duckdb_for(self.settings, self.reporter, folder) as db:
+            with closing(EventsFile(path, db, self.contract, source.primary_key)) as events:
+                self._fill(events, topic)
+            if not events.events:
+                return
+            if events.has_keys or is_a_replay:
+                changes = Changes(db, earlier, (), pq.read_schema(path).names, folder)
+                written = changes.write(path, keep_unchanged=True)
+                if not written.rows:
+                    return
+                path, details = written.path, details | written.details
         read = {n: (before[n], end - 1) for n, end in topic.position.items() if end > before[n]}
         details |= {"topic": source.topic, "offsets": _by_name(read), "events": events.events}
         details |= {"is_increment": True, "key": source.primary_key}
         if not is_a_replay:
             details["position"] = _by_name(topic.position)
-        path = folder / f"{source.name}.parquet"
-        with duckdb_for(self.settings, self.reporter, folder) as db:
-            columns = events.write_rows(db, self.contract, path)
-            if events.has_keys or is_a_replay:
-                written = Changes(db, earlier, (), columns, folder).write(path, keep_unchanged=True)
-                if not written.rows:
-                    return
-                path, details = written.path, details | written.details
         if events.not_applied:
             yield Refusal(
                 Cause.GAP,
@@ -94,20 +96,18 @@ class Stream(Extractor):
         )
         yield Extract(path, f"{source.brokers_env}: {source.topic}", first, last, details)
 
-    def _take(self, topic: Topic, path: Path) -> EventsFile:
+    def _fill(self, events: EventsFile, topic: Topic) -> None:
         source, deadline = self.source, time.monotonic() + self.source.batch_seconds
-        with (
-            closing(EventsFile(path, source.primary_key)) as events,
-            self.reporter.progress(f"Reading {source.topic}", None, " events") as advance,
-        ):
+        with self.reporter.progress(f"Reading {source.topic}", None, " events") as advance:
             while not topic.is_at_the_end and events.events < source.batch_events:
-                if messages := topic.take(source.batch_events - events.events):
-                    events.add(messages)
-                advance(len(messages))
+                taken = topic.take(source.batch_events - events.events)
+                if taken.messages:
+                    events.add(taken)
+                advance(len(taken.messages))
                 is_full = events.bytes >= source.batch_megabytes * 10**6
                 if is_full or (events.events and time.monotonic() >= deadline):
                     break
-        return events
+        events.finish()
 
     def _position(self, earlier: Sequence[Extract]) -> Offsets:
         for one in reversed(earlier):

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from taxi_assets.contracts.source import StreamSource
@@ -16,6 +17,13 @@ Message = Any  # confluent_kafka's, which is imported only when a stream is read
 _EVENTS_AT_A_TIME = 2000
 _SECONDS_TO_WAIT = 0.05
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)  # its errors come by callback
+
+
+@dataclass(frozen=True)
+class Events:
+    messages: list[Message]
+    partitions: list[int]
+    offsets: list[int]
 
 
 class Topic:
@@ -48,7 +56,7 @@ class Topic:
     def is_at_the_end(self) -> bool:
         return not self._open
 
-    def take(self, most: int) -> list[Message]:
+    def take(self, most: int) -> Events:
         """The next events before the end, or none if they are slow to come."""
         messages = self._consumer.consume(min(most, _EVENTS_AT_A_TIME), _SECONDS_TO_WAIT)
         if messages:
@@ -57,23 +65,28 @@ class Topic:
             raise ConnectionError("no event came in TAXIPIPELINE_PATIENCE_SECONDS")
         else:
             self._heard_at = heard
-        events, ends, position = [], self._open, self.position
-        for message in messages:
-            number, offset, error = message.partition(), message.offset(), message.error()
-            if error and error.code() != self._kafka.KafkaError._PARTITION_EOF:
-                raise ConnectionError(error.str())
-            if number not in ends:
-                continue
-            # Transactions and compaction leave offsets that no event has, also at the end.
-            if error or offset >= ends[number]:
-                position[number] = min(offset, ends[number])
-            else:
-                events.append(message)
-                position[number] = offset + 1
-            if error or position[number] == ends[number]:
-                del ends[number]
-                self._consumer.pause([self._kafka.TopicPartition(self._name, number)])
-        return events
+        partitions, offsets = [m.partition() for m in messages], [m.offset() for m in messages]
+        last = dict(zip(partitions, offsets, strict=True))
+        is_plain = not any([m.error() for m in messages])  # noqa: C419 (a list is quicker)
+        if is_plain and all(offset + 1 < self._open.get(n, 0) for n, offset in last.items()):
+            self.position |= {number: offset + 1 for number, offset in last.items()}
+            return Events(messages, partitions, offsets)
+        kept = [message for message in messages if self._move_past(message)]
+        return Events(kept, [m.partition() for m in kept], [m.offset() for m in kept])
+
+    def _move_past(self, message: Message) -> bool:
+        """Returns whether it is an event before its partition's end."""
+        number, offset, error = message.partition(), message.offset(), message.error()
+        if error and error.code() != self._kafka.KafkaError._PARTITION_EOF:
+            raise ConnectionError(error.str())
+        if (end := self._open.get(number)) is None:
+            return False
+        # Transactions and compaction leave offsets that no event has, also at the end.
+        self.position[number] = min(end, offset if error else offset + 1)
+        if error or self.position[number] == end:
+            del self._open[number]
+            self._consumer.pause([self._kafka.TopicPartition(self._name, number)])
+        return not error and offset < end
 
 
 @contextmanager
