@@ -19,6 +19,7 @@ from taxi_assets.settings import load_settings
 from taxi_assets.stages.core.month import load_core
 from taxi_assets.stages.intake.arrival import Arrival, Options
 from taxi_assets.stages.intake.from_source import extract_source
+from taxi_assets.stages.intake.recovery import abandon_dead_intakes
 from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.warehouse.connect import open_ledger, open_warehouse
 from taxi_assets.warehouse.reading import read_records, read_rows
@@ -93,6 +94,7 @@ class Site:
         """The work of `taxi load --source` without Dagster. Returns intake's receipts."""
         source = load_sources(self.settings.contracts_dir)[name]
         with self.step() as step:
+            abandon_dead_intakes(step.warehouse.ledger, step.worker)
             receipts = list(extract_source(step.intake, source, Options(), window))
             finish(step, step.warehouse.ledger.waiting())
         return receipts

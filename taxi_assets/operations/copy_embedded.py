@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from contextlib import closing
 
+from taxi_assets.contracts.files import load_entities
+from taxi_assets.errors import TaxiError
 from taxi_assets.files import link_or_copy
 from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
@@ -17,6 +20,7 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
     settings = intake.worker.settings
     with closing(read_ledger(settings)) as embedded:
         current = embedded.batches(is_current=True, is_partial=False)
+        current += embedded.in_state(BatchState.KEPT)
         by_arrival: dict[tuple[int, str], list[Batch]] = {}
         for batch in current:
             by_arrival.setdefault((batch.arrival_id, batch.fleet), []).append(batch)
@@ -29,7 +33,9 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         link_or_copy(shapes, settings.zone_shapes)
     hashes = {batch.file_hash for batch in current}
     for file, batches in files:
-        there = intake.ledger.current(file.fleet, batches[0].month)
+        if not (file.fleet or file.source_name in load_entities(settings.contracts_dir)):
+            raise TaxiError(f"{file.source_name} has no contract. Set TAXIPIPELINE_CONTRACTS_DIR.")
+        there = intake.ledger.current(file.fleet, batches[0].source_month or "")
         has_newer = any(other.is_whole_month and other.file_hash not in hashes for other in there)
         if not (batches[0].is_official and has_newer):
             yield intake.receive(
@@ -42,6 +48,6 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
                     origin=origin_of(file),
                     expected_hash=file.file_hash,
                     months=file.months,
-                    only_months=[batch.month for batch in batches],
+                    only_months=[batch.month for batch in batches if batch.fleet],
                 )
             )

@@ -8,12 +8,12 @@ from taxi_assets.warehouse.shared_views import LICENSES
 
 
 def trips_by_operator(fleets: Sequence[FleetFigures]) -> dict[str, Counter[str]]:
-    """By month. A month counts only if each of these fleets that existed has its official file."""
+    """By month. A month counts only if each of these fleets that existed has all of its trips."""
     whole = {
         fleet.contract.fleet: {
             state.month
             for state in fleet.states
-            if state.month in fleet.totals and any(batch.is_whole_month for batch in state.current)
+            if state.month in fleet.totals and _has_all_trips(fleet, state.month)
         }
         for fleet in fleets
     }
@@ -29,3 +29,10 @@ def trips_by_operator(fleets: Sequence[FleetFigures]) -> dict[str, Counter[str]]
                     trips[operator] += one.rows
     operators = {operator for trips in months.values() for operator in trips}
     return months if len(operators) > 1 else {}
+
+
+def _has_all_trips(fleet: FleetFigures, month: str) -> bool:
+    """A sample that was saved under the official name would skew every share."""
+    rows = fleet.official_rows(month)
+    reported = [one["tlc_reported_trips"] for one in fleet.accounts if one["source_month"] == month]
+    return bool(rows) and all(rows >= (trips or 0) / 2 for trips in reported)

@@ -180,6 +180,12 @@ def test_export_refuses_with_the_cause(site, arguments, status, said):
 
 def test_report_has_market_share_and_a_map(any_site):
     load_two_fleets(any_site)
+    any_site.taxi("report", "-o", "r.html")
+    page = (any_site.root / "r.html").read_text("utf-8")
+    assert "<td>31</td>\n      <td>-80.6%*</td>" in page
+    assert '"name": "Uber"' not in page  # a month with so few of its trips has no shares
+    write_synthetic_reference(any_site.tlc, {"2024-01": 31})
+    any_site.taxi("load", "zones")
 
     any_site.taxi("report", "-o", "r.html")
 
@@ -188,4 +194,3 @@ def test_report_has_market_share_and_a_map(any_site):
     assert (
         '<use href="#zone132" class="shade5"><title>Synthetic zone 132, Borough 3 (132): 4<' in page
     )
-    assert "<td>31</td>\n      <td>-80.6%*</td>" in page

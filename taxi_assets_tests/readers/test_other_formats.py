@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlwt
 
+from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets_tests.trips import PICKUP, as_csv, row_hash, trip, trips
 
 ROWS = [*trips(30), trip(40, passenger_count=None)]
@@ -115,7 +116,9 @@ def test_format_gives_the_same_trips(site, name):
 
     assert site.hashes() == sorted(map(row_hash, ROWS))
     assert (site.batch(1).rows, site.count("ops.DataQualityIssue")) == (len(ROWS), 0)
-    site.taxi("reprocess", 1)
+    with site.step() as step:
+        (again,) = reprocess(step.intake, site.batches(), "Bronze's copy must be readable too.")
+    assert [batch.rows for batch in again.batches] == [len(ROWS)]
 
 
 def test_bad_json_line_is_rejected_with_its_number(site):

@@ -5,6 +5,7 @@ import random
 from datetime import datetime, timedelta
 
 import pytest
+import sqlalchemy as sa
 
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.origin import LOAD, NOON, with_ids
@@ -184,6 +185,58 @@ def test_table_that_is_purged_can_keep_its_trips(site, origin):
     site.extract("old")
 
     assert site.hashes() == hashes(trips([0, 7, 2]))
+
+
+def test_deleting_invalid_rows_is_not_blocked_by_the_gate(site, origin):
+    origin.declare(KEYED)
+    site.edit_contract({"gate": {"min_rows": 2, "max_rejected_share": 0.5}})
+    origin.add(with_ids([*trips(4), *map(reversal, trips(3))]))
+    site.extract("old")
+    origin.delete(4, 5, 6)
+
+    site.extract("old")
+
+    assert site.sql("SELECT trips, reversed_trips, other_rejects FROM mart.FleetMonth") == [
+        (4, 0, 0)
+    ]
+
+
+def test_key_and_watermark_of_other_types(site, origin):
+    origin.declare(KEYED)
+    origin.add(with_ids(trips(6)))
+    for change in (
+        "id DROP DEFAULT",
+        "id TYPE uuid USING gen_random_uuid()",
+        "changed_at TYPE timestamptz",
+    ):
+        origin.execute(sa.text(f'ALTER TABLE "Rides" ALTER {change}'))
+    site.extract("old")
+    origin.execute(
+        sa.text("""UPDATE "Rides" SET tip_amount = 9, changed_at = now() WHERE "VendorID" = 1""")
+    )
+
+    site.extract("old")
+
+    assert (site.count(), site.count("core.Trip WHERE tip_amount = 9")) == (6, 3)
+    assert site.extract("old") == []
+
+
+def test_sql_servers_table_has_its_own_key(site, database, monkeypatch):
+    site.set(CONNECTION_STRING=database.connection_string)
+    database.reset(site)
+    site.load("a.csv", trips(5))  # its core.Trip serves as the source
+    monkeypatch.setenv("OLD_URL", database.connection_string)
+    site.set(CONNECTION_STRING="", DATA_DIR=site.root / "new")
+    fields = {"source_type": "database", "fleet": "yellow", "source_system": "old"}
+    site.declare(
+        "old", **fields, table="core.Trip", load_type="incremental", watermark_column="loaded_at"
+    )
+    assert [receipt.refusal for receipt in site.extract("old")] == [None]
+    database.execute("DELETE FROM core.Trip WHERE source_raw_id = 1")
+
+    site.extract("old")
+
+    assert site.hashes() == hashes(trips([1, 2, 3, 4]))
 
 
 def test_emptied_table_empties_core(site, origin):

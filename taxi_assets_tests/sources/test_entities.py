@@ -34,7 +34,7 @@ def use_example(site, name):
 def current_rows(site):
     """With the query that docs/sources.md gives."""
     page = (shipped("contracts").parent / "docs" / "sources.md").read_text()
-    (query,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    (query,) = re.findall(r"```sql duckdb\n(.*?)```", page, re.DOTALL)
     rows = duckdb.sql(query.replace("data/bronze", site.settings.bronze.as_posix()))
     return sorted(rows.project("id_cliente, nome").fetchall())
 
@@ -97,13 +97,25 @@ def test_database_entity_takes_the_path_of_a_file_to_bronze(any_site, erp):
 
 
 def test_kill_leaves_one_copy_of_an_entitys_rows(site, erp):
-    moment = "stages.intake.landing_folders:LandingFolders.keep_in_bronze"
-    assert run("load", "--source", "clientes", die_at=moment) < 0
+    assert run("load", "--source", "clientes", die_at="ledger.store:Ledger.add_findings") < 0
+    assert list(site.settings.bronze.rglob("rows.parquet"))
+    erp("UPDATE clientes SET nome = 'Nova'")
 
     site.extract("clientes")
 
     assert len(current_rows(site)) == 3
     assert [batch.rows for batch in site.batches(state="kept")] == [3]
+
+
+def test_entity_moves_to_sql_server_with_its_position(site, erp, database):
+    site.extract("clientes")
+    site.set(CONNECTION_STRING=database.connection_string)
+    database.reset(site)
+
+    site.taxi("db", "copy-embedded")
+
+    assert [batch.rows for batch in site.batches(state="kept")] == [3]
+    assert site.extract("clientes") == []
 
 
 def test_events_of_an_entity_stop_at_bronze(site, monkeypatch):

@@ -174,6 +174,15 @@ def test_core_follows_debezium_however_events_fall_into_batches(site, kafka, see
     site.assert_reconciled()
 
 
+def test_events_of_one_night_are_not_taken_for_utc(site, kafka):
+    starts = [datetime(2024, 1, 5, 14) + timedelta(seconds=50 * n) for n in range(1150)]
+    kafka.send(trip(**{PICKUP: start, DROPOFF: start + timedelta(minutes=9)}) for start in starts)
+
+    site.extract("live")
+
+    assert site.count() == 1150
+
+
 def test_debeziums_times_with_a_zone_are_converted(site, kafka):
     in_utc = {
         name: f"{trip()[name] + timedelta(hours=5):%Y-%m-%dT%H:%M:%SZ}"

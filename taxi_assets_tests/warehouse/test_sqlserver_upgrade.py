@@ -48,6 +48,8 @@ TABLES = [
     "landing.ImportFile",
     "landing.ImportFileHistory",
 ]
+ONLY_IN_ONE_FORMAT = {"revision", "state", "arrival_id", "duplicate_of", "quality_flags"}
+ONLY_IN_ONE_FORMAT |= {"pickup_zone_id", "dropoff_zone_id"}
 # One process runs them all, since each start takes seconds.
 COMMANDS = """
 import json, sys
@@ -92,7 +94,7 @@ def contents(database):
         for table in TABLES:
             cursor = connection.execute(f"SELECT * FROM {table}")
             names = [column[0] for column in cursor.description]
-            kept = sorted(set(names) - {"revision", "state", "arrival_id", "duplicate_of"})
+            kept = sorted(set(names) - ONLY_IN_ONE_FORMAT)
             found[table] = sorted(repr([row[names.index(n)] for n in kept]) for row in cursor)
     return found
 

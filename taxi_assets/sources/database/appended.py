@@ -29,7 +29,7 @@ class News:
 
 def find_news(table: Table, earlier: Sequence[Extract]) -> News:
     mark, last, name = table.mark, _position(earlier), table.source.name
-    is_below = mark < watermark_of(last) if last else sa.false()
+    is_below = mark < (watermark_of(last) if last else mark)  # T-SQL has no `false`
     rows, marked, highest, below = table.one_row(
         table.select(
             sa.func.count(),

@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taxi_assets import sql
 from taxi_assets.contracts.source import DatabaseSource
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.reporter import Reporter
@@ -68,6 +69,12 @@ class Table:
             return []
         if source.primary_key or not isinstance(self._rows, sa.TableClause):
             return [*map(self._as_named, source.primary_key)]
+        if self._connection.dialect.name == "mssql":
+            name = ".".join(map(sql.bracketed, str(source.table).split(".")))
+            found = self._connection.scalars(
+                sa.text(sql.render("sqlserver/key_of")), {"name": name}
+            )
+            return [*map(self._as_named, found.all())]
         own = sa.inspect(self._connection).get_pk_constraint(self._rows.name, self._rows.schema)
         return [*map(self._as_named, own["constrained_columns"])]
 

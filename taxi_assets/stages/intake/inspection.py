@@ -96,7 +96,9 @@ class Inspector:
         pickups = Pickups.count(db, typed)
         self.row_count = pickups.rows
         self.passed.append("cut_short")
-        if not (self.options.times or self.months):
+        # An increment of a few hours can end before the morning, and so seem quiet then.
+        can_tell = not self.options.spare_month or pickups.cover_every_hour
+        if can_tell and not (self.options.times or self.months):
             pickups.refuse_if_in_utc()
         self.months = self.months or pickups.months(self.contract, self._named_month, self.options)
         months = self.months

@@ -34,6 +34,9 @@ def abandon(ledger: Ledger, settings: Settings, batch: Batch, why: str) -> None:
         if kept := folders.in_bronze(file):
             for partial in kept.parent.glob(f".*{PARTIAL_SUFFIX}"):
                 remove(partial)
+            # An entity's readers take all that is in its folder.
+            if not file.fleet and ledger.imports(bronze_path=file.bronze_path) == [file]:
+                remove(kept)
         nowhere = {"landing_path": None, "bronze_path": None}
         ledger.move_file(
             file, FileState.FAILED_VALIDATION, cause=Cause.INTERRUPTED, message=why, **nowhere

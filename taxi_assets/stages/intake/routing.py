@@ -47,6 +47,10 @@ class Pickups:
         days = [day for day, count in self.by_day.items() if count >= least]
         return (min(days), max(days)) if days else None
 
+    @property
+    def cover_every_hour(self) -> bool:
+        return len({hour.hour for hour in self.by_hour}) == 24
+
     def days_in(self, month: str, months: list[str]) -> dict[str, list[int]]:
         """The pickup days, by month, of the batch for one of the file's `months`."""
         days: dict[str, list[int]] = {}

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+from taxi_assets.added_columns import Change
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger import tables
@@ -125,8 +126,12 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
 
     file_rows, file_rejected = facts.whole_file or (batch.rows, summary.rejected)
     findings, verdict = summary.findings(contract) + warnings, None
-    may_be_few = bool(Options.of(batch).spare_month)
-    if objection := contract.gate.objection(file_rows, file_rejected, may_be_few=may_be_few):
+    # A source that deletes its invalid rows must not be held up for them.
+    deletions = ledger.import_of(batch).source_details.get("changes", {}).get(Change.DELETE, 0)
+    judged = file_rows - deletions, max(0, file_rejected - deletions)
+    if objection := contract.gate.objection(
+        *judged, may_be_few=bool(Options.of(batch).spare_month)
+    ):
         forced = Options.of(batch).force
         said = f"{'Loaded by force, although' if forced else 'Kept out of core:'} {objection}."
         findings.append(Finding(GATE, "ERROR", said, summary.rejected, contract.tables["core"]))
