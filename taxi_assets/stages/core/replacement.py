@@ -1,12 +1,12 @@
 """Which batches a new one replaces whole: docs/files.md, "Which file wins"."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger.records import Batch, Stage
+from taxi_assets.ledger.records import Batch, ImportFile, Stage
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.stages.intake.arrival import Options
@@ -26,6 +26,7 @@ class Replacement:
     ledger: Ledger
     files: StageFiles
     staged: Callable[[Batch], StagedBatch]
+    _imports: dict[int, ImportFile] = field(default_factory=dict)
 
     def by(self, batch: Batch, in_core: Sequence[Batch]) -> list[Batch]:
         """Of the fleet's batches, those that leave. Raises a refusal if `batch` must not enter."""
@@ -49,16 +50,22 @@ class Replacement:
         elsewhere = self._in_other_months(corrected, batch, in_core)
         return itself + replaced + corrected + elsewhere + self._gone_at_the_source(batch, in_core)
 
+    def _file_of(self, batch: Batch) -> ImportFile:
+        """Read once, since each new batch is held against all the others of its month."""
+        if batch.batch_id not in self._imports:
+            self._imports[batch.batch_id] = self.ledger.import_of(batch)
+        return self._imports[batch.batch_id]
+
     def _mirrors_a_source(self, batch: Batch) -> bool:
         """A full extract is read in one go, so it cannot be a partial download."""
-        file = self.ledger.import_of(batch)
+        file = self._file_of(batch)
         return file.load_type == "full" and file.source_name is not None
 
     def _gone_at_the_source(self, batch: Batch, in_core: Sequence[Batch]) -> list[Batch]:
         """The source's earlier batches, in the months that its full extract no longer has."""
         if not self._mirrors_a_source(batch):
             return []
-        file = self.ledger.import_of(batch)
+        file = self._file_of(batch)
         its_files = {o.import_file_id for o in self.ledger.imports(source_name=file.source_name)}
         others = [other for other in in_core if other.import_file_id in its_files]
         for later in (o for o in others if o.arrival_id > batch.arrival_id):
@@ -75,7 +82,7 @@ class Replacement:
         ]
 
     def _is_replaced_outright(self, other: Batch, batch: Batch) -> bool:
-        new, old = self.ledger.import_of(batch), self.ledger.import_of(other)
+        new, old = self._file_of(batch), self._file_of(other)
         same_source = (new.source_system, new.source_name) == (old.source_system, old.source_name)
         windows = [(file.watermark_start, file.watermark_end) for file in (new, old)]
         same_window = new.source_type == "api" and windows[0] == windows[1]
@@ -132,7 +139,7 @@ class Replacement:
         new, old = batch.rows, other.rows
         shrunken = new < _SMALLEST_REPLACEMENT * old
         if in_every_month:
-            new, old = (self.ledger.import_of(one).row_count or 0 for one in (batch, other))
+            new, old = (self._file_of(one).row_count or 0 for one in (batch, other))
             least = _SMALLEST_REPLACEMENT if shrunken else _SMALLEST_WITH_FEWER_MONTHS
             shrunken = new < least * old
         if shrunken:
