@@ -79,7 +79,9 @@ def open_problems(
             if problem.keeps_a_file_out:
                 if not _is_withdrawn(ledger, file):
                     yield problem
-            elif _failure_still_matters(batch, file, others):
+            elif _failure_still_matters(batch, file, others) and not _has_answered_since(
+                ledger, file
+            ):
                 yield problem
 
 
@@ -116,6 +118,20 @@ def _is_withdrawn(ledger: Ledger, file: ImportFile) -> bool:
         parent_batch_id=None,
     )
     return bool(served) and served[-1].file_hash != file.file_hash
+
+
+def _has_answered_since(ledger: Ledger, file: ImportFile) -> bool:
+    """Whether a source that gave nothing has since given an extract. That mends no gap."""
+    if (
+        not file.source_name
+        or file.source_type == "file"
+        or file.file_hash
+        or file.cause == Cause.GAP
+    ):
+        return False
+    column = tables.imports.c
+    later = (column.import_file_id > file.import_file_id) & column.file_hash.is_not(None)
+    return bool(ledger.imports(later, source_name=file.source_name, parent_batch_id=None))
 
 
 def _failure_still_matters(batch: Batch, file: ImportFile, others: Sequence[Batch]) -> bool:

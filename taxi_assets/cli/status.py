@@ -86,7 +86,7 @@ def _say_story(story: dict[str, Any]) -> None:
     }
     say_fields(
         {
-            "batch": f"{batch['batch_id']}: {batch['fleet']} {batch['source_month'] or ''}",
+            "batch": f"{batch['batch_id']}: {batch['fleet'] or file['entity']} {batch['source_month'] or ''}",
             "status": batch["batch_status"] + (", partial" if batch["is_partial"] else ""),
             "error": batch["error_message"],
             "file": batch["source_file_name"],

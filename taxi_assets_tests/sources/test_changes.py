@@ -239,6 +239,18 @@ def test_sql_servers_table_has_its_own_key(site, database, monkeypatch):
     assert site.hashes() == hashes(trips([1, 2, 3, 4]))
 
 
+def test_failure_needs_attention_only_until_the_source_gives_rows(site, origin):
+    origin.declare(KEYED, table="nothing")
+    origin.add(with_ids(trips(3)))
+    site.extract("old")
+    site.taxi("status", "--check", status=1)
+    origin.redeclare(table="Rides")
+
+    site.extract("old")
+
+    site.taxi("status", "--check")
+
+
 def test_emptied_table_empties_core(site, origin):
     origin.declare(KEYED)
     origin.add(with_ids(trips(3)))
