@@ -84,9 +84,10 @@ def _say_story(story: dict[str, Any]) -> None:
     asked = {
         name: value for name, value in batch["options"].items() if name != "expected_to_replace"
     }
+    whose = batch["fleet"] or file["entity"]
     say_fields(
         {
-            "batch": f"{batch['batch_id']}: {batch['fleet'] or file['entity']} {batch['source_month'] or ''}",
+            "batch": f"{batch['batch_id']}: {whose} {batch['source_month'] or ''}",
             "status": batch["batch_status"] + (", partial" if batch["is_partial"] else ""),
             "error": batch["error_message"],
             "file": batch["source_file_name"],

@@ -6,7 +6,6 @@ import dagster as dg
 
 from taxi_assets.contracts.entity import Entity
 from taxi_assets.contracts.files import load_entities
-from taxi_assets.defs.results import ROWS
 from taxi_assets.defs.step import Step
 from taxi_assets.ledger.states import BatchState
 
@@ -30,7 +29,7 @@ def kept_in_this_run(step: Step) -> Iterator[dg.AssetMaterialization]:
         yield dg.AssetMaterialization(
             _key(entities[str(file.source_name)]),
             metadata={
-                ROWS: batch.rows,
+                "rows": batch.rows,
                 "batch": batch.batch_id,
                 "path": dg.MetadataValue.path(str(step.intake.folders.in_bronze(file))),
             },

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from taxi_assets import added_columns, sql
 from taxi_assets.added_columns import CHANGE, HASH_DIGITS, KEY, OFFSET, PARTITION, PREFIX
-from taxi_assets.errors import TaxiError
+from taxi_assets.errors import Cause, Refusal
 from taxi_assets.sources.extract import Extract
 
 DELETED = "__deleted"  # a fresh row that has `true` here stands for its key's deletion
@@ -123,9 +123,11 @@ class Changes:
     def _file(self, number: int) -> Path:
         extract = self._earlier[number]
         if not extract.path.exists():
-            raise TaxiError(
+            raise Refusal(
+                Cause.MISSING,
                 f"{extract.path} is missing from Bronze, and a source with a key needs all of its "
-                "earlier extracts. Restore it from a backup."
+                "earlier extracts.",
+                "Restore it from a backup.",
             )
         return extract.on_this_disk(self._folder)
 
