@@ -15,6 +15,7 @@ class Ticker:
         self.resources, self.repository = definitions.resources, definitions.get_repository_def()
         self._sensor = self.repository.get_sensor_def(name)
         self._cursor = self.why_not = self.said = None
+        self._requests = []
 
     def __enter__(self):
         return self
@@ -32,7 +33,14 @@ class Ticker:
             result = self._sensor.evaluate_tick(context)
         self.said = result.skip_message or " ".join(one.getMessage() for one in log.buffer)
         self._cursor, self.why_not = result.cursor, result.skip_message
-        for request in result.run_requests if run else ():
+        self._requests = result.run_requests
+        if run:
+            self.run_requested()
+        return [request.partition_key or request.job_name for request in result.run_requests]
+
+    def run_requested(self):
+        """Execute the runs that the last tick asked for."""
+        for request in self._requests:
             self.repository.get_job(request.job_name or self._sensor.job_name).execute_in_process(
                 request.run_config
                 | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
@@ -41,4 +49,3 @@ class Ticker:
                 tags={"dagster/sensor_name": self._sensor.name},
                 raise_on_error=False,
             )
-        return [request.partition_key or request.job_name for request in result.run_requests]

@@ -51,12 +51,14 @@ def test_republished_months_are_noticed_within_ten_requests_a_tick(site, cdn, se
     taxi_assets.load(f"{ago(10)}..{ago(3)}")
     sensor.tick()
     publish(site, 3, 10, rows=6)
-    assert ago(3) in sensor.tick()
-
-    for _ in range(3):
+    launched = []
+    for _ in range(4):
         cdn.requests.clear()
-        assert sensor.tick() or len(cdn.requests) <= 10
-
+        launched.append(sensor.tick(run=False))
+        assert 0 < len(cdn.requests) <= 10  # before the runs, which make requests of their own
+        sensor.run_requested()
+    assert ago(3) in launched[0]
+    assert sorted(month for months in launched for month in months) == [ago(10), ago(3)]
     assert site.count() == 8 * 5 + 2
 
 

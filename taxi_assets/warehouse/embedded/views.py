@@ -53,7 +53,8 @@ def view_queries(
 
 def create_view(db: sql.Duck, table: str, query: str) -> None:
     db.execute(f"CREATE SCHEMA IF NOT EXISTS {table.partition('.')[0]}")
-    db.execute(f"CREATE VIEW {table} AS {query}")
+    # Binding a view to its files is slow, and each query does that again anyway.
+    db.execute(f"CREATE VIEW {table} WITH (DEFER_BINDING) AS {query}")
 
 
 def read_listing(path: Path) -> list[dict[str, Any]]:

@@ -34,9 +34,9 @@ def write_views_file(settings: Settings, contracts: Collection[Contract]) -> Non
     for file in _small_tables(folder):
         file.touch()
     folder.no_lines.touch()
-    with replacing(folder.no_rows) as file, sql.connect() as db:
-        sql.write_parquet(db, "SELECT 0::BIGINT AS batch_id WHERE false", file)
     with replacing(folder.views) as file, sql.connect(file=file) as db:
+        with replacing(folder.no_rows) as no_rows:
+            sql.write_parquet(db, "SELECT 0::BIGINT AS batch_id WHERE false", no_rows)
         db.begin()
         for table, query in view_queries(settings, contracts, lasting=True).items():
             create_view(db, table, query())
