@@ -1,7 +1,6 @@
 """What a contract may say, and what follows from it. Reading the YAML is in files.py."""
 
 import hashlib
-import json
 import re
 from collections.abc import Collection
 from functools import cached_property
@@ -24,7 +23,6 @@ RESERVED_NAMES = frozenset(
     | {"is_duplicate", "duplicate_of", "is_reversed", FLEET_NAME}
     | {"batch_month", "quality_flags", "pickup_zone_id", "dropoff_zone_id"}
 )
-_FIRST_ROLES = ("pickup", "dropoff", "vendor", "pickup_zone", "distance", "tips", "revenue")
 _TYPE = r"^(SMALLINT|INT|BIGINT|DATETIME2\(3\)|CHAR\(1\)|TEXT|DECIMAL\(([1-9]|1[0-8]),[1-6]\))$"
 
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
@@ -267,28 +265,20 @@ class Contract(LandingRules):
 
     @cached_property
     def hash(self) -> str:
-        """Changes when a rebuild could give other rows, so not with a tolerance."""
-        shaping = self.model_dump_json(
+        """It covers the fields that can change a batch's rows, and so not the tolerances."""
+        fields = self.model_dump_json(
             include={
-                "columns": {"__all__": {"type", "aliases", "words"}},
-                "rules": {"__all__": {"reject_when", "reason"}},
+                "columns": {"__all__": {"type", "aliases", "words", "filled_from"}},
+                "rules": {"__all__": {"reject_when", "reason", "real_ride_when"}},
+                "flags": {"__all__": {"flag_when", "spoils"}},
                 "primary_key": True,
                 "primary_key_when_present": True,
-                "roles": {*_FIRST_ROLES},
+                "no_key_without": True,
+                "roles": True,
                 "reversals": True,
             }
         )
-        # These count only when set, so that a contract from before they existed keeps its hash.
-        filled = {name: c.filled_from for name, c in self.columns.items() if c.filled_from}
-        if filled or self.no_key_without:
-            shaping += json.dumps([filled, self.no_key_without])
-        later = [
-            self.roles.model_dump(exclude={*_FIRST_ROLES}, exclude_none=True),
-            {code: [flag.flag_when, flag.spoils] for code, flag in self.flags.items()},
-            {code: r.real_ride_when for code, r in self.rules.items() if r.real_ride_when},
-        ]
-        shaping += json.dumps(later) if any(later) else ""
-        return hashlib.sha256(shaping.encode()).hexdigest()
+        return hashlib.sha256(fields.encode()).hexdigest()
 
     @cached_property
     def columns_by_spelling(self) -> dict[str, str]:

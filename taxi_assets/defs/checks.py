@@ -12,7 +12,7 @@ from taxi_assets.defs import names
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import NO_ZONES, Batch
 from taxi_assets.ledger.states import BatchState
-from taxi_assets.stages.fleet_months import REPORT_TOLERANCE
+from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
 from taxi_assets.stages.intake.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
 from taxi_assets.stages.marts import HOLE_SHARE
 from taxi_assets.stages.staging.month import GATE
@@ -142,10 +142,9 @@ def stops_core(quality: Quality) -> bool:
 
 def near_report(batches: Sequence[Batch], reported: int | None) -> dg.AssetCheckResult:
     rows = sum(batch.rows for batch in batches if batch.is_whole_month)
-    if not (rows and reported):
+    if (gap := gap_from_report(batches, reported)) is None:
         lacking = "The TLC's report has no figure for it" if rows else "It has no official file"
         return verdict(names.NEAR_REPORT, [], f"The month was not compared. {lacking}.")
-    gap = rows / reported - 1
     return dg.AssetCheckResult(
         check_name=names.NEAR_REPORT,
         passed=abs(gap) <= REPORT_TOLERANCE,

@@ -1,8 +1,9 @@
-"""Making Dagster show each month as the ledger has it, when no run of that month has said so.
+"""Bringing Dagster's picture of each month up to date when something changes outside its runs.
 
-A file can be quarantined by another job, and a contract can be edited. The job here then gives two
-checks a new result. Dagster cannot forget a materialization, so a month that was unloaded, or has
-only a trial, also gets a run that fails on purpose: only that stops it from showing as done.
+Another job can quarantine a file, a contract can be edited, and the TLC's monthly report can arrive
+after the month. The job here then gives the month's checks new results. Dagster cannot forget a
+materialization, so a month that was unloaded, or has only a trial, also gets a run that fails on
+purpose. Nothing else stops it from showing as done.
 """
 
 from collections.abc import Iterator
@@ -21,23 +22,31 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.job_names import STATES_JOB, mark_job_name
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.settings import Settings
+from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
 from taxi_assets.warehouse.connect import open_ledger
+from taxi_assets.warehouse.reading import read_rows
+from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 _PAGE = 1000
 _REPORTED = "reported"
+_TLC_TRIPS = f"SELECT fleet, source_month, tlc_reported_trips FROM {FLEET_MONTHS.name}"
 
 
 class Differences:
-    """Between the ledger and what Dagster shows, in the months that no run is working on."""
+    """Where Dagster disagrees with the ledger. Months that a run is working on are left out."""
 
     def __init__(self, instance: dg.DagsterInstance, settings: Settings) -> None:
         self.contracts = load_contracts(settings.contracts_dir)
         self.with_old_checks: list[Month] = []
         self.wrongly_green: list[Month] = []
         self._runs = unfinished_runs(instance)
+        self._tlc_trips: dict[tuple[str, str], int] = {}
         try:
             with closing(open_ledger(settings)) as ledger:
                 account = read_account(ledger, self.contracts)
+            if any(batch.is_whole_month for one in account.months for batch in one.current):
+                rows = read_rows(settings, _TLC_TRIPS)
+                self._tlc_trips = {(fleet, month): trips for fleet, month, trips in rows}
         except TaxiError:
             return  # the runs and the alerts say why
         for fleet, contract in self.contracts.items():
@@ -47,8 +56,22 @@ class Differences:
             months |= {month: Month(fleet, month) for month in reported.keys() - months.keys()}
             busy = months_under_way(self._runs, contract)
             idle = [one for one in months.values() if one.month not in busy]
-            self.with_old_checks += [m for m in idle if _digest(m) != reported.get(m.month, "")]
+            self.with_old_checks += [m for m in idle if self.digest(m) != reported.get(m.month, "")]
             self.wrongly_green += _wrongly_green(instance, contract, idle)
+
+    def digest(self, month: Month) -> str:
+        """Text that changes when the month's checks should. It is empty if all was always well."""
+        tlc_trips = self._tlc_trips.get((month.fleet, month.month))
+        is_far = abs(gap_from_report(month.current, tlc_trips) or 0) > REPORT_TOLERANCE
+        return _state_digest(month) + f"; the TLC reports {tlc_trips} trips" * is_far
+
+    def check_results(self, month: Month) -> dict[str, dg.AssetCheckResult]:
+        """The results that can change between the month's runs, by the layer of their asset."""
+        results = {"raw": checks.files_accepted(month.kept_out), "core": checks.month_state(month)}
+        if month.current and self.contracts[month.fleet].reported_as:
+            tlc_trips = self._tlc_trips.get((month.fleet, month.month))
+            results["months"] = checks.near_report(month.current, tlc_trips)
+        return results
 
     @property
     def runs_needed(self) -> list[tuple[str, str | None, str | None]]:
@@ -65,14 +88,11 @@ class Differences:
 def report_month_states(
     context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse
 ) -> Iterator[dg.AssetCheckEvaluation | dg.AssetObservation]:
-    """In a run, since Dagster's storage takes only one result for a month from outside any."""
+    """This needs a run: from outside any, Dagster stores only one check result for each month."""
     found = Differences(context.instance, taxi_warehouse.settings())
     for month in found.with_old_checks:
         contract = found.contracts[month.fleet]
-        for layer, result in (
-            ("raw", checks.files_accepted(month.kept_out)),
-            ("core", checks.month_state(month)),
-        ):
+        for layer, result in found.check_results(month).items():
             yield dg.AssetCheckEvaluation(
                 asset_key=(key := names.asset_key(contract, layer)),
                 target_materialization_data=_target(context.instance, key, month.month),
@@ -83,7 +103,7 @@ def report_month_states(
                 description=result.description,
                 partition=month.month,
             )
-        metadata: dict[str, Any] = {"state": str(month.state), _REPORTED: _digest(month)}
+        metadata: dict[str, Any] = {"state": str(month.state), _REPORTED: found.digest(month)}
         landing, said = names.asset_key(contract, "raw"), f"The month is {month.state}."
         yield dg.AssetObservation(landing, said, metadata, month.month)
 
@@ -115,8 +135,7 @@ def is_incomplete(month: Month) -> bool:
     return month.was_emptied or month.is_a_trial
 
 
-def _digest(month: Month) -> str:
-    """It changes with what the two checks should say, and is empty if nothing was ever wrong."""
+def _state_digest(month: Month) -> str:
     turned_away = [
         batch.batch_id
         for batch in month.batches

@@ -1,7 +1,7 @@
 """A Socrata (SODA 2.1) dataset, fetched as CSV in windows of time, and kept as Parquet of text.
 
-Rows appear late and out of order, so no single point in time can be the position. It is each
-window's row count instead: a window is fetched when its count is not the one in Bronze.
+Rows appear late and out of order, so no single point in time can say what has been loaded. Instead,
+a window is fetched when its row count, or the time of its last edit, is not the one in Bronze.
 """
 
 import csv
@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.csv
@@ -29,9 +29,16 @@ from taxi_assets.sources.growing_file import GrowingFile
 from taxi_assets.sources.http import HttpFailure, Patience, Silence, check_status
 
 T = TypeVar("T")
-Counts = dict[date, int]  # the rows of each day that has any
 _TRIES_FOR_A_WINDOW = 2
 _BYTES_AT_A_TIME = 1 << 23  # requests reads 10 kB at a time by itself
+
+
+class _DaySummary(NamedTuple):
+    rows: int
+    updated_at: str  # when Socrata last wrote one of them, in ISO form
+
+
+Summaries = dict[date, _DaySummary]  # for each day that has any rows
 
 
 @dataclass(frozen=True, order=True)
@@ -65,15 +72,16 @@ class Socrata(Extractor):
         self, earlier: Sequence[Extract], folder: Path, window: Window | None
     ) -> Iterator[Extract]:
         wanted = self._by_window(self._widened(window)) if window else self._changed(earlier)
-        for days, counts in sorted(wanted.items()):
-            yield self._fetch(days, counts, folder)
+        for days, summaries in sorted(wanted.items()):
+            yield self._fetch(days, summaries, folder)
 
-    def _changed(self, earlier: Sequence[Extract]) -> dict[_Days, Counts]:
-        have = {(one.watermark_start, one.watermark_end): one.details["total"] for one in earlier}
+    def _changed(self, earlier: Sequence[Extract]) -> dict[_Days, Summaries]:
+        in_bronze = {(one.watermark_start, one.watermark_end): one.details for one in earlier}
         return {
-            days: counts
-            for days, counts in self._by_window(self._everything).items()
-            if have.get((str(days.first), str(days.after))) != sum(counts.values())
+            days: summaries
+            for days, summaries in self._by_window(self._everything).items()
+            for details in [in_bronze.get((str(days.first), str(days.after)), {})]
+            if any(details.get(name) != value for name, value in _totals(summaries).items())
         }
 
     @property
@@ -103,43 +111,44 @@ class Socrata(Extractor):
         column = self._source.watermark_column
         return f"{column} >= '{days.first}T00:00:00' AND {column} < '{days.after}T00:00:00'"
 
-    def _counts(self, days: _Days) -> Counts:
+    def _summaries(self, days: _Days) -> Summaries:
         day = f"date_trunc_ymd({self._source.watermark_column})"
         query = {
-            "$select": f"{day} AS day, count(*) AS total",
+            "$select": f"{day} AS day, count(*) AS total, max(:updated_at) AS updated_at",
             "$where": self._where(days),
             "$group": day,
             "$limit": "50000",
         }
-        return self._get(query, _read_counts)
+        return self._get(query, _read_summaries)
 
-    def _by_window(self, days: _Days) -> dict[_Days, Counts]:
-        windows: defaultdict[_Days, Counts] = defaultdict(dict)
-        for day, count in self._counts(days).items():
-            windows[self._window_of(day)][day] = count
+    def _by_window(self, days: _Days) -> dict[_Days, Summaries]:
+        windows: defaultdict[_Days, Summaries] = defaultdict(dict)
+        for day, summary in self._summaries(days).items():
+            windows[self._window_of(day)][day] = summary
         return windows
 
-    def _fetch(self, days: _Days, counts: Counts, folder: Path) -> Extract:
+    def _fetch(self, days: _Days, summaries: Summaries, folder: Path) -> Extract:
         path = folder / f"{self._source.name}_{days.first}_to_{days.last}.parquet"
         # Without an order, Socrata promises nothing about which rows a page has.
         query = {"$order": ":id", "$limit": str(self._source.page_size)}
         for _ in range(_TRIES_FOR_A_WINDOW):
+            counts = {day: summary.rows for day, summary in summaries.items()}
             with closing(GrowingFile(path)) as target:
                 fetched, pages = self._pages(query, counts, target, path.name)
-            promised, counts = counts, self._counts(days)
-            if fetched == promised == counts:
+            before, summaries = summaries, self._summaries(days)
+            if fetched == counts and summaries == before:
                 parameters = query | {"$where": self._where(days)}
-                details = {"parameters": parameters, "total": sum(counts.values()), "pages": pages}
+                details = {"parameters": parameters, "pages": pages} | _totals(summaries)
                 return Extract(path, self._url, str(days.first), str(days.after), details)
         raise self._refusal(
-            f"counts {sum(counts.values()):,} rows from {days.first}, but its pages held "
-            f"{sum(fetched.values()):,}",
+            f"counts {_totals(summaries)['total']:,} rows from {days.first}, but its pages held "
+            f"{sum(fetched.values()):,}, or were edited while they were read",
             "The dataset may be changing. Nothing of that window was kept; try again later.",
         )
 
     def _pages(
-        self, query: dict[str, str], counts: Counts, target: GrowingFile, label: str
-    ) -> tuple[Counts, int]:
+        self, query: dict[str, str], counts: dict[date, int], target: GrowingFile, label: str
+    ) -> tuple[dict[date, int], int]:
         """Day by day, since Socrata slows down as the offset grows.
 
         A short page is not a day's end, since a server may cap the limit. An empty one is.
@@ -207,11 +216,22 @@ class Socrata(Extractor):
         return Refusal(Cause.UNREACHABLE, f"{self._url} {what}.", next_step)
 
 
-def _read_counts(text: bytes) -> Counts:
+def _totals(summaries: Summaries) -> dict[str, int | str]:
+    """What the manifest keeps of a window, to tell later whether it has changed."""
+    return {
+        "total": sum(one.rows for one in summaries.values()),
+        "updated_at": max((one.updated_at for one in summaries.values()), default=""),
+    }
+
+
+def _read_summaries(text: bytes) -> Summaries:
     if not text.strip():
         return {}
-    table = _table(text, {"day": pa.timestamp("ms"), "total": pa.int64()}, "counts by day")
-    return {row["day"].date(): row["total"] for row in table.to_pylist()}
+    columns = {"day": pa.timestamp("ms"), "total": pa.int64(), "updated_at": pa.string()}
+    return {
+        row["day"].date(): _DaySummary(row["total"], row["updated_at"] or "")
+        for row in _table(text, columns, "counts by day").to_pylist()
+    }
 
 
 def _read_page(text: bytes) -> pa.Table | None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.contracts import recorded_contracts
-from taxi_assets.ledger.records import Stage
+from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of
@@ -90,6 +90,12 @@ def reported_trips(
     if not figures or None in figures:
         return None
     return sum(filter(None, figures)) * len(days_of(month))
+
+
+def gap_from_report(batches: Iterable[Batch], reported: int | None) -> float | None:
+    """How far the official file is above the TLC's figure, as a share. None if either is missing."""
+    rows = sum(batch.rows for batch in batches if batch.is_whole_month)
+    return rows / reported - 1 if rows and reported else None
 
 
 def _sum(amounts: Iterable[Decimal | None]) -> Decimal:

@@ -139,7 +139,7 @@ def api(bench):
         start = int(query.get("$offset", 0))
         page = b"".join([header, *lines[start : start + int(query["$limit"])]])
         request.reply(
-            200, f"day,total\n2024-01-01,{len(lines)}\n".encode() if "$group" in query else page
+            200, f"day,total,updated_at\n2024-01-01,{len(lines)},2024-05-01\n".encode() if "$group" in query else page
         )
 
     with serving(answer) as url:

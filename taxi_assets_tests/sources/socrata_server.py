@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from taxi_assets_tests.trips import PICKUP
 
+PUBLISHED = "2024-05-01T09:30:00.000Z"
+
 
 class SocrataServer:
     def __init__(self, rows):
@@ -19,6 +21,7 @@ class SocrataServer:
         self.faulty_queries = "$offset"  # those for pages; "$group" is in those for counts
         self.most_in_a_page = 50_000
         self.unserved = []  # rows that are counted but in no page
+        self.edited_at = {}  # for a day, when one of its rows was last written
 
     def __call__(self, request):
         query = dict(parse_qsl(urlsplit(request.path).query))
@@ -35,7 +38,12 @@ class SocrataServer:
         rows = [row for row in self.rows if first <= row[PICKUP] < after]
         if "$group" in query:
             days = Counter(datetime.combine(row[PICKUP], datetime.min.time()) for row in rows)
-            names, rows = ["day", "total"], [{"day": day, "total": n} for day, n in days.items()]
+            assert "max(:updated_at) AS updated_at" in query["$select"]
+            names = ["day", "total", "updated_at"]
+            rows = [
+                {"day": day, "total": n, "updated_at": self.edited_at.get(day.date(), PUBLISHED)}
+                for day, n in days.items()
+            ]
         else:
             names, rows = list(self.rows[0]), [row for row in rows if row not in self.unserved]
             if query.get("$order") != ":id":

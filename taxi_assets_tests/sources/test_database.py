@@ -34,6 +34,22 @@ def test_increments_add_to_the_months_of_their_trips(site, origin):
     ]
 
 
+@pytest.mark.parametrize("purged", [2, 3])
+def test_purge_of_old_rows_hides_no_late_row(site, origin, purged):
+    origin.declare(trip())
+    origin.add(trips(purged), NOON - timedelta(days=9))
+    origin.add(trips(range(purged, 6)), NOON - timedelta(hours=2))
+    origin.add(trips([6]))
+    site.extract("old")
+    origin.execute(origin.table.delete().where(origin.table.c.changed_at < NOON - timedelta(1)))
+    origin.add(trips([7, 8]), NOON - timedelta(hours=1))
+
+    site.extract("old")
+
+    assert site.hashes() == sorted(map(row_hash, trips(9)))
+    assert (site.extract("old"), site.count("landing.YellowTripRaw")) == ([], 9)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_rows_that_share_the_boundary_are_neither_lost_nor_doubled(site, origin, seed):
     """In a fleet with no key, where identical rows are different trips and nothing deduplicates."""

@@ -10,7 +10,7 @@ from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.sources.socrata_server import SocrataServer
 from taxi_assets_tests.ticking import Ticker
-from taxi_assets_tests.trips import row_hash, trips, write
+from taxi_assets_tests.trips import PICKUP, row_hash, trips, write
 
 LOAD = ("load", "--source", "nyc_open_data")
 
@@ -67,6 +67,16 @@ def test_only_a_window_that_changed_is_fetched_again(site, api):
         ("2023-03", 10),
         ("2023-01", 28),
     ]
+
+
+def test_edit_that_keeps_the_count_is_loaded_once(site, api):
+    site.extract("nyc_open_data")
+    api.rows[30]["total_amount"] = 99.0
+    for edited, at in ((30, "2024-06-01T00:00:00.000Z"), (0, "2024-07-01T00:00:00.000Z")):
+        api.edited_at[api.rows[edited][PICKUP].date()] = at  # the second changes no value
+        assert len(site.extract("nyc_open_data")) == 1
+        assert site.hashes() == sorted(map(row_hash, api.rows[:35]))
+        assert site.extract("nyc_open_data") == []
 
 
 def test_window_can_be_extracted_again(site, api):

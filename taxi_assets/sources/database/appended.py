@@ -1,7 +1,8 @@
 """Extracting from a source whose rows are only ever added, by a watermark that grows.
 
 It reads again from the last watermark, since more rows may have come to share it. A transaction
-can also commit rows below it, which shows in their count. In both cases the rows that Bronze
+can also commit rows below it, which shows in their count. Once old rows have been purged, the
+count proves nothing, and all rows below the watermark are read. In each case the rows that Bronze
 already has are taken out, copy for copy.
 """
 
@@ -15,8 +16,9 @@ import sqlalchemy as sa
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.sources.database.table import Table, watermark_of
+from taxi_assets.sources.database.table import PARSERS, Table, watermark_of
 from taxi_assets.sources.extract import Extract, Window
+from taxi_assets.sources.text_rows import spelled
 
 _POSITION = ("rows_at_end", "end_in_file")
 
@@ -30,10 +32,11 @@ class News:
 def find_news(table: Table, earlier: Sequence[Extract]) -> News:
     mark, last, name = table.mark, _position(earlier), table.source.name
     is_below = mark < (watermark_of(last) if last else mark)  # T-SQL has no `false`
-    rows, marked, highest, below = table.one_row(
+    rows, marked, lowest, highest, below = table.one_row(
         table.select(
             sa.func.count(),
             sa.func.count(mark),
+            sa.func.min(mark),
             sa.func.max(mark),
             sa.func.count(sa.case((is_below, 1))),
         )
@@ -65,7 +68,12 @@ def find_news(table: Table, earlier: Sequence[Extract]) -> News:
     at_end = last.details["rows_at_end"]
     is_unchanged = (rows - below, highest) == (at_end, watermark_of(last))
     known_below = sum(one.rows for one in _increments(earlier)) - at_end
-    return News(rows > below and not is_unchanged, below > known_below)
+    first_ever = min(
+        PARSERS[one.details["watermark_type"]](str(one.watermark_start))
+        for one in _increments(earlier)
+    )
+    may_have_late_rows = below != known_below or spelled(lowest) != spelled(first_ever)
+    return News(rows > below and not is_unchanged, bool(below) and may_have_late_rows)
 
 
 def extract_appended(

@@ -7,7 +7,6 @@ from dataclasses import replace
 from taxi_assets.added_columns import Change
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
-from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, Finding, Stage, StageOutput, Step
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.machine import months_side_by_side
@@ -25,7 +24,7 @@ from taxi_assets.stages.staging.flags import flag_findings
 from taxi_assets.stages.staging.query_progress import query_progress
 from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
-from taxi_assets.stages.staging.summary import UNKNOWN_WORD, Summary, summarize
+from taxi_assets.stages.staging.summary import Summary, summarize
 from taxi_assets.stages.staging.zones import WithZones, missing_zones, zone_function
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.stage_files import of_kind
@@ -137,14 +136,7 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
         findings.append(Finding(GATE, "ERROR", said, summary.rejected, contract.tables["core"]))
         verdict = None if forced else _why_blocked(contract, batch, summary, objection)
     folders = LandingFolders(worker.settings)
-    with ledger.transaction() as connection:
-        found = tables.findings.c
-        connection.execute(  # format 0001 may have staged it before it was interrupted
-            tables.findings.delete().where(
-                found.batch_id == batch.batch_id,
-                found.rule_name.in_([*contract.reasons, UNKNOWN_WORD, GATE]),
-            )
-        )
+    with ledger.transaction():
         ledger.set_output(batch, Stage.STAGING, output)
         ledger.log_step(batch.batch_id, Step.CLEAN_DATA, started, batch.rows, finished_at=typed_at)
         ledger.log_step(batch.batch_id, Step.REJECT_INVALID, typed_at, summary.rejected)

@@ -37,6 +37,12 @@ def upgrade() -> None:
             WHERE same.file_hash = BatchControl.file_hash AND same.fleet = BatchControl.fleet
         ), import_file_id)"""
     )
+    # An interrupted batch is staged again, which would count these findings a second time.
+    op.execute(
+        f"""DELETE FROM {"ops.DataQualityIssue" if ops else "DataQualityIssue"}
+        WHERE rule_name NOT IN ('unknown_column', 'unusual_volume')
+            AND batch_id IN (SELECT batch_id FROM {batches} WHERE state = 'accepted')"""
+    )
     op.create_table(
         "StageOutput",
         sa.Column("batch_id", sa.BigInteger, primary_key=True, autoincrement=False),
