@@ -1,8 +1,9 @@
 # Each target sets up .venv first, from the locked versions.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install demo test lint bench lock
+.PHONY: install demo test test-all lint bench lock
 
 install: .venv/installed
 
@@ -10,7 +11,10 @@ demo: install
 	$(BIN)/taxi demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
+	$(PYTEST) -m 'not (browser or fault or server)' $(TESTS)
+
+test-all: install
+	$(PYTEST) $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -160,10 +160,14 @@ class Settings(BaseSettings):
 
     @property
     def for_a_tick(self) -> "Settings":
-        """Dagster gives a sensor's tick a minute, and the next one is a retry anyway."""
+        """Settings with no retries, since Dagster ends a sensor's tick after a minute."""
         timeout = min(10, self.http_timeout_seconds)
-        hasty = {"http_retries": 0, "http_timeout_seconds": timeout, "patience_seconds": 0}
-        return self.model_copy(update=hasty)
+        without_retries = {
+            "http_retries": 0,
+            "http_timeout_seconds": timeout,
+            "patience_seconds": 0,
+        }
+        return self.model_copy(update=without_retries)
 
     @property
     def dagster_home(self) -> Path:

@@ -81,7 +81,7 @@ def connect(
 
 
 def another_connection(db: Duck) -> Duck:
-    """To the same database, with temporary tables of its own. It opens 30 times as quickly."""
+    """A connection with its own temporary tables. It opens 30 times as fast as a database."""
     return db.cursor().execute(_SESSION)
 
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import link_or_copy, remove
@@ -48,7 +48,7 @@ _OLD_FILES = (
 )
 
 
-class _Aloud(Reporter):
+class _WarningReporter(Reporter):
     """Any command can set off the upgrade, and with no logging set up only warnings are shown."""
 
     info = Reporter.warn
@@ -62,7 +62,10 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
             "`taxi status`, which upgrades it."
         )
     contracts = load_contracts(settings.contracts_dir)
-    with working(settings, _Aloud()) as worker, worker.lock("ledger-upgrade", "the upgrade"):
+    with (
+        working(settings, _WarningReporter()) as worker,
+        worker.lock("ledger-upgrade", "the upgrade"),
+    ):
         warehouse = EmbeddedWarehouse(worker, ledger, contracts)
         if sqlite_version(ledger_path(settings.data_dir)) != FORMAT_VERSION:
             _refuse_while_loading(settings)
@@ -192,7 +195,7 @@ class _OldBatch:
         if _is_readable(self.path("text")):
             link_or_copy(self.path("text"), scratch / "raw")
             stored = [self.files.keep("raw", self.batch.batch_id, scratch / "raw", self.batch.rows)]
-            columns = RawRows.of_text_file(scratch, file.contract_columns).columns
+            columns = RawRows.of_text_columns(scratch, file.contract_columns).columns
         elif str(file.bronze_path).endswith(".parquet") and not self.path("text").exists():
             try:
                 expressions = json.loads(layout.read_bytes())["columns"]

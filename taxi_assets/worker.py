@@ -1,4 +1,7 @@
-"""A step or command at work: its scratch space, and the proof that its process is alive."""
+"""A *worker* is one step or command at work, with its scratch space, DuckDB and locks.
+
+It holds a lock for as long as it lives, so other processes can tell when it has died.
+"""
 
 import re
 import threading
@@ -125,7 +128,7 @@ def working(
 
 
 def is_anyone_working_in(data_dir: Path) -> bool:
-    """It changes nothing. Without the right to look, the answer is no."""
+    """Whether any worker is alive. False if this user may not read the locks."""
     with suppress(OSError):
         return any(map(is_held, data_dir.glob("scratch/*/locks/alive.lock")))
     return False

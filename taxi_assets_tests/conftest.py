@@ -1,13 +1,19 @@
+import gc
 import os
+import signal
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
+from taxi_assets.worker import working
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
+from taxi_assets_tests.readers.reading import read_trips
 from taxi_assets_tests.site import Site
 
 settings.register_profile(
@@ -20,6 +26,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 REAL_FILES = Path(__file__).parents[2] / "shared" / "tlc"
+# A test that uses one of these fixtures starts a server, or needs one.
+_SERVERS = {"database", "url", "kafka", "s3_environment", "cdn", "api", "hook"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SERVERS & set(item.fixturenames):
+            item.add_marker(pytest.mark.server)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or the collector would walk through all that is imported, again and again
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +54,14 @@ def _no_outside_settings(monkeypatch):
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     return Site(tmp_path, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    """`read(name, content)` gives a file's trips, several times as quickly as loading it."""
+    no_outside_settings = Settings.model_construct(data_dir=tmp_path_factory.mktemp("reading"))
+    with working(no_outside_settings) as worker:
+        yield partial(read_trips, worker)
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +80,7 @@ def server_site(database, site):
     return site
 
 
-@pytest.fixture(params=["embedded", "sqlserver"])
+@pytest.fixture(params=["embedded", pytest.param("sqlserver", marks=pytest.mark.server)])
 def any_site(request):
     """A site on each warehouse. The tests that use it are the conformance suite."""
     return request.getfixturevalue("site" if request.param == "embedded" else "server_site")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.kept_servers import disconnect_all

@@ -11,7 +11,7 @@ import yaml
 from click.testing import CliRunner
 
 from taxi_assets.cli.main import taxi
-from taxi_assets.contracts.files import load_contracts, load_sources
+from taxi_assets.contracts.catalog import load_contracts, load_sources
 from taxi_assets.defs.build import build_defs
 from taxi_assets.defs.step import Step
 from taxi_assets.files import shipped

@@ -1,6 +1,6 @@
 import pytest
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import shipped
 from taxi_assets_tests.site import checks

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets_tests.conftest import REAL_FILES
 
 

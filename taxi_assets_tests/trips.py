@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 PICKUP, DROPOFF = "tpep_pickup_datetime", "tpep_dropoff_datetime"
+KEY = ("VendorID", PICKUP, DROPOFF, "passenger_count", "trip_distance")
+KEY += ("PULocationID", "DOLocationID", "fare_amount", "total_amount")
 
 
 def trip(number=0, month="2024-01", **changes):
@@ -74,9 +76,7 @@ def row_hash(row):
             else str(value)
         )
 
-    names = ("VendorID", PICKUP, DROPOFF, "passenger_count", "trip_distance")
-    names += ("PULocationID", "DOLocationID", "fare_amount", "total_amount")
-    return hashlib.sha256("|".join(text(row[name]) for name in names).encode()).digest()
+    return hashlib.sha256("|".join(text(row[name]) for name in KEY).encode()).digest()
 
 
 def as_csv(rows, delimiter=",", end="\n", spell=lambda value: value, **options):

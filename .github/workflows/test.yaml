@@ -40,7 +40,7 @@ jobs:
       - name: Test on both warehouses, the columnstore and Celery included
         run: |
           export TAXI_TEST_CONNECTION_STRING="Server=127.0.0.1,1433;User Id=sa;Password=$SQLSERVER_PASSWORD;TrustServerCertificate=True"
-          TAXI_TEST_BROWSER=$(command -v google-chrome) make test
+          TAXI_TEST_BROWSER=$(command -v google-chrome) make test-all
 
   image:
     runs-on: ubuntu-24.04

@@ -1,5 +1,5 @@
 SELECT
-{% if rows.is_text_file %}
+{% if rows.is_rewritten %}
     raw_id, source_line_number, malformed_line,
 {% else %}
     file_row_number + 1 AS raw_id,

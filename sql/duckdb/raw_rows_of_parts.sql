@@ -7,7 +7,7 @@
 SELECT
     {{ batch_id }}::BIGINT AS batch_id,
     {{ by_part(parts | map(attribute="rows_before") | list) }}
-{% if rows.is_text_file %}
+{% if rows.is_rewritten %}
         + raw_id AS raw_id,
     source_line_number,
     malformed_line,

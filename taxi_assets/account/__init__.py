@@ -1,1 +1,1 @@
-"""The one account of each month's state, for the command, Dagster, the alerts and the report."""
+"""Works out each month's state, which the command, Dagster, alerts and the report all show."""

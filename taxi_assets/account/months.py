@@ -18,7 +18,7 @@ Place = tuple[str, str | None]  # a fleet and a month; a file that could not be 
 
 
 class State(StrEnum):
-    """Where several hold, a month has the first."""
+    """If several states apply to a month, it gets the one that is listed first."""
 
     QUARANTINED = "quarantined"
     BLOCKED = "blocked"
@@ -50,7 +50,7 @@ class Month:
 
     @property
     def is_a_trial(self) -> bool:
-        """Whether a file is in core only in part, and no official file makes up for it."""
+        """Whether a file was loaded with --max-rows, and the whole official file was not."""
         is_whole = any(batch.is_whole_month for batch in self.current)
         return not is_whole and any(batch.is_partial for batch in self.current)
 
@@ -78,7 +78,7 @@ class Month:
 
     @property
     def concerns(self) -> list[str]:
-        """What is wrong with it beside its `problems`, each with the next step."""
+        """What is wrong with the month apart from its `problems`, each with the next step."""
         found = []
         if self.is_out_of_date:
             found.append(
@@ -109,7 +109,7 @@ class Month:
 
 @dataclass
 class Account:
-    months: list[Month] = field(default_factory=list)  # that the ledger knows of, in order
+    months: list[Month] = field(default_factory=list)  # those that the ledger knows of, in order
     problems: list[Problem] = field(default_factory=list)  # with those of files that have no month
 
     @property
@@ -129,10 +129,12 @@ class Account:
 
 
 def read_account(ledger: Ledger, contracts: dict[str, Contract], **only: str) -> Account:
-    """`only` can name a `fleet`, and a `source_month`."""
-    # All fleets, unless a month is named: a file that had no month can be made good in any.
+    """Every month's state and open problems. `only` can give a `fleet` and a `source_month`."""
+    # A file that had no month can be made good in any fleet, so `fleet` alone filters nothing.
     batches = ledger.batches(replaced_by_batch_id=None, **only if "source_month" in only else {})
-    contracts = {fleet: _in_force(ledger, one, batches) for fleet, one in contracts.items()}
+    contracts = {
+        fleet: _contract_to_compare_with(ledger, one, batches) for fleet, one in contracts.items()
+    }
     in_core = {(one.fleet, one.source_month): one for one in ledger.core_months(**only)}
     of_month: defaultdict[Place, list[Batch]] = defaultdict(list)
     for batch in batches:
@@ -173,8 +175,10 @@ def read_month(ledger: Ledger, contract: Contract, month: str) -> Month:
     return found[0] if found else Month(fleet, month, tlc_had_none=month >= current_month())
 
 
-def _in_force(ledger: Ledger, contract: Contract, batches: Sequence[Batch]) -> Contract:
-    """A reader who lacks the site's own contract must not see every month as out of date."""
+def _contract_to_compare_with(
+    ledger: Ledger, contract: Contract, batches: Sequence[Batch]
+) -> Contract:
+    """Use the last recorded contract if this user lacks it, or all months would look outdated."""
     built_with = {b.contract_hash for b in batches if b.is_current and b.fleet == contract.fleet}
     if built_with - {contract.hash}:
         last = next(reversed(recorded_contracts(ledger, contract.fleet).values()), contract)

@@ -13,7 +13,7 @@ from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
 
-# Of a failure that kept no file out, such as a mistyped path or a source that was down.
+# How long to report a failure that kept no file out, such as a mistyped path.
 _WORTH_REPORTING = timedelta(days=1)
 _UNFINISHED = (BatchState.RECEIVED, *WAITING, BatchState.UNLOADING)
 _TURNED_AWAY = (BatchState.REFUSED, BatchState.BLOCKED, BatchState.ABANDONED)
@@ -47,7 +47,7 @@ def describe(kind: Kind, name: str, batch_id: int | None, why: str | None) -> st
 
 
 def problem_of(ledger: Ledger, batch: Batch) -> Problem:
-    """For a batch that was refused, blocked or abandoned, whatever came after it."""
+    """Describe a refused, blocked or abandoned batch, even if it has been made good since."""
     kind = Kind.BLOCKED if batch.state == BatchState.BLOCKED else Kind.FAILED
     if batch.state == BatchState.REFUSED and ledger.import_of(batch).quarantine_path:
         kind = Kind.QUARANTINED
@@ -63,7 +63,7 @@ def unfinished(batch: Batch) -> Problem:
 def open_problems(
     ledger: Ledger, contracts: dict[str, Contract], batches: Sequence[Batch]
 ) -> Iterator[Problem]:
-    """`batches` are all those that were not replaced: of every month, or of one."""
+    """The problems that still need attention. `batches` are all that have not been replaced."""
     by_month: dict[tuple[str, str | None], list[Batch]] = {}
     for batch in batches:
         by_month.setdefault((batch.fleet, batch.source_month), []).append(batch)
@@ -86,7 +86,7 @@ def open_problems(
 
 
 def _is_made_good(batch: Batch, others: Sequence[Batch], contract: Contract | None) -> bool:
-    """By a later try of the same bytes, a later file of its name, or a later official one."""
+    """Whether a later try, a later file of the same name or an official file replaces it."""
     namesakes = [o for o in others if o.source_file_name.lower() == batch.source_file_name.lower()]
     # Where files of one name add up, as a daily export's do, one cannot stand in for another.
     is_a_series = any(o.has_arrived and o.arrival_id < batch.arrival_id for o in namesakes)
@@ -121,7 +121,7 @@ def _is_withdrawn(ledger: Ledger, file: ImportFile) -> bool:
 
 
 def _has_answered_since(ledger: Ledger, file: ImportFile) -> bool:
-    """Whether a source that gave nothing has since given an extract. That mends no gap."""
+    """Whether a source that failed has given an extract since. Lost events stay a problem."""
     if (
         not file.source_name
         or file.source_type == "file"

@@ -27,7 +27,7 @@ class StrictGroup(click.Group):
 
 
 def _refuse_repeated_options(context: click.Context, arguments: list[str]) -> None:
-    """Click would silently keep the last value."""
+    """Click would silently keep only the last value of an option that is given twice."""
     command = context.command
     try:
         _, rest, given = command.make_parser(context).parse_args(list(arguments))

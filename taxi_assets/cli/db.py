@@ -26,7 +26,7 @@ def db() -> None:
 @_columnstore_option
 def init(take_over: bool, columnstore: bool) -> None:
     """Create or upgrade the database. Safe to repeat; needed after a contract edit."""
-    from taxi_assets.contracts.files import load_contracts
+    from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.warehouse.sqlserver.server import Server
     from taxi_assets.warehouse.sqlserver.setup import initialize
 
@@ -52,7 +52,7 @@ def init(take_over: bool, columnstore: bool) -> None:
 @_columnstore_option
 def script(database: str | None, azure: bool, columnstore: bool) -> None:
     """Print the whole DDL and the least grants, for a DBA. Needs no connection."""
-    from taxi_assets.contracts.files import load_contracts
+    from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.warehouse.sqlserver import ddl
     from taxi_assets.warehouse.sqlserver.server import Server
 

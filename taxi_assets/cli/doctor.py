@@ -12,7 +12,7 @@ from taxi_assets.cli.output import say
 @demo_option
 def doctor(demo: bool) -> None:
     """Check the set-up, and name the remedy for whatever is wrong."""
-    from taxi_assets.operations.diagnosis import diagnose
+    from taxi_assets.operations.doctor import diagnose
 
     healthy = True
     for finding in diagnose(settings_for(demo)):

@@ -19,7 +19,7 @@ from taxi_assets.settings import Settings
 
 def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) -> LoadResult:
     """Prints a summary, and ends the command with status 1 if anything failed."""
-    # Months that load side by side on SQL Server would only queue for its locks.
+    # On SQL Server, parallel months would only wait for each other's locks.
     workers = 1 if settings.connection_string else months_side_by_side(settings)
     loading = Loading(settings, TerminalReporter(), workers)
     stopped_by = []
@@ -28,7 +28,7 @@ def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) ->
     except TaxiError as problem:
         stopped_by = [str(problem)]
     except BaseException as problem:
-        stopped_by = [first_line(problem)] * as_json  # the command's end says it otherwise
+        stopped_by = [first_line(problem)] * as_json  # else main.py prints it
         raise
     finally:
         result = loading.result()
@@ -44,7 +44,7 @@ def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) ->
 
 
 def report_states(settings: Settings) -> None:
-    """For a change that needed no run."""
+    """Update the months' states in Dagster after a change that needed no run of a month."""
     from taxi_assets.runs.launcher import Launcher
 
     with closing(Launcher(settings, TerminalReporter())) as launcher:

@@ -116,7 +116,7 @@ def load(
 
 @contextmanager
 def _errors_as_json() -> Iterator[None]:
-    """So that a script gets its JSON also when no run could start."""
+    """Print the error as JSON too, so that a script gets JSON even when no run could start."""
     from taxi_assets.cli.launching import say_result_as_json
     from taxi_assets.runs.results import LoadResult
 
@@ -137,7 +137,7 @@ def _load_source(
 ) -> None:
     from taxi_assets.cli.launching import launch
     from taxi_assets.cli.terminal import TerminalReporter
-    from taxi_assets.contracts.files import load_entities, load_sources
+    from taxi_assets.contracts.catalog import load_entities, load_sources
     from taxi_assets.files import path_as_text
     from taxi_assets.runs.loading import unfinished_months
     from taxi_assets.runs.requests import extract_run, intake_run, month_run

@@ -54,6 +54,6 @@ def settings_for(demo: bool, *, may_be_new: bool = False) -> "Settings":
 
 
 def contract_for(settings: "Settings", fleet: str | None) -> "Contract":
-    from taxi_assets.contracts.files import contract_of
+    from taxi_assets.contracts.catalog import contract_of
 
     return contract_of(fleet, settings.contracts_dir)

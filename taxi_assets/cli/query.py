@@ -45,7 +45,7 @@ def trace(trip_id: int, demo: bool) -> None:
     """Show the file, line and raw values behind a trip."""
     from taxi_assets.cli.options import contract_for
     from taxi_assets.ledger.records import Stage
-    from taxi_assets.operations.copies import other_copies
+    from taxi_assets.operations.trip_copies import other_copies
     from taxi_assets.readers.parts_archive import part_of
     from taxi_assets.sql import TRIP_ID_STRIDE
     from taxi_assets.warehouse.connect import open_ledger

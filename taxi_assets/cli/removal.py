@@ -89,7 +89,7 @@ def _say_batches(batches: list[Batch]) -> None:
 def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
     """Expire old landing copies that are safe in Bronze."""
     from taxi_assets.cli.terminal import TerminalReporter
-    from taxi_assets.contracts.files import load_contracts
+    from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.operations import retention
     from taxi_assets.warehouse.connect import open_warehouse
     from taxi_assets.worker import working

@@ -87,7 +87,7 @@ def reprocess(
     Selectors narrow one another. They take current batches, and with --status or --file also
     failed ones. A batch that was replaced or unloaded comes back only if you name its id.
     """
-    from taxi_assets.contracts.files import load_contracts
+    from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.ledger.contracts import record
     from taxi_assets.operations.selection import Selection, select
     from taxi_assets.warehouse.connect import open_ledger
@@ -105,7 +105,7 @@ def reprocess(
         named = [ledger.batch(batch_id) for batch_id in dict.fromkeys(batch_ids)]
         batches = named or select(ledger, contracts, selection)
         if use_shipped_contract and not dry_run:
-            # An override that changed only a tolerance has left no batch to choose.
+            # If the lost contract changed only a tolerance, no batch is stale or selected.
             for fleet in {batch.fleet for batch in batches or ledger.batches()} & contracts.keys():
                 record(ledger, contracts[fleet])
     if not batches:

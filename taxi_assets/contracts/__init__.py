@@ -1,1 +1,1 @@
-"""Contracts: what each fleet's files hold, and where other rows come from."""
+"""A *contract* is a YAML file that describes a fleet's columns and rules, or a source of rows."""

@@ -1,4 +1,4 @@
-"""What a contract may say, and what follows from it. Reading the YAML is in files.py."""
+"""What a contract may say, and what follows from it. catalog.py reads the YAML."""
 
 import hashlib
 import re
@@ -35,7 +35,7 @@ Format = Literal["parquet", "csv", "json", "excel", "xml"]
 
 
 class MistakeAt(ValueError):
-    """A mistake that only shows across fields, with the path to the one at fault."""
+    """A mistake that shows only when fields are compared. `path` names the faulty field."""
 
     def __init__(self, message: str, *path: str | int) -> None:
         super().__init__(message)
@@ -125,7 +125,7 @@ class Reversals(_Part):
 
 
 class FleetSigns(_Part):
-    """What tells fleets of like columns apart. Each sign names its fleet, so it can be borrowed."""
+    """Column names and values that tell fleets apart when their files have the same columns."""
 
     columns: dict[str, dict[StrictStr, str]] = {}  # a column's name, its values, and their fleets
     mixed_aliases: dict[Name, tuple[str, ...]] = {}  # hold in files that have such a column
@@ -236,7 +236,7 @@ class Contract(LandingRules):
     def has_key(self, columns: Collection[str]) -> bool:
         """Whether a file with these of the contract's columns has the key.
 
-        Nor has a single row a key if all of `no_key_without` are NULL in it.
+        A single row also has no key if all of `no_key_without` are NULL in it.
         """
         needed = self.no_key_without
         return bool(self.primary_key) and (not needed or any(name in columns for name in needed))
@@ -306,7 +306,7 @@ class Contract(LandingRules):
         return [name for name in self.columns if name in words]
 
     def spoiling(self, measure: Measure) -> list[str]:
-        """The codes of the flags that spoil it."""
+        """The codes of the flags whose trips the marts leave out of this measure."""
         return [code for code, flag in self.flags.items() if measure in flag.spoils]
 
     @property

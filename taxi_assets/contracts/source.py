@@ -74,9 +74,7 @@ class StreamSource(_Source):
     brokers_env: _Variable
     topic: str = Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")
     options: dict[str, str | int | bool] = Field({})  # librdkafka's
-    options_env: dict[str, _Variable] = Field(
-        {}
-    )  # more of them, each with the variable that holds it
+    options_env: dict[str, _Variable] = Field({})  # more, each with the variable that holds it
     primary_key: tuple[str, ...] = ()  # else a Debezium event's key
     batch_events: int = Field(1_000_000, ge=1)
     batch_megabytes: int = Field(1000, ge=1)
@@ -95,9 +93,7 @@ class PythonSource(_Source):
     load_type: Literal["incremental", "full"] = "incremental"
     function: str = Field(pattern=r"^[\w./-]+:\w+$")  # after its module, or its file
     arguments: dict[str, Any] = Field({})
-    arguments_env: dict[str, _Variable] = Field(
-        {}
-    )  # more of them, each with the variable that holds it
+    arguments_env: dict[str, _Variable] = Field({})  # more, each with the variable that holds it
     primary_key: tuple[str, ...] = ()
     folder: Path  # the contract's, where a file is looked for. The reader sets this.
 

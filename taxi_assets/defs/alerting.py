@@ -7,7 +7,7 @@ from datetime import datetime
 import dagster as dg
 
 from taxi_assets.account.months import read_account
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.run_alerts import run_alerts
 from taxi_assets.errors import TaxiError

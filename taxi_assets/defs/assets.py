@@ -42,17 +42,17 @@ from taxi_assets.stages.fleet_months import (
     trips_per_day,
 )
 from taxi_assets.stages.intake.from_tlc import last_version
-from taxi_assets.stages.intake.reprocess import reprocess
-from taxi_assets.stages.intake.requests import (
+from taxi_assets.stages.intake.month_requests import (
     batches_of_month,
     batches_to_rebuild,
     receive_for_month,
     receive_paths,
     still_blocked,
 )
+from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.marts import DailyVolume, refresh_marts
-from taxi_assets.stages.problems import (
+from taxi_assets.stages.run_problems import (
     failure_for,
     is_only_unpublished,
     refused_in_run,
@@ -94,11 +94,11 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
                 if context.selected_asset_keys:  # a run of checks alone takes nothing in
                     _take_in(step, tlc, contract, month, config)
                     if tlc and _came_from_the_tlc(step, contract, month, config):
-                        # With no second tries, since the month does not depend on it.
-                        hasty = taxi_tlc.client(
+                        # Reference data is optional, so its download is not retried.
+                        without_retries = taxi_tlc.client(
                             taxi_warehouse, step.worker.reporter, for_a_tick=True
                         )
-                        fetch_missing_reference(context, step, hasty, contract, month)
+                        fetch_missing_reference(context, step, without_retries, contract, month)
                 land_month(step.worker, step.warehouse, contract, month, force=config.force)
                 step.warehouse.publish(contract)
                 state = read_month(ledger, contract, month)

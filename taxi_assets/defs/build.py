@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from taxi_assets.contracts.files import (
+from taxi_assets.contracts.catalog import (
     DEFAULT_FLEET,
     contract_of,
     load_contracts,

@@ -13,7 +13,7 @@ from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import NO_ZONES, Batch
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
-from taxi_assets.stages.intake.warnings import UNKNOWN_COLUMN, UNUSUAL_VOLUME
+from taxi_assets.stages.intake.oddities import UNKNOWN_COLUMN, UNUSUAL_VOLUME
 from taxi_assets.stages.marts import HOLE_SHARE
 from taxi_assets.stages.staging.month import GATE
 
@@ -116,7 +116,7 @@ def month_state(month: Month) -> dg.AssetCheckResult:
 def staging_results(
     contract: Contract, quality: Quality, month: Month
 ) -> list[dg.AssetCheckResult]:
-    """A rule gets no result from rows that were judged by another version of it."""
+    """Rules get no result while the month's rows were judged by an earlier contract."""
     is_fresh = all(batch.contract_hash == contract.hash for batch in quality.batches)
     results = [
         _within(contract, codes, tolerance, quality)
@@ -135,7 +135,7 @@ def staging_results(
 
 
 def stops_core(quality: Quality) -> bool:
-    """One blocked file must not hold up a good one beside it."""
+    """Stop the run only if no other file is ready, so a blocked file holds up no good one."""
     states = {batch.state for batch in quality.batches}
     return BatchState.BLOCKED in states and BatchState.STAGED not in states
 

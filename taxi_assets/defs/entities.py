@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import dagster as dg
 
+from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.contracts.entity import Entity
-from taxi_assets.contracts.files import load_entities
 from taxi_assets.defs.step import Step
 from taxi_assets.ledger.states import BatchState
 
 
 def entity_assets(entities: Iterable[Entity]) -> list[dg.AssetSpec]:
-    """Its source's job, or the intake job, reports each batch. It cannot be launched itself."""
+    """These assets cannot be launched. The job that takes a batch in reports it to them."""
     return [
         dg.AssetSpec(
             _key(entity),

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import dagster as dg
 
-from taxi_assets.account.zones import awaiting_zones
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.account.awaiting_zones import awaiting_zones
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts

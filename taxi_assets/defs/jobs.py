@@ -9,7 +9,7 @@ from typing import Any
 import dagster as dg
 
 from taxi_assets import job_names
-from taxi_assets.contracts.files import contract_of, load_entities
+from taxi_assets.contracts.catalog import contract_of, load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import Source
 from taxi_assets.defs import names
@@ -23,15 +23,15 @@ from taxi_assets.sources.inbox import Found, relative_name
 from taxi_assets.stages.intake.arrival import Receipt
 from taxi_assets.stages.intake.from_inbox import receive_from_inbox
 from taxi_assets.stages.intake.from_source import extract_source
+from taxi_assets.stages.intake.month_requests import receive_paths
 from taxi_assets.stages.intake.reprocess import reprocess
-from taxi_assets.stages.intake.requests import receive_paths
-from taxi_assets.stages.problems import FilesKeptOut
+from taxi_assets.stages.run_problems import FilesKeptOut
 
 AssetJob = Any  # Dagster does not export the type that `define_asset_job` returns
 
 
 def load_job(contract: Contract, *, on_any_executor: bool = False) -> AssetJob:
-    """Steps that need no shared disk can go wherever the deployment's own executor sends them."""
+    """With object storage, steps need no shared disk and use the deployment's own executor."""
     return dg.define_asset_job(
         job_names.load_job_name(contract.fleet),
         selection=names.asset_keys(contract),

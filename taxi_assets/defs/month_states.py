@@ -13,7 +13,7 @@ from typing import Any
 import dagster as dg
 
 from taxi_assets.account.months import Month, read_account
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
 from taxi_assets.defs.resources import TaxiWarehouse
@@ -38,7 +38,7 @@ class Differences:
     def __init__(self, instance: dg.DagsterInstance, settings: Settings) -> None:
         self.contracts = load_contracts(settings.contracts_dir)
         self.with_old_checks: list[Month] = []
-        self.wrongly_green: list[Month] = []
+        self.wrongly_shown_as_done: list[Month] = []
         self._runs = unfinished_runs(instance)
         self._tlc_trips: dict[tuple[str, str], int] = {}
         try:
@@ -57,7 +57,7 @@ class Differences:
             busy = months_under_way(self._runs, contract)
             idle = [one for one in months.values() if one.month not in busy]
             self.with_old_checks += [m for m in idle if self.digest(m) != reported.get(m.month, "")]
-            self.wrongly_green += _wrongly_green(instance, contract, idle)
+            self.wrongly_shown_as_done += _wrongly_shown_as_done(instance, contract, idle)
 
     def digest(self, month: Month) -> str:
         """Text that changes when the month's checks should. It is empty if all was always well."""
@@ -75,9 +75,9 @@ class Differences:
 
     @property
     def runs_needed(self) -> list[tuple[str, str | None, str | None]]:
-        """Each as a job, a fleet and a month."""
+        """The runs that would remove the differences, each as a job, a fleet and a month."""
         needed: list[tuple[str, str | None, str | None]] = [
-            (mark_job_name(one.fleet), one.fleet, one.month) for one in self.wrongly_green
+            (mark_job_name(one.fleet), one.fleet, one.month) for one in self.wrongly_shown_as_done
         ]
         if self.with_old_checks and not any(run.job_name == STATES_JOB for run in self._runs):
             needed.insert(0, (STATES_JOB, None, None))
@@ -124,7 +124,7 @@ def _target(instance: dg.DagsterInstance, key: dg.AssetKey, month: str) -> Any:
         for entry in instance.all_logs(latest.run_id, of_type=kind):
             evaluation = entry.get_dagster_event().asset_check_evaluation_data
             if pointer := evaluation.target_materialization_data:
-                # Dagster does not export this class, so one of that run's results lends it.
+                # Dagster does not export this class, so take it from an existing result.
                 return type(pointer)(
                     storage_id=latest.storage_id, run_id=latest.run_id, timestamp=latest.timestamp
                 )
@@ -158,7 +158,7 @@ def _last_reported(instance: dg.DagsterInstance, contract: Contract) -> Iterator
                 yield one.partition, str(one.metadata[_REPORTED].value or "")
 
 
-def _wrongly_green(
+def _wrongly_shown_as_done(
     instance: dg.DagsterInstance, contract: Contract, months: list[Month]
 ) -> list[Month]:
     if not (incomplete := {month.month: month for month in months if is_incomplete(month)}):

@@ -56,7 +56,7 @@ def other_month(
 
 
 def version_tags(version: str) -> dict[str, str]:
-    """What gives a data version to a materialization that a step logs beside its own."""
+    """The tags that give a data version to a materialization which a step logs by hand."""
     return {"dagster/data_version": version, "dagster/data_version_is_user_provided": "true"}
 
 

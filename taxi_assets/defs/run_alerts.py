@@ -18,7 +18,7 @@ _Status = dg.DagsterRunStatus
 def run_alerts(
     instance: dg.DagsterInstance, contracts: Collection[Contract], now: datetime
 ) -> Iterator[Alert]:
-    """Runs that fail in the same way have one key, until that work has succeeded again."""
+    """Runs that fail in the same way share one alert, until the same work has succeeded."""
     recent = dg.RunsFilter(
         statuses=[_Status.FAILURE], updated_after=(now - WINDOW).replace(tzinfo=UTC)
     )
@@ -59,7 +59,7 @@ def _last_success(
     run: dg.DagsterRun,
     contract: Contract | None,
 ) -> dg.RunRecord | None:
-    """Of the same month. With no month, an earlier run of the job: a later one has other files."""
+    """The month's last successful run or, for a job with no month, the last one before `run`."""
     if not contract:
         same_job = dg.RunsFilter(job_name=run.job_name, statuses=[_Status.SUCCESS])
         return next(iter(instance.get_run_records(same_job, limit=1, cursor=run.run_id)), None)
@@ -87,7 +87,7 @@ def _cause_to_alert(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | N
 def _failed_in_our_step(
     instance: dg.DagsterInstance, run: dg.DagsterRun, contract: Contract
 ) -> bool:
-    """For a run of a team's job, or of their assets beside ours."""
+    """Whether a run that also has a team's own assets failed in one of our steps."""
     steps = {step_name(contract.fleet, stage) for stage in ("landing", "staging", "core", "marts")}
     return names.MONTH_TAG in run.tags and any(
         entry.step_key in steps

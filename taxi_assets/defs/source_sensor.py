@@ -13,7 +13,7 @@ from taxi_assets.contracts.source import Source
 from taxi_assets.defs.jobs import AssetJob
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import unfinished_runs
-from taxi_assets.defs.waiting import requests_for_waiting
+from taxi_assets.defs.waiting_batches import requests_for_waiting
 from taxi_assets.errors import Refusal
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
@@ -23,8 +23,8 @@ from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract
 from taxi_assets.stages.intake.from_source import (
     extracts_in_bronze,
-    holding_up,
     open_extractor,
+    quarantined_extract,
 )
 from taxi_assets.warehouse.connect import open_ledger
 
@@ -44,7 +44,7 @@ def source_sensor(
     loads: dict[str, AssetJob],
 ) -> dg.SensorDefinition:
     def why_not_extract(settings: Settings, ledger: Ledger, cursor: _Cursor) -> str | None:
-        if held := holding_up(ledger, source):
+        if held := quarantined_extract(ledger, source):
             return f"Its last extract is in quarantine. See `taxi quarantine show {held.batch_id}`."
         due = cursor.asked_at + timedelta(minutes=source.interval_minutes)
         if utc_now() < due:
@@ -90,7 +90,7 @@ def source_sensor(
 
 
 def _may_have_news(source: Source, settings: Settings, earlier: Sequence[Extract]) -> bool:
-    """With no answer in time, a run finds out: it has more patience, and its failure is alerted."""
+    """If the source fails or is slow, say yes. A run can wait longer, and alerts on failure."""
     thread = ThreadPoolExecutor(1)
     try:
         extractor = open_extractor(source, settings.for_a_tick, Reporter())

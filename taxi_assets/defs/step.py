@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.resources import TaxiWarehouse
@@ -16,7 +16,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.reporter import Stopped, reporter_for
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.recovery import abandon_dead_intakes
-from taxi_assets.stages.problems import FilesKeptOut
+from taxi_assets.stages.run_problems import FilesKeptOut
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
 from taxi_assets.worker import Worker, working

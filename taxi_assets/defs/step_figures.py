@@ -11,7 +11,7 @@ from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.core.expected import expected_batches
-from taxi_assets.stages.problems import (
+from taxi_assets.stages.run_problems import (
     blocked_in_run,
     failure_for,
     refused_in_run,
@@ -51,7 +51,10 @@ def _figures(
 def fail_for_files_kept_out(
     context: dg.AssetExecutionContext, step: Step, unless: str | None = None
 ) -> None:
-    """Left to the step `unless` if the run has it, so that a bad file holds up no good one."""
+    """Fail the run for its bad files, but only in its last step, once the good files are in.
+
+    `unless` names the next step. If the run has that step, the failure is left to it.
+    """
     planned = context.run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
     if unless not in planned:
         ledger, run_id = step.warehouse.ledger, context.run.run_id

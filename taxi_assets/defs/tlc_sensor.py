@@ -7,14 +7,14 @@ import dagster as dg
 from pydantic import RootModel
 
 from taxi_assets.account.months import Account, State, read_account
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.months import as_ranges, utc_now
-from taxi_assets.operations.watch import Watch, WatchState, fetched_versions, watch
+from taxi_assets.operations.tlc_watch import Watch, WatchState, fetched_versions, watch
 from taxi_assets.reporter import Reporter
 from taxi_assets.warehouse.connect import open_ledger
 
@@ -65,7 +65,7 @@ def tlc_sensor(
 
 
 def _what_to_say(account: Account, contract: Contract, found: Watch, running: set[str]) -> str:
-    """The months that are not well come first, since the UI cuts a long message short."""
+    """The tick's message. Months with problems come first, since the UI cuts long text short."""
     troubled = [
         month
         for month in reversed(account.months)

@@ -1,8 +1,8 @@
 """Failing this project's runs whose process has died, which Dagster would hold open for ever.
 
-Silence proves nothing, and nor does a process id from another machine or container. So a run says
-where its process is, and only a watchdog in that very place looks for it. Each step
-also names its worker, whose lock any watchdog with the same data folder or storage can test.
+A run that logs nothing may still be alive, and a process id means nothing on another machine. So
+each run records its machine and its process id, and only a watchdog on that machine looks for the
+process. Each step also records its worker (see worker.py), whose lock any watchdog can test.
 """
 
 import hashlib
@@ -38,8 +38,8 @@ def record_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         with suppress(psutil.Error):
             for process in (psutil.Process(), *psutil.Process().parents()):
                 # Every container has a process 1, so that number does not say where the run is.
-                is_telling = process.pid != 1 or process.pid == os.getpid()
-                if process.pid == start.get_dagster_event().pid and is_telling:
+                identifies_the_run = process.pid != 1 or process.pid == os.getpid()
+                if process.pid == start.get_dagster_event().pid and identifies_the_run:
                     instance.add_run_tags(run.run_id, process_tag(run.run_id, process))
 
 
@@ -121,13 +121,13 @@ def _is_dead(run: dg.DagsterRun) -> bool:
 
 
 def _process_of(run: dg.DagsterRun) -> tuple[str, int, str] | None:
-    """Its place, its id and its name."""
+    """The machine, the id and the name of the run's process."""
     run_id, *process = json.loads(run.tags.get(names.PROCESS_TAG, "[null]"))
     return (process[0], process[1], process[2]) if run_id == run.run_id else None
 
 
 def _this_place() -> str:
-    """The same for two processes only if a process id means the same to both."""
+    """A name for this machine or container: the scope in which a process id is unique."""
     parts = [socket.gethostname()]
     with suppress(OSError):
         parts.append(str(Path("/proc/self/ns/pid").readlink()))

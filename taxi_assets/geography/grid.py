@@ -55,7 +55,7 @@ class ZoneGrid:
         return zones
 
     def tested(self, block: npt.NDArray[np.integer], x: Floats, y: Floats) -> Zones:
-        """By the polygons that touch each point's block."""
+        """Find zones by testing each point against the polygons that touch its block."""
         candidates = self.candidates[block]
         point, turn = np.nonzero(candidates >= 0)
         polygon = candidates[point, turn]

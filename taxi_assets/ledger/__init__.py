@@ -1,1 +1,1 @@
-"""The record of every file, batch, step, error and quality finding."""
+"""The *ledger*: the tables that record every file, batch, step, error and quality finding."""

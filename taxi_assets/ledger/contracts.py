@@ -27,12 +27,8 @@ def recorded_contracts(ledger: Ledger, fleet: str) -> dict[str, Contract]:
     return found
 
 
-def is_shipped_with_0001(contract_hash: str) -> bool:
-    return contract_hash.startswith(_SHIPPED_WITH_0001)
-
-
-def put_in_force(ledger: Ledger, contract: Contract) -> None:
-    """Call before building anything with a contract. It stops if an override has gone missing."""
+def record_contract_in_use(ledger: Ledger, contract: Contract) -> None:
+    """Call this before building with a contract. It raises if a site's own one has gone."""
     last = next(reversed(recorded_contracts(ledger, contract.fleet).values()), None)
     if last and last.model_dump() == contract.model_dump():
         return
@@ -50,7 +46,7 @@ def put_in_force(ledger: Ledger, contract: Contract) -> None:
 
 def lacks_override(contract: Contract, hash_from_0001: str) -> bool:
     """Whether a batch of format 0001 seems to have had an override that is now missing."""
-    known = hash_from_0001 == contract.hash or is_shipped_with_0001(hash_from_0001)
+    known = hash_from_0001 == contract.hash or hash_from_0001.startswith(_SHIPPED_WITH_0001)
     return not (known or contract.overrides)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from taxi_assets.ledger.states import WAITING, BatchState
 
 
-class Step(StrEnum):
+class LoggedStep(StrEnum):
     START_BATCH = "StartBatch"
     READ_FILE = "ReadFile"
     INSERT_LANDING = "InsertLanding"
@@ -17,7 +17,7 @@ class Step(StrEnum):
     DEDUPLICATE = "Deduplicate"
     LOAD_CORE = "LoadCore"
     FINISH_BATCH = "FinishBatch"
-    UNLOAD = "Unload"  # no part of a load
+    UNLOAD = "Unload"  # not part of a load
 
 
 class Stage(StrEnum):
@@ -35,7 +35,7 @@ SUMMARY_COUNTS = ("read", "rejected", "duplicate", "loaded")
 
 @dataclass(frozen=True)
 class Batch:
-    """One file's rows for one month: a row of ops.BatchControl."""
+    """A batch is one file's rows for one month. This is its row of ops.BatchControl."""
 
     batch_id: int
     batch_guid: str
@@ -77,12 +77,12 @@ class Batch:
 
     @property
     def has_arrived(self) -> bool:
-        """Whether it is at its last stop: core, or Bronze for an entity's."""
+        """Whether its load is complete: it is in core or, if it is not trips, in Bronze."""
         return self.is_current or self.state == BatchState.KEPT
 
     @property
     def month(self) -> str:
-        """The month of a batch whose file has been read; not of an entity's."""
+        """Its month. Only a batch of trips whose file has been read has one."""
         assert self.source_month, f"batch {self.batch_id} has no month"
         return self.source_month
 

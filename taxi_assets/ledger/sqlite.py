@@ -16,7 +16,7 @@ _NO_SCHEMAS = {"schema_translate_map": {"ops": None, "landing": None}}
 
 
 def empty_ledger() -> Ledger:
-    """For reading where there is none yet. It leaves nothing on disk."""
+    """A ledger in memory, for commands that read a data folder before its first load."""
     engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool, execution_options=_NO_SCHEMAS)
     metadata.create_all(engine)
     return Ledger(engine)

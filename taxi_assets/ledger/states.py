@@ -6,7 +6,7 @@ from enum import StrEnum
 class BatchState(StrEnum):
     RECEIVED = "received"  # its file is being inspected
     ACCEPTED = "accepted"  # its file is in Bronze
-    KEPT = "kept"  # it is an entity's, whose last stop is Bronze
+    KEPT = "kept"  # it is not trips, so Bronze is its last stop
     LANDED = "landed"
     STAGED = "staged"
     CURRENT = "current"  # in core
@@ -16,7 +16,7 @@ class BatchState(StrEnum):
     BLOCKED = "blocked"  # by the gate; its staging rows stay readable
     REFUSED = "refused"  # its file was turned away, or there was no file
     ABANDONED = "abandoned"  # its process died before the file was in Bronze
-    DROPPED = "dropped"  # overtaken or unloaded before it reached core
+    DROPPED = "dropped"  # superseded or unloaded before it reached core
 
 
 _B = BatchState
@@ -30,7 +30,7 @@ BATCH_MOVES: dict[BatchState, set[BatchState]] = {
     _B.CURRENT: {_B.REPLACED, _B.UNLOADING},
     _B.UNLOADING: {_B.UNLOADED},
 }
-WAITING = (_B.ACCEPTED, _B.LANDED, _B.STAGED)  # the month's next run carries these on
+WAITING = (_B.ACCEPTED, _B.LANDED, _B.STAGED)  # the month's next run finishes these
 IN_CORE = (_B.CURRENT, _B.UNLOADING)
 WITH_ROWS = (*WAITING, *IN_CORE, _B.BLOCKED)  # the others leave nothing in the warehouse
 

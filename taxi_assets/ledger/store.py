@@ -19,9 +19,9 @@ from taxi_assets.ledger.records import (
     CoreMonth,
     Finding,
     ImportFile,
+    LoggedStep,
     Stage,
     StageOutput,
-    Step,
     StoredFile,
 )
 from taxi_assets.ledger.statements import FINISH_BATCH, LOG_ERROR, START_BATCH, Statement
@@ -125,7 +125,9 @@ class Ledger:
         fresh["batch_status"] = _status(BatchState.RECEIVED, values.get("parent_batch_id"))
         with self.transaction():
             batch_id = int(self._run(START_BATCH, fresh | values))
-            self.log_step(batch_id, Step.START_BATCH, started, message=values["source_file_name"])
+            self.log_step(
+                batch_id, LoggedStep.START_BATCH, started, message=values["source_file_name"]
+            )
             return self.batch(batch_id)
 
     def update_batch(self, batch_id: int, **values: Any) -> Batch:
@@ -158,7 +160,7 @@ class Ledger:
             return self.update_batch(batch.batch_id, worker_id=None, **values)
 
     def record_interruption(
-        self, batch: Batch, error: BaseException, step: Step | None = None
+        self, batch: Batch, error: BaseException, step: LoggedStep | None = None
     ) -> None:
         """A step failed through no fault of the file. The batch keeps its state, and waits on.
 
@@ -176,11 +178,11 @@ class Ledger:
                 )
 
     def _log_error(
-        self, batch: Batch, message: str, error_number: int | None, step: Step | None = None
+        self, batch: Batch, message: str, error_number: int | None, step: LoggedStep | None = None
     ) -> None:
         logged = self.steps(batch.batch_id)
         done = {row.step_name for row in logged if row.step_status == "COMPLETED"}
-        step = step or next(step for step in Step if step not in done)
+        step = step or next(step for step in LoggedStep if step not in done)
         self.log_step(batch.batch_id, step, logged[-1].finished_at, None, message, "FAILED")
         error = {"step_name": step, "error_message": message, "error_number": error_number}
         self._run(LOG_ERROR, error | {"batch_id": batch.batch_id, "occurred_at": utc_now()})
@@ -244,7 +246,7 @@ class Ledger:
     def log_step(
         self,
         batch_id: int,
-        step: Step,
+        step: LoggedStep,
         started_at: datetime,
         rows: int | None = None,
         message: str | None = None,

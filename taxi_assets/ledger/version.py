@@ -16,7 +16,7 @@ def ledger_path(data_dir: Path) -> Path:
 
 
 def connect_sqlite(path: Path) -> sqlite3.Connection:
-    """For a user who cannot write there, too."""
+    """Connect to the ledger, even if this user may only read its folder."""
     address = path.absolute().as_uri()
     if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         # SQLite's readers share an index with its writers, and this one could not create it.
@@ -30,7 +30,7 @@ def connect_sqlite(path: Path) -> sqlite3.Connection:
 
 
 def sqlite_version(path: Path) -> str | None:
-    """None where there is no ledger yet. A newer one is refused."""
+    """The ledger's format, or None if there is no ledger. Raises if the format is newer."""
     if not path.exists():
         return None
     try:

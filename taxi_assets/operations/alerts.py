@@ -133,7 +133,7 @@ def send(settings: Settings, alerts: Iterable[Alert], reporter: Reporter) -> int
 
 
 def _marks_in_storage(settings: Settings) -> set[str]:
-    """None while it is down: an alert sent twice is better than no alert about that."""
+    """The alerts that other machines have sent. If storage is down, risk sending one twice."""
     with suppress(StorageError):
         if settings.storage_url:
             return {mark.name for mark in (settings.store / "alerts").iterdir()}

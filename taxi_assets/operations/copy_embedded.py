@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from taxi_assets.contracts.files import load_entities
+from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import link_or_copy
 from taxi_assets.ledger.records import Batch

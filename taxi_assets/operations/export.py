@@ -44,7 +44,7 @@ def export(
         db.execute(f"SET preserve_insertion_order = {in_order}")
         if form == "delta":
             return _write_delta(db, rows, target)
-        with _becoming(target) as file:
+        with _written_aside(target) as file:
             return _copy(db, _for_a_spreadsheet(rows) if form == "csv" else rows, file, form)
 
     return read_with(settings, query, write, settings.memory_limit_mb)
@@ -71,7 +71,7 @@ def _is_ours(path: Place) -> bool:
 
 
 @contextmanager
-def _becoming(target: Place) -> Iterator[Path]:
+def _written_aside(target: Place) -> Iterator[Path]:
     """A file to write, which becomes the target if the block succeeds."""
     if isinstance(target, Path):
         with replacing(target) as partial:
@@ -107,7 +107,7 @@ def _write_delta(db: sql.Duck, rows: DuckDBPyRelation, table: Place) -> int:
     name = f"taxi-export-{uuid.uuid4().hex}.parquet"
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, _LOG)
-        with _becoming(table / name) as file:
+        with _written_aside(table / name) as file:
             count = _copy(db, rows, file, "parquet")
             earlier = {path.name for path in (table / _LOG).glob("*") if path.is_file()}
             for one in earlier:

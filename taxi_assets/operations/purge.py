@@ -17,7 +17,7 @@ from taxi_assets.worker import Worker
 
 @dataclass(frozen=True)
 class Unloaded:
-    """Bytes that nothing needs, with every arrival of them that kept a copy."""
+    """A file that no batch needs any more, with each arrival that kept a copy of it."""
 
     file_hash: str
     arrivals: list[ImportFile]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from taxi_assets.contracts.files import load_entities
+from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.files import sha256_of
 from taxi_assets.ledger import tables

@@ -10,7 +10,7 @@ LONGEST_DELAY = timedelta(days=1)
 
 
 class Attempts(BaseModel):
-    version: str  # of the thing asked for; a new one starts afresh
+    version: str  # of the thing asked for; a new version resets the delay
     count: int
     last: datetime
 

@@ -1,25 +1,25 @@
-"""Holding the stored files and the tables against the ledger, and naming each repair."""
+"""Comparing the stored files and the tables with the ledger, and naming each repair."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts, load_entities
+from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_contracts, load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.months import bounds
 from taxi_assets.object_storage import Place
-from taxi_assets.operations.verify_copies import Copies, Problem
+from taxi_assets.operations.verify_arrivals import ArrivalFiles, Fault
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.base import REPAIR, Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
 from taxi_assets.warehouse.reading import read_rows
 from taxi_assets.warehouse.reconcile import discrepancies
-from taxi_assets.warehouse.stage_files import discard, harm_to
+from taxi_assets.warehouse.stage_files import damage_to, discard
 from taxi_assets.worker import Worker, working
 
 
@@ -30,7 +30,7 @@ def verify_warehouse(
     only_months: Collection[str],
     *,
     mend: bool = False,
-) -> tuple[int, list[Problem]]:
+) -> tuple[int, list[Fault]]:
     """Returns how many months it verified, and what was wrong.
 
     With `mend`, it removes the damaged files that a problem's run then makes again.
@@ -41,7 +41,10 @@ def verify_warehouse(
         closing(open_warehouse(worker, contracts)) as warehouse,
     ):
         warehouse.check_ledger()
-        ledger, verifier = warehouse.ledger, _Verifier(worker, warehouse, Copies(worker), mend)
+        ledger, verifier = (
+            warehouse.ledger,
+            _Verifier(worker, warehouse, ArrivalFiles(worker), mend),
+        )
         batches = ledger.in_state(*WITH_ROWS)
         with_rows = {batch.import_file_id for batch in batches + ledger.in_state(BatchState.KEPT)}
         entities = load_entities(settings.contracts_dir)
@@ -66,7 +69,7 @@ def verify_warehouse(
             months = months & set(only_months) if only_months else months
             if fleet not in contracts:
                 what = f"{fleet} has trips, but no contract to verify them by."
-                verifier.problems.append(Problem(what, "set TAXIPIPELINE_CONTRACTS_DIR"))
+                verifier.problems.append(Fault(what, "set TAXIPIPELINE_CONTRACTS_DIR"))
             elif months:
                 verifier.fleet(contracts[fleet], sorted(months))
                 verified += len(months)
@@ -77,11 +80,11 @@ def verify_warehouse(
 class _Verifier:
     worker: Worker
     warehouse: Warehouse
-    copies: Copies
+    copies: ArrivalFiles
     mend: bool
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Fault] = field(default_factory=list)
 
-    def note(self, problems: Iterator[Problem]) -> bool:
+    def note(self, problems: Iterator[Fault]) -> bool:
         """Returns whether there are any."""
         found = list(problems)
         for problem in found:
@@ -99,26 +102,26 @@ class _Verifier:
                 with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
                     is_damaged |= self.note(self._files(contract, month))
                 advance(1)
-        # Damage explains a wrong count, and can fail any query of the table.
+        # Skip the counts if files are damaged, since queries of the table may then fail.
         for month in () if is_damaged else months:
             with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
                 self.note(self._rows(contract, month))
 
-    def _published(self, contract: Contract, months: list[str]) -> Iterator[Problem]:
+    def _published(self, contract: Contract, months: list[str]) -> Iterator[Fault]:
         # Any month's run publishes the files that serve all months, if it reaches core.
         current = self.warehouse.ledger.batches(fleet=contract.fleet, is_current=True)
         any_month = current[-1].month if current else months[-1]
         for damage in self.warehouse.find_damage(contract):
             what = f"{damage.path or f'{damage.month}:'} {damage.what}."
             if damage.repair != REPAIR:
-                yield Problem(what, damage.repair)
+                yield Fault(what, damage.repair)
             elif damage.month in months:
                 yield self._to_rebuild(contract, str(damage.month), what, damage.path)
             elif not damage.month:
                 mend = partial(discard, damage.path) if damage.path else None
-                yield Problem(what, mend=mend, run=(contract.fleet, any_month))
+                yield Fault(what, mend=mend, run=(contract.fleet, any_month))
 
-    def _files(self, contract: Contract, month: str) -> Iterator[Problem]:
+    def _files(self, contract: Contract, month: str) -> Iterator[Fault]:
         ledger, files = self.warehouse.ledger, self.warehouse.files(contract)
         here = {"fleet": contract.fleet, "source_month": month}
         are_served = self.warehouse.serves_stage_files
@@ -131,22 +134,22 @@ class _Verifier:
                     yield self._to_rebuild(contract, month, what, None)
         for file in stored:
             path = files.place(file)
-            if (are_served or path.exists()) and (harm := harm_to(path, file.sha256)):
-                yield self._to_rebuild(contract, month, f"{path} {harm}.", path)
+            if (are_served or path.exists()) and (damage_found := damage_to(path, file.sha256)):
+                yield self._to_rebuild(contract, month, f"{path} {damage_found}.", path)
 
-    def _to_rebuild(self, contract: Contract, month: str, what: str, path: Place | None) -> Problem:
-        """A damaged file stays while it may be all that is left of its trips."""
+    def _to_rebuild(self, contract: Contract, month: str, what: str, path: Place | None) -> Fault:
+        """A damaged file is removed only if Bronze can rebuild it."""
         ledger = self.warehouse.ledger
         batches = ledger.in_state(*WITH_ROWS, fleet=contract.fleet, source_month=month)
         if not all(self.copies.is_in_bronze(ledger.import_of(batch)) for batch in batches):
-            return Problem(what, f"first mend the month's files in Bronze, then {REPAIR}")
+            return Fault(what, f"first mend the month's files in Bronze, then {REPAIR}")
         mend = partial(discard, path) if path else None
-        return Problem(what, mend=mend, run=(contract.fleet, month))
+        return Fault(what, mend=mend, run=(contract.fleet, month))
 
-    def _rows(self, contract: Contract, month: str) -> Iterator[Problem]:
-        def problem(what: str, repair: str) -> Problem:
+    def _rows(self, contract: Contract, month: str) -> Iterator[Fault]:
+        def problem(what: str, repair: str) -> Fault:
             run = (contract.fleet, month) if repair == REPAIR else None
-            return Problem(f"{contract.fleet} {month}: {what}.", repair, run=run)
+            return Fault(f"{contract.fleet} {month}: {what}.", repair, run=run)
 
         ledger, settings = self.warehouse.ledger, self.worker.settings
         batches = ledger.current(contract.fleet, month)
@@ -170,7 +173,7 @@ class _Verifier:
 def _as_readers_see_it(
     settings: Settings, contract: Contract, month: str, batches: Sequence[Batch], loaded: set[str]
 ) -> Iterator[tuple[str, str]]:
-    """Duplicates are sought where the month's batches have pickups."""
+    """Query core for stray batches, and for duplicates in the months that these batches touch."""
     core, pickup = contract.tables["core"], f'"{contract.roles.pickup}"'
     by_batch = (
         f"SELECT batch_id, COUNT(*) FROM {core} WHERE source_month = '{month}' GROUP BY batch_id"

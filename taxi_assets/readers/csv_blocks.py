@@ -19,8 +19,8 @@ import pyarrow.csv
 from taxi_assets.contracts.model import plain_name
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers import limits
+from taxi_assets.readers.rows_writer import Rows
 from taxi_assets.readers.source_file import Reading
-from taxi_assets.readers.text_file import Rows
 from taxi_assets.readers.text_stream import TextReader
 
 BLOCK_BYTES = 8 << 20

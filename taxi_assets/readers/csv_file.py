@@ -1,4 +1,4 @@
-"""Delimited text files: finding the header, and writing the rows below it to a text file."""
+"""Delimited text files: finding the header, and reading the rows below it."""
 
 import csv
 import os
@@ -16,8 +16,8 @@ from taxi_assets.readers import limits
 from taxi_assets.readers.csv_blocks import BlockParser, blocks
 from taxi_assets.readers.header import Schema, best_fitting, lacking_columns
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.rows_writer import Rows, write_raw_rows
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
-from taxi_assets.readers.text_file import Rows, write_text_file
 from taxi_assets.readers.text_stream import TextStream
 
 _DELIMITERS = ",;\t|"
@@ -59,7 +59,7 @@ class CsvFile(SourceFile):
                 while waiting:
                     yield waiting.popleft().result()
 
-        return write_text_file(parsed(), reading, lines_above=self._header_lines)
+        return write_raw_rows(parsed(), reading, lines_above=self._header_lines)
 
     def _find_header(
         self, head: bytes, contracts: Collection[AnyContract], delimiters: str

@@ -74,7 +74,7 @@ class JsonFile(SourceFile):
         pointers = {
             name: "/" + key.replace("~", "~0").replace("/", "~1") for name, key in keys.items()
         }
-        rows = RawRows.of_text_file(reading.target, list(keys))
+        rows = RawRows.of_text_columns(reading.target, list(keys))
         query = sql.render(
             "duckdb/json_rows",
             records=self._records,

@@ -17,7 +17,7 @@ _ALWAYS_UNPACKED_BYTES = 50 * 10**6
 # are harmless, while a run of them would exhaust memory.
 LONG_ROW_BYTES = 2_000
 BYTES_IN_LONG_ROWS = 20 * 10**6
-# Lines that hold no trip cost as much as those that do. A whole sheet of them is let through.
+# Blank lines take as long to read as trips. The limit allows a whole Excel sheet of them.
 EMPTY_LINES = 1_100_000
 
 

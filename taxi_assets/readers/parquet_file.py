@@ -60,7 +60,7 @@ class ParquetFile(SourceFile):
         positions = reading.header.positions
         self._enforce_decoded_size(reading.db, [self._fields[at] for at in positions.values()])
         columns = {name: _source_column(self._fields[at]) for name, at in positions.items()}
-        rows = RawRows(self._path, columns, is_text_file=False)
+        rows = RawRows(self._path, columns, is_rewritten=False)
         if MALFORMED in self.schema.names:
             rows = replace(rows, malformed=MALFORMED)
         elif not reading.max_rows:

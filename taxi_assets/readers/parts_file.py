@@ -189,7 +189,7 @@ def _layout(part: _Part, found: _PartRows) -> object:
     hides_file_index = "file_index" in map(str.lower, part.source.schema.names)
     return (
         part.name if hides_file_index else part.source.schema,
-        found.rows.is_text_file,
+        found.rows.is_rewritten,
         tuple(found.rows.columns.items()),
         tuple(found.folder_values),
     )
@@ -214,7 +214,7 @@ def _write_as_one(layouts: list[list[_PartRows]], reading: Reading) -> RawRows:
         reading.reporter.pause()
         _raise_if_corrupt([part for parts in layouts for part in parts])
         raise
-    return RawRows(reading.target, columns, is_text_file=True)
+    return RawRows(reading.target, columns, is_rewritten=True)
 
 
 def _raise_if_corrupt(parts: list[_PartRows]) -> None:

@@ -1,8 +1,8 @@
 """A file's rows before typing, as something DuckDB can scan.
 
-A Parquet file is scanned as it is. Any other file, and any part of a file, is first written to a
-*text file*: Parquet with `batch_id`, `raw_id`, `source_line_number`, `malformed_line` and the
-contract's columns as text. That of a folder of Parquet parts keeps the parts' types.
+A Parquet file is scanned as it is. Any other file, or part of a file, is first rewritten as a
+Parquet file of raw rows, with `batch_id`, `raw_id`, `source_line_number`, `malformed_line` and the
+contract's columns as text. A folder of Parquet parts keeps the parts' types instead.
 """
 
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ class SourceColumn:
 class RawRows:
     path: Path
     columns: dict[str, SourceColumn]  # by the contract's names
-    is_text_file: bool
+    is_rewritten: bool
     malformed: str = "NULL"  # SQL for `malformed_line`, in a Parquet file
 
     @classmethod
-    def of_text_file(cls, path: Path, names: list[str]) -> "RawRows":
+    def of_text_columns(cls, path: Path, names: list[str]) -> "RawRows":
         columns = {name: SourceColumn(sql.identifier(name), "text") for name in names}
-        return cls(path, columns, is_text_file=True)
+        return cls(path, columns, is_rewritten=True)
 
     def written_to(self, path: Path) -> "RawRows":
         """For a file that has some rows of `query`, with their types."""
@@ -38,7 +38,7 @@ class RawRows:
             name: SourceColumn(sql.identifier(name), column.kind)
             for name, column in self.columns.items()
         }
-        return RawRows(path, columns, is_text_file=True)
+        return RawRows(path, columns, is_rewritten=True)
 
     @property
     def query(self) -> str:
@@ -49,6 +49,6 @@ class RawRows:
         return sql.render("duckdb/raw_rows_as_text", rows=self)
 
     def write_part(self, db: sql.Duck, part: str, batch_id: int, target: Path) -> "RawRows":
-        """Write a text file from `part`, a query for some of the rows of `text_query`."""
+        """Write a file of raw rows from `part`, a query for some rows of `text_query`."""
         sql.write_parquet(db, f"SELECT {batch_id}::BIGINT AS batch_id, * FROM ({part})", target)
-        return self.of_text_file(target, list(self.columns))
+        return self.of_text_columns(target, list(self.columns))

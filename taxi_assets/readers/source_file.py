@@ -21,7 +21,7 @@ class Reading:
     batch_id: int
     header: Header
     pickup: str
-    target: Path  # for the text file, if one is needed
+    target: Path  # where the raw rows go, if the file must be rewritten
     max_rows: int | None
     accept_cut_short: bool
     reporter: Reporter

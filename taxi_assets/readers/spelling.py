@@ -1,4 +1,4 @@
-"""How a file spells its numbers and dates. What it leaves open is refused, never guessed."""
+"""Finding how a file spells its numbers and dates. An ambiguous file is refused, not guessed."""
 
 from dataclasses import dataclass
 from itertools import product

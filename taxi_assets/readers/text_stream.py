@@ -99,7 +99,7 @@ class TextStream:
 
 
 def packed_suffix(start: bytes) -> str:
-    """That of the compression which a file's first bytes show, if any."""
+    """The suffix of the compression that a file's first bytes show, if any."""
     return next((end for end, (_, mark) in COMPRESSIONS.items() if re.match(mark, start)), "")
 
 

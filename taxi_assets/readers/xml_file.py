@@ -15,8 +15,8 @@ from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.readers import limits
 from taxi_assets.readers.header import Schema
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.rows_writer import Rows, write_raw_rows
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
-from taxi_assets.readers.text_file import Rows, write_text_file
 from taxi_assets.readers.text_stream import TextStream
 
 # Small, so that a block's elements are still in the processor's cache when their rows are taken.
@@ -71,7 +71,7 @@ class XmlFile(SourceFile):
                 }
                 yield Rows.one_per_line(pa.table(columns))
 
-        return write_text_file(stretches(), reading, lines_above=0)
+        return write_raw_rows(stretches(), reading, lines_above=0)
 
     def _refuse_a_document_type(self) -> None:
         def refuse(name: str, *_: object) -> None:
@@ -155,7 +155,7 @@ def _depth_of_rows(document: Element) -> int:
 
 
 def _take_rows(parent: Element, depth: int, to_the_end: bool) -> Iterator[Element]:
-    """Remove and give the elements so far below. Each last child may still be open, and stays."""
+    """Detach and return the complete rows. A last child may still be open, so it stays."""
     closed = len(parent) if to_the_end else max(0, len(parent) - 1)
     if depth == 1:
         yield from parent[:closed]

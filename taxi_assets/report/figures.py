@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from taxi_assets.account.months import Month, State
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
-from taxi_assets.ledger.records import Step
+from taxi_assets.ledger.records import LoggedStep
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of, month_range
@@ -138,7 +138,7 @@ def _add_mart(settings: Settings, figures: FleetFigures) -> None:
 def step_seconds(ledger: Ledger) -> dict[str, tuple[float, float]]:
     """The median and the longest time of each step, over the batches in core."""
     step, batch = tables.steps.c, tables.batches.c
-    seconds: dict[str, list[float]] = {name: [] for name in Step}
+    seconds: dict[str, list[float]] = {name: [] for name in LoggedStep}
     query = sa.select(step.step_name, step.started_at, step.finished_at)
     for name, started, finished in ledger.select(
         query.where(step.batch_id == batch.batch_id, batch.is_current)

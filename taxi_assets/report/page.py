@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from taxi_assets.account.months import State, read_account
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.files import replacing
 from taxi_assets.months import utc_now
 from taxi_assets.report import charts

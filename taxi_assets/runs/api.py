@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from taxi_assets.contracts.files import contract_of
+from taxi_assets.contracts.catalog import contract_of
 from taxi_assets.errors import TaxiError
 from taxi_assets.reporter import Reporter
 from taxi_assets.runs.loading import Loading

@@ -10,7 +10,7 @@ import dagster as dg
 import psutil
 
 from taxi_assets import job_names
-from taxi_assets.contracts.files import load_contracts, load_sources
+from taxi_assets.contracts.catalog import load_contracts, load_sources
 from taxi_assets.dagster_home import dagster_home, storage_config
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
@@ -54,7 +54,7 @@ class Launcher:
         fail_dead_runs(self._instance, settings, self._contracts.values())
 
     def report_states(self) -> None:
-        """What the watchdog does, for when no daemon runs."""
+        """Update the months' states in Dagster, as the watchdog would if a daemon were running."""
         for job, fleet, month in Differences(self._instance, self._settings).runs_needed:
             self.execute(Run(job, {}, fleet, month))
 
@@ -131,7 +131,7 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
 
 
 def _create_history(home: Path) -> None:
-    """Made aside and moved in: Dagster cannot use a database whose set-up was cut short."""
+    """Create Dagster's databases elsewhere and move them in, so a kill leaves none half made."""
     history, aside = home / "history", home / "new"
     if not any(history.glob("*.db")):
         remove(aside)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
 
-from taxi_assets.account.zones import awaiting_zones
+from taxi_assets.account.awaiting_zones import awaiting_zones
 from taxi_assets.errors import Cause, TaxiError
 from taxi_assets.job_names import ZONES_JOB
 from taxi_assets.ledger.states import WAITING, BatchState
@@ -76,7 +76,7 @@ class Loading:
         return self._tlc_is_blocking if run.asks_the_tlc else None
 
     def _left_waiting(self, since: int, planned: set[tuple[str | None, str | None]]) -> list[Run]:
-        """The months of the batches that these runs accepted for others, or were given again."""
+        """Runs for the other months whose files the finished runs took in, or were given again."""
         months = set()
         if outcomes := self._outcomes[since:]:
             with self._ledger() as ledger:
@@ -90,7 +90,7 @@ class Loading:
 
 
 def unfinished_months(ledger: Ledger) -> list[tuple[str, str]]:
-    """Each with its fleet: those whose last run did not get to its end."""
+    """The fleet and month of each month whose last run did not finish."""
     months = {(b.fleet, b.month) for b in ledger.in_state(*WAITING, BatchState.UNLOADING)}
     for one in ledger.core_months():
         if not one.data_version == one.reported_version == one.mart_version:

@@ -36,7 +36,7 @@ class LoadResult:
 def batches_touched(
     ledger: Ledger, run_id: str | None
 ) -> tuple[list[Batch], list[tuple[str, Batch]]]:
-    """Those that a run worked on, and those whose bytes it was given again, with the name given."""
+    """The batches that a run worked on, and each file that it skipped with its earlier batch."""
     if not run_id:
         return [], []
     skipped = [

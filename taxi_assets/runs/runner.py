@@ -35,8 +35,8 @@ _WORTH_WORKERS = 3  # runs; a worker takes about as long to start as a month doe
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
-class _Desk:
-    """Where one process executes its runs."""
+class _LazyLauncher:
+    """Executes a process's runs. It imports Dagster only when the first run comes."""
 
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self._settings = settings
@@ -66,19 +66,19 @@ class Runner:
         self._settings = settings
         self._reporter = reporter
         self._workers = workers
-        self._desk = _Desk(settings, reporter)
+        self._in_process = _LazyLauncher(settings, reporter)
 
     def execute(
-        self, runs: Sequence[Run], is_off: Callable[[Run], str | None]
+        self, runs: Sequence[Run], why_not: Callable[[Run], str | None]
     ) -> Iterator[Outcome]:
-        """As each ends. `is_off` can give a reason not to launch a run after all."""
+        """Yield each outcome as its run ends. `why_not` can give a reason to skip a run."""
         width = min(self._workers, len(runs)) if len(runs) >= _WORTH_WORKERS else 1
         executor: Executor
         stop_workers: Connection | None = None
         if width == 1:
             # In the main thread Dagster would take over Ctrl-C, and stop only the run in hand.
-            executor, execute = ThreadPoolExecutor(1), self._desk.execute
-            report_states = self._desk.report_states
+            executor, execute = ThreadPoolExecutor(1), self._in_process.execute
+            report_states = self._in_process.report_states
         else:
             listen, stop_workers = multiprocessing.Pipe(duplex=False)
             start = (self._settings, type(self._reporter), listen)
@@ -90,7 +90,7 @@ class Runner:
             while to_do or under_way:
                 while to_do and len(under_way) < width:
                     run = to_do.popleft()
-                    if reason := is_off(run):
+                    if reason := why_not(run):
                         yield Outcome(run, None, reason)
                     else:
                         under_way.add(executor.submit(execute, run))
@@ -115,16 +115,16 @@ class Runner:
 
     def close(self) -> None:
         if self._settings.alert_urls:
-            self._desk.launcher.send_alerts()
-        self._desk.close()
+            self._in_process.launcher.send_alerts()
+        self._in_process.close()
 
 
-_worker_desks: list[_Desk] = []
+_worker_launchers: list[_LazyLauncher] = []
 
 
 def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Connection) -> None:
     reporter = reporter_class()
-    _worker_desks.append(_Desk(settings, reporter))
+    _worker_launchers.append(_LazyLauncher(settings, reporter))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command decides
 
     def follow_the_command() -> None:
@@ -133,16 +133,16 @@ def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Co
         if parent in multiprocessing.connection.wait([parent, command.sentinel]):
             reporter.stop()
             command.join()
-        os._exit(1)  # it was killed, and no load goes on behind the user's back
+        os._exit(1)  # the command was killed, so its workers must stop too
 
     threading.Thread(target=follow_the_command, daemon=True).start()
 
 
 def _execute_in_worker(run: Run) -> Outcome:
     with ThreadPoolExecutor(1) as away_from_signals:
-        return away_from_signals.submit(_worker_desks[0].execute, run).result()
+        return away_from_signals.submit(_worker_launchers[0].execute, run).result()
 
 
 def _report_states_in_worker() -> None:
     with ThreadPoolExecutor(1) as away_from_signals:
-        away_from_signals.submit(_worker_desks[0].report_states).result()
+        away_from_signals.submit(_worker_launchers[0].report_states).result()

@@ -1,4 +1,4 @@
-"""Turning fresh rows of a source with a key into changes, by holding them against Bronze.
+"""Finding the inserts, updates and deletions in a source's fresh rows, by comparing with Bronze.
 
 Each row that a source has given is a *version* of its key. added_columns.py says how an extract
 records which earlier versions its rows replace.
@@ -53,11 +53,11 @@ class Changes:
         pq.write_table(schema.empty_table(), self._blank)
 
     def differing(self, keys: Path, watermark: str) -> Iterator[list[str]]:
-        """In lots, the watermarks of those rows of `keys` that Bronze lacks or has otherwise."""
+        """Yield, in chunks, the watermarks of the rows of `keys` that are new or changed."""
         self._find_latest("true", sql.identifier(watermark))
         query = (
             f"SELECT DISTINCT mark FROM (SELECT {self._key} AS key, {sql.identifier(watermark)} "
-            f"AS mark FROM {self._scan([keys])}) ANTI JOIN (FROM latest WHERE is_settled) "
+            f"AS mark FROM {self._scan([keys])}) ANTI JOIN (FROM latest WHERE has_one_version) "
             "USING (key, mark) WHERE mark IS NOT NULL"
         )
         for chunk in self._db.sql(query).to_arrow_reader():

@@ -86,7 +86,7 @@ def without_secrets(error: object, secrets: Iterable[str]) -> str:
 
 
 def emptied() -> Refusal:
-    """For a full source. That is more often a fault upstream than the truth."""
+    """The refusal for a full source with no rows, which usually means a fault upstream."""
     return Refusal(
         Cause.EMPTY,
         "The source has no rows at all, so what it gave before was left as it is.",

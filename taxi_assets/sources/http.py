@@ -20,22 +20,22 @@ _QUERY_IN_A_PATH = re.compile(r"(?i)[&;][^/]*=.*|[^/]*(token|key|secret|password
 
 
 class HttpFailure(Exception):
-    """Its text continues a sentence that begins with the URL."""
+    """A failed request. Its message is written to follow the URL in a sentence."""
 
     def __init__(
-        self, what: str, status: int | None = None, wait: float = 0, *, passing: bool = True
+        self, what: str, status: int | None = None, wait: float = 0, *, may_pass: bool = True
     ) -> None:
         super().__init__(what)
         self.status = status
         self.wait = wait
-        self.passing = passing
+        self.may_pass = may_pass
 
 
-class Challenged(HttpFailure):
+class BrowserOnly(HttpFailure):
     """CloudFront's firewall wants a script run, or a puzzle solved."""
 
 
-class Silence(HttpFailure):
+class NoAnswer(HttpFailure):
     pass
 
 
@@ -50,16 +50,16 @@ def check_status(response: requests.Response, also_retry: Collection[int] = ()) 
     if status == requests.codes.ok:
         return
     if "x-amzn-waf-action" in response.headers:
-        raise Challenged("lets only a browser through from this address", status, passing=False)
+        raise BrowserOnly("lets only a browser through from this address", status, may_pass=False)
     try:
         wait = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
     except InvalidHeader:
         wait = 0
-    passing = status in (408, 429, *also_retry) or status >= 500
-    raise HttpFailure(f"answered {status} {response.reason}", status, wait, passing=passing)
+    may_pass = status in (408, 429, *also_retry) or status >= 500
+    raise HttpFailure(f"answered {status} {response.reason}", status, wait, may_pass=may_pass)
 
 
-class Patience:
+class HttpClient:
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self._settings = settings
         self._reporter = reporter
@@ -67,17 +67,17 @@ class Patience:
         self._session = requests.Session()  # one TLS handshake for many requests
 
     def request(
-        self, method: str, url: str, *, thinking_seconds: float = 0, **options: Any
+        self, method: str, url: str, *, first_byte_seconds: float = 0, **options: Any
     ) -> requests.Response:
-        """`thinking_seconds` is for a server that works long before its first byte."""
+        """`first_byte_seconds` is for a server that works long before its first byte."""
         usual = self._settings.http_timeout_seconds
-        timeout = usual, max(usual, thinking_seconds)
+        timeout = usual, max(usual, first_byte_seconds)
         return self._session.request(
             method, url, timeout=timeout, stream=method == "GET", **options
         )
 
-    def insist(self, url: str, attempt: Callable[[], T]) -> T:
-        """Repeat a whole exchange, body included, while its failure may pass."""
+    def with_retries(self, url: str, attempt: Callable[[], T]) -> T:
+        """Repeat the request and the reading of its body, for as long as errors are temporary."""
         retries = 0
         while True:
             try:
@@ -91,9 +91,9 @@ class Patience:
                 return result
             if failure.wait > _LONGEST_WAIT_SECONDS:
                 raise HttpFailure(f"{failure}, and asks for a pause of {failure.wait:.0f} s")
-            # A server that has refused several files in a row is not helped by more of the same.
+            # Stop retrying a server that has failed for several files in a row.
             given_up = self._failures_in_a_row >= 3 and not failure.wait
-            if given_up or not failure.passing or retries == self._settings.http_retries:
+            if given_up or not failure.may_pass or retries == self._settings.http_retries:
                 self._failures_in_a_row += 1
                 raise failure
             backoff = self._settings.http_backoff_seconds * 2**retries * random.uniform(1, 1.25)
@@ -107,10 +107,10 @@ class Patience:
 def _explained(error: requests.RequestException) -> HttpFailure:
     if isinstance(error, requests.exceptions.SSLError):
         return HttpFailure(
-            "could not be reached: its TLS certificate was not accepted", passing=False
+            "could not be reached: its TLS certificate was not accepted", may_pass=False
         )
     if isinstance(error, requests.Timeout) or "timed out" in str(error):
-        return Silence("did not answer in time")
+        return NoAnswer("did not answer in time")
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
         return HttpFailure("broke off before the end of the file")
     reason = re.search(r"\[(?:Errno|WinError) -?\d+\] ([\w ]+)", str(error))

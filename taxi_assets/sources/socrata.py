@@ -26,7 +26,7 @@ from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
 from taxi_assets.sources.growing_file import GrowingFile
-from taxi_assets.sources.http import HttpFailure, Patience, Silence, check_status
+from taxi_assets.sources.http import HttpClient, HttpFailure, NoAnswer, check_status
 
 T = TypeVar("T")
 _TRIES_FOR_A_WINDOW = 2
@@ -60,7 +60,7 @@ class Socrata(Extractor):
         self._source = source
         self._settings = settings
         self._reporter = reporter
-        self._patience = Patience(settings, reporter)
+        self._http = HttpClient(settings, reporter)
         self._url = source.endpoint.removesuffix(".json").removesuffix(".csv") + ".csv"
         token = from_environment(source.app_token_env) if source.app_token_env else None
         self._headers = {"X-App-Token": token.strip()} if token else {}
@@ -173,27 +173,27 @@ class Socrata(Extractor):
 
         def ask() -> T:
             while True:
-                with self._patience.request(
+                with self._http.request(
                     "GET",
                     self._url,
-                    thinking_seconds=patience,
+                    first_byte_seconds=patience,
                     params=query,
                     headers=self._headers,
                     allow_redirects=False,  # one would carry the token to wherever it points
                 ) as response:
                     if response.status_code == requests.codes.bad_request:
                         complaint = f"refused the query: {self._complaint(response)}"
-                        raise HttpFailure(complaint, 400, passing=False)
+                        raise HttpFailure(complaint, 400, may_pass=False)
                     if response.status_code != requests.codes.accepted:  # 202: still working
                         check_status(response)
                         return read(b"".join(response.iter_content(_BYTES_AT_A_TIME)))
                 if time.monotonic() >= deadline:
-                    raise Silence("did not finish the query in time", passing=False)
+                    raise NoAnswer("did not finish the query in time", may_pass=False)
                 self._reporter.pause(10 * self._settings.http_backoff_seconds)
 
         try:
-            return self._patience.insist(self._url, ask)
-        except Silence as failure:
+            return self._http.with_retries(self._url, ask)
+        except NoAnswer as failure:
             next_step = "Try again later, or raise TAXIPIPELINE_PATIENCE_SECONDS."
             raise self._refusal(str(failure), next_step) from None
         except HttpFailure as failure:

@@ -93,7 +93,7 @@ def reported_trips(
 
 
 def gap_from_report(batches: Iterable[Batch], reported: int | None) -> float | None:
-    """How far the official file is above the TLC's figure, as a share. None if either is missing."""
+    """The share by which the official file exceeds the TLC's figure, if both are known."""
     rows = sum(batch.rows for batch in batches if batch.is_whole_month)
     return rows / reported - 1 if rows and reported else None
 

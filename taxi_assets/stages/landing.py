@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from taxi_assets.account.zones import awaiting_zones
+from taxi_assets.account.awaiting_zones import awaiting_zones
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.files import link_or_copy, remove, sha256_of
-from taxi_assets.ledger.contracts import put_in_force
-from taxi_assets.ledger.records import Batch, Stage, Step
+from taxi_assets.ledger.contracts import record_contract_in_use
+from taxi_assets.ledger.records import Batch, LoggedStep, Stage
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
@@ -29,7 +29,7 @@ def land_month(
 ) -> None:
     """The caller holds the month's lock. Batches that are out of date are read again first."""
     ledger = warehouse.ledger
-    put_in_force(ledger, contract)
+    record_contract_in_use(ledger, contract)
     intake = Intake(worker, warehouse, {contract.fleet: contract})
     awaiting = awaiting_zones(ledger, worker.settings, fleet=contract.fleet, source_month=month)
     stale = _to_rebuild(ledger, contract, month, worker.run_id, force, awaiting)
@@ -47,7 +47,7 @@ def land_month(
                     "the load again."
                 )
             with ledger.transaction():
-                ledger.log_step(batch.batch_id, Step.INSERT_LANDING, started, landed)
+                ledger.log_step(batch.batch_id, LoggedStep.INSERT_LANDING, started, landed)
                 ledger.move_batch(batch, BatchState.LANDED, total_rows_landed=landed)
 
 
@@ -93,7 +93,7 @@ def raw_rows(
         remove(copy.parent)
     facts = LandingFacts.model_validate(output.facts)
     path = files.path(output.files[0]) if output.files else worker.on_this_disk(in_bronze)
-    return RawRows(path, facts.columns, is_text_file=bool(output.files)), facts
+    return RawRows(path, facts.columns, is_rewritten=bool(output.files)), facts
 
 
 def _to_rebuild(

@@ -88,7 +88,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def rows_of(self, table: SmallTable) -> list[Row]:
-        """None of them, if its file is damaged."""
+        """The table's rows, or no rows if its file is damaged."""
 
     @abstractmethod
     def replace_rows(self, table: SmallTable, rows: Sequence[Row]) -> None: ...

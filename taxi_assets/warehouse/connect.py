@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def open_ledger(settings: Settings) -> "Ledger":
-    """For reading."""
+    """Open the ledger for reading."""
     if settings.connection_string:
         from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 

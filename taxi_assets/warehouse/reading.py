@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.settings import Settings, load_settings
 from taxi_assets.warehouse.connect import run_query

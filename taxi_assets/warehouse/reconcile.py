@@ -1,4 +1,4 @@
-"""Counting a batch's rows in the tables, and holding them against the ledger."""
+"""Counting a batch's rows in the tables, and comparing them with the ledger."""
 
 from dataclasses import asdict
 

@@ -77,7 +77,7 @@ class StageFiles:
         return self.home / file.kind / file.name
 
     def path(self, file: StoredFile) -> Path:
-        """For reading it."""
+        """The file's path on this disk. A file in object storage is downloaded first."""
         path = self.folder / file.kind / file.name
         if self.storage and not path.exists():
             link_or_copy(self.place(file), path)
@@ -102,7 +102,7 @@ class StageFiles:
         return self.keep(kind, owner, written, sql.write_parquet(db, query, written))
 
     def are_there(self, files: Iterable[StoredFile]) -> bool:
-        """A quick look. `taxi verify` reads every byte."""
+        """Check quickly that none is missing or cut short. `taxi verify` reads every byte."""
         return all(is_whole(self.place(file)) for file in files)
 
     def scan(self, files: Iterable[StoredFile]) -> str:
@@ -118,7 +118,7 @@ def is_whole(path: Place) -> bool:
     return path.exists() and (not isinstance(path, Path) or has_parquet_footer(path))
 
 
-def harm_to(path: Place, sha256: str | None) -> str | None:
+def damage_to(path: Place, sha256: str | None) -> str | None:
     if not path.is_file():
         return "is missing"
     return None if sha256_of(path) == sha256 else "has changed"
@@ -132,7 +132,7 @@ def discard(damaged: Place) -> None:
 
 
 def start_grace(paths: Iterable[Path]) -> None:
-    """For files that are about to go out of use."""
+    """Start the grace period of files that are going out of use, by touching them."""
     for path in paths:
         with suppress(FileNotFoundError):
             os.utime(path)

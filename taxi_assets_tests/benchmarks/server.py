@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import duckdb
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets_tests.benchmarks.harness import TAXI
 from taxi_assets_tests.database import Database

@@ -58,7 +58,7 @@ for event, element in tree.iterparse(sys.argv[1], ("start", "end")):
 """
 EXTRACT_ONLY = """
 import tempfile, pathlib
-from taxi_assets.contracts.files import load_sources
+from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.stages.intake.from_source import open_extractor
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import load_settings
@@ -139,7 +139,10 @@ def api(bench):
         start = int(query.get("$offset", 0))
         page = b"".join([header, *lines[start : start + int(query["$limit"])]])
         request.reply(
-            200, f"day,total,updated_at\n2024-01-01,{len(lines)},2024-05-01\n".encode() if "$group" in query else page
+            200,
+            f"day,total,updated_at\n2024-01-01,{len(lines)},2024-05-01\n".encode()
+            if "$group" in query
+            else page,
         )
 
     with serving(answer) as url:

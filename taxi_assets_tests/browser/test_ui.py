@@ -11,7 +11,10 @@ from taxi_assets.months import current_month, shift
 from taxi_assets_tests.browser.ui import browser_page, running_ui, wait_until
 from taxi_assets_tests.trips import trips, write
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="stops the UI with a POSIX signal")
+pytestmark = [
+    pytest.mark.browser,
+    pytest.mark.skipif(os.name != "posix", reason="stops the UI with a POSIX signal"),
+]
 
 
 def launch(page, url, months, button):

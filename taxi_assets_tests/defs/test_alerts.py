@@ -142,6 +142,7 @@ def test_failed_month_has_one_alert_beside_its_quarantined_file_until_it_fails_a
     assert len(hook.received) == 3
 
 
+@pytest.mark.server
 def test_slack_style_webhook(site):
     posted = []
 
@@ -169,6 +170,7 @@ def test_many_alerts_make_one_message(site, hook):
     ]
 
 
+@pytest.mark.server
 def test_email(site):
     mails = []
 

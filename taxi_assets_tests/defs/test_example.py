@@ -6,6 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 import pyarrow.parquet as pq
+import pytest
 
 from taxi_assets_tests.sources.postgres import postgres
 from taxi_assets_tests.trips import trips
@@ -14,6 +15,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "team"
 REPORT = dg.AssetKey("tips_by_payment_type")
 
 
+@pytest.mark.server
 def test_report_is_refreshed_exactly_when_its_months_trips_change(site, monkeypatch):
     shutil.copy(EXAMPLE / "dagster.yaml", site.root)
     monkeypatch.setenv("DAGSTER_HOME", str(site.root))

@@ -28,7 +28,10 @@ from taxi_assets_tests.faults.harness import (
 )
 from taxi_assets_tests.trips import trips, write
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+pytestmark = [
+    pytest.mark.fault,
+    pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"),
+]
 
 ONE_MONTH_AT_A_TIME = {"MEMORY_LIMIT_MB": 10**6}  # which saves starting worker processes
 MOMENTS = [

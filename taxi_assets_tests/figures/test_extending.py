@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets_tests.trips import DROPOFF, PICKUP, trip, trips, write
 

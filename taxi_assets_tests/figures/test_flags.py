@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.warehouse.stage_files import typed_columns
 from taxi_assets_tests.site import checks
 from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, trip, trips

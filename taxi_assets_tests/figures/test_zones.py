@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 
+import dagster as dg
 import numpy as np
 import pytest
 import shapely
@@ -161,6 +162,24 @@ def test_wrong_reference_file_leaves_the_earlier_one(site, name):
         ENDS,
         31,
     )
+
+
+def test_month_is_compared_with_a_report_that_arrives_after_it(site):
+    site.publish("2024-01", trips(31))
+    site.taxi("load", "2024-01")
+    write_synthetic_reference(site.tlc, {"2024-01": 62})
+
+    site.taxi("load", "zones")
+
+    key = dg.AssetCheckKey(dg.AssetKey(["mart", "yellow_fleet_month"]), "rows_near_tlc_report")
+    with Ticker(site, "watchdog") as watchdog:
+        history = watchdog.instance.event_log_storage.get_asset_check_execution_history(key, 9)
+        assert watchdog.tick() == []
+    assert [(one.partition, one.evaluation.passed) for one in history] == [
+        ("2024-01", False),
+        ("2024-01", True),
+    ]
+    assert "the TLC reports 62 trips (-50.0%)" in history[0].evaluation.description
 
 
 def test_real_month_is_near_the_tlcs_own_report(site, real_files):

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets_tests.loading.known_trips import (
     FLEETS,
     distinct_trips,

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from taxi_assets.cli.main import taxi
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips, write
 
 TABLES = [*load_contracts()["yellow"].tables.values()]
@@ -84,6 +84,7 @@ def test_sound_warehouse_has_no_problems(any_site):
 
 
 @pytest.mark.parametrize("harm", [zero, cut, lose])
+@pytest.mark.fault
 def test_damage_to_any_file_is_found_and_repaired(loaded, harm):
     before = rows_of(loaded)
     kinds = one_of_each_kind(loaded)
@@ -122,6 +123,7 @@ def test_damage_to_any_file_is_found_and_repaired(loaded, harm):
         ("core/Trip/_delta_log/*1.json", cut),
     ],
 )
+@pytest.mark.fault
 def test_repair_of_one_thing_keeps_every_id(site, pattern, harm):
     site.load("jan.parquet", [*JANUARY, trip(0, "2024-02")])
     site.load("feb.csv", FEBRUARY)
@@ -134,6 +136,7 @@ def test_repair_of_one_thing_keeps_every_id(site, pattern, harm):
     assert rows_of(site) == before
 
 
+@pytest.mark.fault
 def test_blocked_batch_of_an_earlier_contract_is_repaired(site):
     site.load("a.csv", trips(5, fare_amount=-1.0))
     site.edit_contract(lambda fields: fields["rules"]["R004"].update(reason="backwards"))
@@ -144,6 +147,7 @@ def test_blocked_batch_of_an_earlier_contract_is_repaired(site):
     assert site.one("SELECT count(fare_amount) FROM staging.YellowTripRejected") == 5
 
 
+@pytest.mark.fault
 def test_damaged_trips_stay_until_bronze_is_mended(site):
     site.load("feb.csv", FEBRUARY)
     kept = site.data / "bronze" / site.imports()[0].bronze_path
@@ -161,6 +165,7 @@ def test_damaged_trips_stay_until_bronze_is_mended(site):
     assert site.hashes() == sorted(map(row_hash, FEBRUARY))
 
 
+@pytest.mark.fault
 def test_replaced_and_quarantined_files_are_verified_until_they_are_given_up(site):
     site.load("yellow_tripdata_2024-01.csv", trips(10))
     site.load("yellow_tripdata_2024-01.parquet", trips(11))
@@ -178,6 +183,7 @@ def test_replaced_and_quarantined_files_are_verified_until_they_are_given_up(sit
 
 
 @pytest.mark.parametrize("harm", ["zero", "cut"])
+@pytest.mark.fault
 def test_damaged_ledger_is_named(site, harm):
     site.load("a.csv", trips(5))
     ledger = site.data / "warehouse" / "ledger.sqlite"
@@ -216,6 +222,7 @@ def test_backup_is_restored_in_another_folder(loaded):
     loaded.taxi("verify")
 
 
+@pytest.mark.fault
 def test_ledger_and_bronze_are_enough(loaded):
     before = rows_of(loaded)
 
@@ -227,6 +234,7 @@ def test_ledger_and_bronze_are_enough(loaded):
     assert rows_of(loaded) == before
 
 
+@pytest.mark.fault
 def test_months_that_share_trips_are_reprocessed_from_the_ledger_and_bronze(site):
     january, february = trips(20), trips(20, "2024-02")
     site.load("a_2024-01.csv", january + february[:2])

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from taxi_assets.readers import csv_blocks, limits
-from taxi_assets_tests.trips import as_csv, row_hash, trip, trips
+from taxi_assets_tests.trips import PICKUP, as_csv, row_hash, trip, trips
 
 ROWS = trips(60)
 CLEAN = as_csv(ROWS)
@@ -43,33 +43,27 @@ SAVINGS = {
 
 @pytest.mark.parametrize("block_bytes", [1 << 20, 700])
 @pytest.mark.parametrize("saving", SAVINGS)
-def test_saving_gives_the_same_trips(site, monkeypatch, saving, block_bytes):
+def test_saving_gives_the_same_trips(read, monkeypatch, saving, block_bytes):
     monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block_bytes)
 
-    site.load("a.csv", SAVINGS[saving])
-
-    assert site.hashes() == sorted(map(row_hash, ROWS))
-    assert site.batch(1).rows == len(ROWS)
-    assert site.count("ops.DataQualityIssue") == 0
+    read("a.csv", SAVINGS[saving]).assert_are(ROWS)
 
 
 @pytest.mark.parametrize("block_bytes", [1 << 20, 700])
-def test_quoted_value_may_run_over_lines(site, monkeypatch, block_bytes):
+def test_quoted_value_may_run_over_lines(read, monkeypatch, block_bytes):
     monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block_bytes)
     rows = [
         {"": n, "note": f'said "hi",\nthen\n\nleft {n}' if n % 3 else ""} | row
         for n, row in enumerate(ROWS)
     ]
 
-    site.load("a.csv", rows)
-
-    assert site.hashes() == sorted(map(row_hash, ROWS))
-    assert site.one("SELECT source_line_number FROM landing.YellowTripRaw WHERE raw_id = 4") == 11
-    assert site.batch(1).rows == len(ROWS)
+    found = read("a.csv", rows)
+    assert (found.hashes, found.rejected) == (sorted(map(row_hash, ROWS)), [])
+    assert found.values("raw_id", "source_line_number")[3] == (4, 11)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_malformed_lines_are_rejected_whole_with_their_numbers(site, monkeypatch, seed):
+def test_malformed_lines_are_rejected_whole_with_their_numbers(read, monkeypatch, seed):
     monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 900)
     chance = random.Random(seed)
     damages = [
@@ -86,19 +80,23 @@ def test_malformed_lines_are_rejected_whole_with_their_numbers(site, monkeypatch
             bad.append((len(lines), lines[-1], "T002"))
         else:
             lines.append(line)
-            good.append((len(lines), row_hash(row)))
+            good.append((len(lines), row[PICKUP]))
 
-    site.load("a.csv", chance.choice(["\n", "\r\n"]).join([*lines, ""]))
+    found = read("a.csv", chance.choice(["\n", "\r\n"]).join([*lines, ""]))
 
-    query = (
+    assert found.rejections("source_line_number", "malformed_line") == bad
+    assert found.values("source_line_number", "pickup_datetime") == good
+
+
+def test_malformed_line_reaches_the_rejected_table_with_its_number(site):
+    site.load("a.csv", f"A title\n{HEADER}\nTotal\n{BODY}")
+    assert site.sql(
         "SELECT source_line_number, malformed_line, rejection_rule FROM staging.YellowTripRejected"
-    )
-    assert sorted(site.sql(query)) == bad
-    query = (
+    ) == [(3, "Total", "T002")]
+    assert site.sql(
         "SELECT source_line_number, row_hash FROM core.Trip JOIN landing.YellowTripRaw "
-        "ON raw_id = source_raw_id"
-    )
-    assert sorted(site.sql(query)) == good
+        "ON raw_id = source_raw_id ORDER BY 1"
+    ) == list(enumerate(map(row_hash, ROWS), 4))
 
 
 def test_invalid_byte_far_down_rejects_only_its_row(site):
@@ -111,10 +109,10 @@ def test_invalid_byte_far_down_rejects_only_its_row(site):
     ]
 
 
-def test_second_header_with_other_columns_is_not_read_by_position(site):
+def test_second_header_with_other_columns_is_not_read_by_position(read):
     text = CLEAN + as_csv([dict(reversed(row.items())) for row in trips(range(100, 105))])
 
-    assert "another header" in site.load("a.csv", text).problem
+    assert "another header" in read("a.csv", text).refusal.problem
 
 
 def test_other_separator_is_a_setting(site):
@@ -136,11 +134,10 @@ def test_other_separator_is_a_setting(site):
     ],
     ids=["unending", "long", "first", "wide"],
 )
-def test_file_past_a_limit_is_refused(site, content, limit):
-    receipt = site.load("a.csv", content)
-
-    assert receipt.refusal.cause == "too_large"
-    assert limit in receipt.problem
+def test_file_past_a_limit_is_refused(read, content, limit):
+    refusal = read("a.csv", content).refusal
+    assert refusal.cause == "too_large"
+    assert limit in refusal.problem
 
 
 def test_packed_bomb_is_refused(site, monkeypatch):

@@ -7,10 +7,11 @@ import re
 import pytest
 import yaml
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import shipped
-from taxi_assets_tests.trips import as_csv, row_hash, trip, trips
+from taxi_assets_tests.readers.reading import assert_readable_from_bronze
+from taxi_assets_tests.trips import as_csv, trip, trips
 
 ROWS = trips(10)
 TIMES = "2019-03-13 06:00:05,2019-03-13 06:10:05"
@@ -46,20 +47,17 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_export_gives_the_same_trips(site, name):
-    site.taxi("load", site.file(name, FILES[name]))
-    site.taxi("reprocess", 1)
-
-    assert site.hashes() == sorted(map(row_hash, ROWS))
-    assert site.count("ops.DataQualityIssue") == 0
+def test_export_gives_the_same_trips(read, name):
+    read(name, FILES[name]).assert_are(ROWS)
 
 
-def test_json_row_of_another_length_is_not_read_by_position(site):
-    site.taxi("load", site.file("rows.json", as_socrata_does([*ROWS, {"a": 1} | trip(11)])))
+def test_each_export_can_be_read_again_from_bronze(site):
+    assert_readable_from_bronze(site, FILES, len(ROWS))
 
-    assert site.sql("SELECT raw_id, rejection_rule FROM staging.YellowTripRejected") == [
-        (11, "T002")
-    ]
+
+def test_json_row_of_another_length_is_not_read_by_position(read):
+    found = read("rows.json", as_socrata_does([*ROWS, {"a": 1} | trip(11)]))
+    assert found.rejections("raw_id") == [(11, "T002")]
 
 
 @pytest.mark.parametrize(
@@ -79,11 +77,10 @@ def test_json_row_of_another_length_is_not_read_by_position(site):
     ],
     ids=["Azure", "2018", "2018 without the empty column", "Uber"],
 )
-def test_bases_of_for_hire_layouts(site, text, bases):
-    site.taxi("load", site.file("a.csv", text))
-
-    query = "SELECT dispatching_base_num, affiliated_base_number FROM core.FhvTrip ORDER BY 1"
-    assert site.sql(query) == bases
+def test_bases_of_for_hire_layouts(read, text, bases):
+    found = read("a.csv", text)
+    assert found.fleet == "fhv"
+    assert found.values("dispatching_base_num", "affiliated_base_number") == bases
 
 
 OLD_HVFHV = "hvfhs_license_num,dispatching_base_num,pickup_datetime,dropoff_datetime,PULocationID,"
@@ -92,7 +89,7 @@ OLD_HVFHV = "hvfhs_license_num,dispatching_base_num,pickup_datetime,dropoff_date
 def test_withdrawn_high_volume_layout_loads(site):
     text = f"{OLD_HVFHV}DOLocationID,SR_Flag\nHV3,B1,{TIMES},41,100,\nHV3,B1,{TIMES},41,7,1\n"
 
-    site.taxi("load", site.file("head.csv", text))
+    site.load("head.csv", text)
 
     flags = site.sql("SELECT shared_match_flag FROM core.FhvhvTrip ORDER BY source_raw_id")
     assert flags == [(None,), ("Y",)]
@@ -106,7 +103,7 @@ def test_which_files_have_a_key():
     assert contracts["fhvhv"].has_key(contracts["fhvhv"].required_columns)
 
 
-def test_words_of_the_data_dictionary(site):
+def test_words_of_the_data_dictionary(read):
     payments = ["Flex Fare trip", "Credit card", "cash", "no_charge", "Dispute", "Unknown"]
     rates = ["Standard rate", "JFK", "Newark", "Nassau or Westchester", "Negotiated fare"]
     rows = [
@@ -121,11 +118,9 @@ def test_words_of_the_data_dictionary(site):
         for number, payment in enumerate([*payments, "Voided trip"])
     ]
 
-    site.taxi("load", site.file("a.csv", as_csv(rows).replace("tpep", "lpep")))
-
-    assert site.sql(
-        "SELECT payment_type, rate_code, vendor_id, store_and_fwd_flag, trip_type "
-        "FROM core.GreenTrip ORDER BY source_raw_id"
+    found = read("a.csv", as_csv(rows).replace("tpep", "lpep"))
+    assert found.values(
+        "payment_type", "rate_code", "vendor_id", "store_and_fwd_flag", "trip_type"
     ) == [
         (number, rate, 1 + number % 2, ["Y", None][number % 2], 1 + number % 2)
         for number, rate in enumerate([1, 2, 3, 4, 5, 6, 99])
@@ -159,8 +154,8 @@ def with_header(names):
     ],
     ids=["Chicago", "weather", "short names", "no totals", "part of a key"],
 )
-def test_refusal_gives_advice_that_can_work(site, content, words, advises_aliases):
-    said = " ".join(site.taxi("load", site.file("a.csv", content), status=1).output.split())
+def test_refusal_gives_advice_that_can_work(read, content, words, advises_aliases):
+    said = str(read("a.csv", content).refusal)
 
     assert re.search(words, said)
     assert ("aliases" in said) == advises_aliases
@@ -172,7 +167,7 @@ def test_refusal_gives_advice_that_can_work(site, content, words, advises_aliase
     ids=["binary", "cut short"],
 )
 def test_bad_export_is_quarantined(site, name, content, cause):
-    site.taxi("load", site.file(name, content), status=1)
+    assert site.load(name, content).quarantined
 
     assert site.one("SELECT cause FROM landing.ImportFile") == cause
 

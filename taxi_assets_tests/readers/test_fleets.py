@@ -5,7 +5,7 @@ import json
 import pytest
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import Refusal
 from taxi_assets.readers.fleets import choose_contract, fleets_in, rows_of
 from taxi_assets.readers.header import match_header

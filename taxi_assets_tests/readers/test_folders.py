@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import Refusal
 from taxi_assets.files import sha256_of
 from taxi_assets.readers.parts_archive import part_of

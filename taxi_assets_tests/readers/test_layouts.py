@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trips
+from taxi_assets.stages.intake.arrival import Arrival
+from taxi_assets.stages.landing import land_month
+from taxi_assets_tests.trips import DROPOFF, PICKUP, trips
 
 ROWS = trips(20)
 TABLE = pa.Table.from_pylist(ROWS)
@@ -61,14 +63,18 @@ ZONE_LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", ZONE_LAYOUTS)
-def test_layout_with_zones(site, layout):
-    site.load("yellow_tripdata_2024-01.parquet", ZONE_LAYOUTS[layout])
+def test_layout_with_zones(read, layout):
+    read("yellow_tripdata_2024-01.parquet", ZONE_LAYOUTS[layout]).assert_are(ROWS)
 
-    assert site.hashes() == sorted(map(row_hash, ROWS))
-    assert site.count("ops.DataQualityIssue") == 0
-    assert site.one("SELECT min(pickup_datetime) FROM landing.YellowTripRaw").startswith(
-        "2024-01-01 00:00:17"
-    )
+
+def test_landing_shows_the_times_of_every_layout_as_written(site):
+    with site.step() as step:
+        for number, table in enumerate(ZONE_LAYOUTS.values()):
+            step.intake.receive(Arrival(path := site.file(f"{number}.parquet", table), path.name))
+        land_month(step.worker, step.warehouse, step.contracts["yellow"], "2024-01")
+        step.warehouse.publish(step.contracts["yellow"])
+    query = "SELECT left(min(pickup_datetime), 19) FROM landing.YellowTripRaw GROUP BY batch_id"
+    assert site.sql(query) == [("2024-01-01 00:00:17",)] * len(ZONE_LAYOUTS)
 
 
 def test_later_columns_are_loaded(any_site):

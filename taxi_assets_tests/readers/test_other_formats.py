@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 import xlwt
 
-from taxi_assets.stages.intake.reprocess import reprocess
-from taxi_assets_tests.trips import PICKUP, as_csv, row_hash, trip, trips
+from taxi_assets_tests.readers.reading import assert_readable_from_bronze
+from taxi_assets_tests.trips import PICKUP, as_csv, trip, trips
 
 ROWS = [*trips(30), trip(40, passenger_count=None)]
 LINES = "".join(json.dumps(row, default=str) + "\n" for row in ROWS)
@@ -111,43 +111,40 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_format_gives_the_same_trips(site, name):
-    site.load(name, FILES[name])
-
-    assert site.hashes() == sorted(map(row_hash, ROWS))
-    assert (site.batch(1).rows, site.count("ops.DataQualityIssue")) == (len(ROWS), 0)
-    with site.step() as step:
-        (again,) = reprocess(step.intake, site.batches(), "Bronze's copy must be readable too.")
-    assert [batch.rows for batch in again.batches] == [len(ROWS)]
+def test_format_gives_the_same_trips(read, name):
+    read(name, FILES[name]).assert_are(ROWS)
 
 
-def test_bad_json_line_is_rejected_with_its_number(site):
-    site.load("a.jsonl", '\n{"broken\n[1]\n' + LINES)
+def test_each_format_can_be_read_again_from_bronze(site):
+    assert_readable_from_bronze(site, FILES, len(ROWS))
 
-    assert site.sql(
-        "SELECT source_line_number, malformed_line FROM staging.YellowTripRejected ORDER BY 1"
-    ) == [(2, '{"broken'), (3, "[1]")]
-    assert site.count() == len(ROWS)
+
+def test_bad_json_line_is_rejected_with_its_number(read):
+    found = read("a.jsonl", '\n{"broken\n[1]\n' + LINES)
+    assert found.rejections("source_line_number", "malformed_line") == [
+        (2, '{"broken', "T002"),
+        (3, "[1]", "T002"),
+    ]
+    assert len(found.valid) == len(ROWS)
 
 
 @pytest.mark.parametrize("count", [1, 2, 1000])
-def test_xml_of_any_length_has_every_row_and_a_column_that_comes_late(site, monkeypatch, count):
+def test_xml_of_any_length_has_every_row_and_a_column_that_comes_late(read, monkeypatch, count):
     monkeypatch.setattr("taxi_assets.readers.xml_file._BYTES_IN_A_STRETCH", 100_000)
     rows = [*trips(count - 1), trip(count, airport_fee=1.75)]
 
-    site.load("a.xml", xml(rows))
+    found = read("a.xml", xml(rows))
+    found.assert_are(rows)
+    assert found.values("airport_fee") == [(None,)] * (count - 1) + [(1.75,)]
 
-    assert site.hashes() == sorted(map(row_hash, rows))
-    assert site.count("core.Trip WHERE airport_fee = 1.75") == 1
 
-
-def test_excel_row_number_is_the_line_number(site):
-    site.load(
+def test_excel_row_number_is_the_line_number(read):
+    found = read(
         "a.xlsx",
         workbook(Trips=[[], ["Two\nlines"], *table([trip(0), trip(1, **{PICKUP: "soon"})])]),
     )
 
-    assert site.one("SELECT source_line_number FROM staging.YellowTripRejected") == 5
+    assert found.rejections("source_line_number") == [(5, "R001")]
 
 
 def far_corner():
@@ -193,5 +190,5 @@ def far_corner():
     ],
     ids=lambda value: value if len(value) < 20 else "",
 )
-def test_bad_file_is_quarantined(site, name, content, cause):
-    assert site.load(name, content).refusal.cause == cause
+def test_bad_file_is_refused(read, name, content, cause):
+    assert read(name, content).refusal.cause == cause

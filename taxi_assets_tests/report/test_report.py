@@ -50,6 +50,7 @@ def test_every_breach_is_shown_and_one_is_singular(site):
 
 
 @pytest.mark.parametrize("width", [390, 1440])
+@pytest.mark.browser
 def test_nothing_is_cut_off_and_months_years_apart_get_charts_of_their_own(site, width):
     load_some(site)
     site.load("old.csv", trips(5, "2012-06"))
@@ -80,6 +81,7 @@ def test_empty_warehouse_still_has_a_report(site):
     ).read_text("utf-8")
 
 
+@pytest.mark.browser
 def test_page_draws_offline_and_keeps_names_as_text(site):
     load_some(site)
     name = "<a href='http://127.0.0.1/'>x</a></script>"

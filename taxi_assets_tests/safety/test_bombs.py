@@ -31,6 +31,7 @@ def watched(command):
 
 
 @pytest.mark.parametrize("name", BOMBS)
+@pytest.mark.fault
 def test_bomb_is_quarantined_quickly_in_little_memory(site, name):
     site.inbox.mkdir(parents=True)
     BOMBS[name](site.inbox / name)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from taxi_assets.files import LONGEST_PATH_BELOW, windows_long_form
-from taxi_assets.operations import diagnosis
+from taxi_assets.operations import doctor
 from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, trips
 
 
@@ -14,7 +14,7 @@ from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, trips
 def test_doctor_fails_from_the_first_character_too_many(site, monkeypatch, setting):
     site.publish("2024-01", trips(1))
     longest = site.root / "the-longest-that-fits"
-    monkeypatch.setattr(diagnosis, "path_limit", lambda: len(str(longest)) + LONGEST_PATH_BELOW)
+    monkeypatch.setattr(doctor, "path_limit", lambda: len(str(longest)) + LONGEST_PATH_BELOW)
 
     site.set(**{setting: longest})
     assert "ok     path length" in site.taxi("doctor").stdout
@@ -31,9 +31,9 @@ def test_doctor_fails_from_the_first_character_too_many(site, monkeypatch, setti
 )
 def test_only_windows_without_long_paths_has_a_limit(monkeypatch, platform, long_paths, limit):
     with monkeypatch.context() as patch:
-        patch.setattr(diagnosis.sys, "platform", platform)
-        patch.setattr(diagnosis, "_long_paths_are_enabled", lambda: long_paths)
-        found = diagnosis.path_limit()
+        patch.setattr(doctor.sys, "platform", platform)
+        patch.setattr(doctor, "_long_paths_are_enabled", lambda: long_paths)
+        found = doctor.path_limit()
 
     assert found == limit
 

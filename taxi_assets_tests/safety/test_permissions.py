@@ -11,7 +11,10 @@ import pytest
 from taxi_assets_tests.site import TAXI
 from taxi_assets_tests.trips import trips, write
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+pytestmark = [
+    pytest.mark.fault,
+    pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions"),
+]
 
 
 def taxi(*arguments, status=0):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.origin import LOAD, NOON, TYPES

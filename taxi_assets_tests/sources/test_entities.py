@@ -10,7 +10,7 @@ import duckdb
 import pytest
 import sqlalchemy as sa
 
-from taxi_assets.contracts.files import load_entities
+from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import shipped
 from taxi_assets_tests.faults.harness import run

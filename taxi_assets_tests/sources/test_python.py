@@ -83,6 +83,7 @@ def test_record_can_delete_its_key(site):
 @pytest.mark.parametrize(
     "moment", ["stages.intake.landing_folders:LandingFolders.keep_in_bronze", "InsertLanding"]
 )
+@pytest.mark.fault
 def test_cursor_moves_only_with_its_rows(site, moment):
     body = "yield trips(range(cursor.get('n', 0), given['to'])); cursor['n'] = given['to']"
     declare(site, body, arguments={"to": 3})

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 import pyarrow.parquet as pq
 import pytest
 
-from taxi_assets.contracts.files import load_sources
+from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.errors import TaxiError
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.kafka import PARTITIONS, Cluster, as_json

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import yaml
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.files import files_below, link_or_copy, remove
 from taxi_assets.operations.alerts import Alert, send
 from taxi_assets.reporter import Reporter

@@ -275,6 +275,7 @@ def test_load_that_the_released_command_left_unfinished_is_finished(site, old):
         "upgrade:remove 14",
     ],
 )
+@pytest.mark.fault
 def test_killed_upgrade_is_finished_by_the_next_command(site, old, moment):
     assert run("status", die_at=moment) == -signal.SIGKILL, said(site)
 
@@ -303,6 +304,7 @@ def test_upgrade_does_not_begin_during_a_load_of_the_released_command(site):
 
 
 @pytest.mark.parametrize("lost", ["trips/1", "text/2", "duplicates/3-1"])
+@pytest.mark.fault
 def test_what_was_damaged_before_the_upgrade_is_repaired(site, old, lost):
     path = site.data / "warehouse" / "yellow" / f"{lost}.parquet"
     path.write_bytes(bytes(path.stat().st_size - 4) + b"PAR1")

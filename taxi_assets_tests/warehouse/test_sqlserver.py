@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from taxi_assets import sql
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.ledger.schema import upgrades_as_t_sql
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl

@@ -2,7 +2,7 @@
 
 import pytest
 
-from taxi_assets.contracts.files import load_contracts
+from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, trip, trips, without_seconds
 
 JANUARY = "yellow_tripdata_2024-01.parquet"

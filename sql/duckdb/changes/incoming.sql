@@ -13,7 +13,7 @@ WITH fresh AS (
     WHERE is_live
 {% endif %}
 ), in_order AS (
-    SELECT key, number, is_deletion, latest.place AS latest_place, is_settled,
+    SELECT key, number, is_deletion, latest.place AS latest_place, has_one_version,
         coalesce(-lag(number) OVER its_own, latest.place) AS place_before,
         coalesce(NOT lag(is_deletion) OVER its_own, is_live, false) AS was_live
     FROM fresh LEFT JOIN latest USING (key)

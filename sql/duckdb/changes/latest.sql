@@ -13,5 +13,5 @@ WHERE {{ wanted }};
 {# A key is settled if it has one row that nothing replaces. Format 0001 could give it several. #}
 CREATE OR REPLACE TEMP TABLE latest AS
 SELECT versions.*, change IS DISTINCT FROM '{{ added.Change.DELETE }}' AS is_live,
-    is_live AND (change IS NOT NULL OR copies = 1) AS is_settled
+    is_live AND (change IS NOT NULL OR copies = 1) AS has_one_version
 FROM versions JOIN (SELECT max(place) AS place, count(*) AS copies FROM versions GROUP BY key) USING (place)

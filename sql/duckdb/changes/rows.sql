@@ -8,14 +8,14 @@ WITH fresh AS NOT MATERIALIZED (
 ), digests AS (
     SELECT _taxi_place AS place, hash({{ values }}) AS digest
     FROM all_versions
-    WHERE _taxi_place IN (SELECT unnest([-number, latest_place]) FROM incoming WHERE is_settled AND is_last)
+    WHERE _taxi_place IN (SELECT unnest([-number, latest_place]) FROM incoming WHERE has_one_version AND is_last)
 ), effective AS MATERIALIZED (
     SELECT incoming.*
     FROM incoming
 {% if not keep_unchanged %}
     LEFT JOIN digests AS mine ON mine.place = -number
     LEFT JOIN digests AS theirs ON theirs.place = latest_place
-    WHERE is_deletion OR NOT is_last OR (is_settled AND mine.digest = theirs.digest) IS NOT true
+    WHERE is_deletion OR NOT is_last OR (has_one_version AND mine.digest = theirs.digest) IS NOT true
 {% endif %}
 ), replaced AS (
     SELECT key, string_agg(

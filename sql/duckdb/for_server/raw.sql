@@ -4,7 +4,7 @@ SELECT
 {% for name in rows.columns %}
     left({{ name | id }}, {{ width }}) AS {{ name | id }},
 {% endfor %}
-{% if rows.is_text_file %}
+{% if rows.is_rewritten %}
     malformed_line,
 {% endif %}
 FROM ({{ rows.text_query }})

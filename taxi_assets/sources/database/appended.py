@@ -124,7 +124,7 @@ def _unseen(
 
 
 def _increments(earlier: Sequence[Extract]) -> list[Extract]:
-    """Those that together have each row once. A window repeats some."""
+    """The extracts that together hold each row once. Replayed windows are left out."""
     return [one for one in earlier if one.details.keys() & {"rows_at_end", "is_increment"}]
 
 

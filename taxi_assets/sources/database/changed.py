@@ -1,6 +1,6 @@
 """Extracting from a source with a key: the rows that are new, updated or deleted.
 
-Each load reads every row's key and watermark, and holds them against Bronze. So it sees deletions,
+Each load reads every row's key and watermark, and compares them with Bronze. So it sees deletions,
 and a transaction that commits below the last watermark. It then fetches from the lowest watermark
 that differs.
 """

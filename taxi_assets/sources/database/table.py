@@ -195,7 +195,7 @@ class Table:
 
 
 def watermark_of(extract: Extract) -> Any:
-    """Where it ends."""
+    """The highest watermark in the extract."""
     return PARSERS[extract.details["watermark_type"]](str(extract.watermark_end))
 
 
@@ -204,7 +204,7 @@ def _column(name: str) -> sa.ColumnClause[Any]:
 
 
 class _Chunks:
-    """Rows dealt out to files. Given its position, no file ends between two of one watermark."""
+    """Splits rows among files. Rows that share the watermark at `at` stay in one file."""
 
     def __init__(self, chunks: Iterator[Rows], rows_per_file: int | None, at: int | None) -> None:
         self._chunks = chunks

@@ -140,7 +140,7 @@ class Stream(Extractor):
 
 
 def _replayed(window: Window, position: Offsets) -> tuple[Offsets, Offsets]:
-    """Only as far as the position, since the next load reads on from there."""
+    """The offsets to replay. They end at the position, where the next load starts anyway."""
     found = re.fullmatch(r"(?:(\d+):)?(\d+)\.\.(?:\1:)?(\d+)", "..".join(window))
     numbers = [n for n in position if found and found[1] in (None, str(n))]
     if not found or not any(int(found[2]) < min(position[n], int(found[3]) + 1) for n in numbers):

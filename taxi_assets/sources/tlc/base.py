@@ -29,7 +29,7 @@ class Tlc(ABC):
     def look(
         self, contract: Contract, month: str, *, one_of_many: bool = False
     ) -> Published | None:
-        """One cheap question. None can also mean blocked: the CDN answers 403 to both."""
+        """Ask if a month is published. None can also mean blocked: the CDN answers 403 to both."""
 
     @abstractmethod
     def download(self, name: str, folder: Path, known: Sequence[str] = ()) -> Published:
@@ -46,11 +46,11 @@ class Tlc(ABC):
         known: Sequence[str],
         known_published: str | None = None,
     ) -> Published:
-        """`known_published` is a file that came from here before. Refusing it is a block."""
+        """`known_published` is a file fetched before. If that is refused too, we are blocked."""
         name = self.month_name(contract, month)
         try:
-            # A month that is loaded already is not worth a wait.
-            return self._past_blocks(
+            # Do not wait for a block to end just to recheck a loaded month.
+            return self._retry_while_blocked(
                 lambda: self.download(name, folder, known), None if known else known_published
             )
         except Absent:
@@ -63,7 +63,7 @@ class Tlc(ABC):
                 "newest there is.",
             ) from None
 
-    def _past_blocks(
+    def _retry_while_blocked(
         self, download: Callable[[], Published], known_published: str | None
     ) -> Published:
         return download()

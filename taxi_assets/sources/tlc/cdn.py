@@ -14,7 +14,7 @@ from taxi_assets.locks import exclusive
 from taxi_assets.readers import limits
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import TLC_URL, Settings
-from taxi_assets.sources.http import Challenged, HttpFailure, Patience, check_status, public_url
+from taxi_assets.sources.http import BrowserOnly, HttpClient, HttpFailure, check_status, public_url
 from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, Absent, Published, Tlc
 
 _MONTHLY_REPORT_URL = "https://www.nyc.gov/assets/tlc/downloads/csv/data_reports_monthly.csv"
@@ -31,7 +31,7 @@ class HttpTlc(Tlc):
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self._base = urlsplit(settings.api_base_url)
         self._data_dir = settings.data_dir
-        self._patience = Patience(settings, reporter)
+        self._http = HttpClient(settings, reporter)
         self._reporter = reporter
         self._longest_block = settings.patience_seconds
         self.location = public_url(settings.api_base_url)
@@ -42,7 +42,7 @@ class HttpTlc(Tlc):
         self._reporter.pause(_PAUSE_SECONDS if one_of_many else 0)
         return self._head(contract.official_name(month))
 
-    def _past_blocks(
+    def _retry_while_blocked(
         self, download: Callable[[], Published], known_published: str | None
     ) -> Published:
         """The CDN limits requests by the minute, so a block is waited out rather than retried."""
@@ -67,13 +67,13 @@ class HttpTlc(Tlc):
 
     def _head(self, name: str) -> Published | None:
         def ask() -> Published | None:
-            with self._patience.request("HEAD", self._url(name), headers=_AS_STORED) as response:
+            with self._http.request("HEAD", self._url(name), headers=_AS_STORED) as response:
                 if response.status_code in _ABSENT:
                     return None
                 check_status(response)
                 return self._described(name, response)
 
-        return self._insisting(name, ask)
+        return self._with_retries(name, ask)
 
     def download(self, name: str, folder: Path, known: Sequence[str] = ()) -> Published:
         known = [version for version in known if version]
@@ -82,7 +82,7 @@ class HttpTlc(Tlc):
             headers["If-None-Match"] = known[-1]
 
         def fetch() -> Published:
-            with self._patience.request("GET", self._url(name), headers=headers) as response:
+            with self._http.request("GET", self._url(name), headers=headers) as response:
                 if known and response.status_code == requests.codes.not_modified:
                     return Published(name, public_url(self._url(name)), known[-1], None)
                 check_status(response, also_retry=(403,))
@@ -94,7 +94,7 @@ class HttpTlc(Tlc):
         lane = sum(name.encode()) % _DOWNLOAD_LANES  # neighbouring months mostly differ
         with exclusive(self._data_dir, f"download-{lane}"):
             self._reporter.pause(_PAUSE_SECONDS)
-            return self._insisting(name, fetch)
+            return self._with_retries(name, fetch)
 
     def _save(self, response: requests.Response, file: Published, target: Path) -> None:
         limits.enforce(file.size or 0, limits.FILE_BYTES, "bytes")
@@ -113,11 +113,11 @@ class HttpTlc(Tlc):
             if target.suffix == ".parquet" and not has_parquet_footer(partial):
                 raise HttpFailure("sent something that does not end as a Parquet file does")
 
-    def _insisting(self, name: str, attempt: Callable[[], T]) -> T:
+    def _with_retries(self, name: str, attempt: Callable[[], T]) -> T:
         url = public_url(self._url(name))
         try:
-            return self._patience.insist(url, attempt)
-        except Challenged as failure:
+            return self._http.with_retries(url, attempt)
+        except BrowserOnly as failure:
             next_step = "Try later, or download it in a browser and run `taxi load FILE`."
             raise Refusal(Cause.UNREACHABLE, f"{url} {failure}.", next_step) from None
         except HttpFailure as failure:

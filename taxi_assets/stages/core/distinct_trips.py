@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taxi_assets import sql
-from taxi_assets.contracts.changes import can_share_a_table
+from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
@@ -14,7 +14,7 @@ from taxi_assets.ledger.records import Batch, Stage, StoredFile
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks
 from taxi_assets.stages.core.matching import Matcher, contested_minutes, has_a_pickup_in
 from taxi_assets.stages.core.outdated import Outdated
-from taxi_assets.stages.core.ranking import Part
+from taxi_assets.stages.core.ranking import BatchPart
 from taxi_assets.stages.core.replacement import Replacement
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.staging.month import staged_batch
@@ -43,7 +43,7 @@ class DistinctTrips:
     def compute(
         self, months: Collection[str], in_core: Sequence[Batch], gone: Sequence[Batch]
     ) -> dict[str, list[BatchTrips]]:
-        """These months, and any other that shares a trip with them or did so before."""
+        """Compute these months, and any other that shares a trip with them or did so before."""
         results, affected = {}, set()
         for month in sorted({*months, *self._apply_changes(in_core, gone)}):
             results[month], with_marks = self._month(month, in_core)
@@ -75,7 +75,7 @@ class DistinctTrips:
         return months
 
     def _changes_of(self, batch: Batch) -> list[StoredFile]:
-        """Its other files may have been cleared, and are not needed."""
+        """The batch's files of changes. Retention may have cleared its other files."""
         known, files = self._on_record(batch), self.warehouse.files(self.contract)
         if not (known and files.are_there(known.files("changes"))):
             known = self._with_files(batch)
@@ -158,7 +158,7 @@ class DistinctTrips:
         contested = contested_minutes(self.contract, wanted, known, self._outdated.minutes(wanted))
         rivals = [self._as_changed(one.batch) for one in known if has_a_pickup_in(one, contested)]
         parts = [
-            Part(
+            BatchPart(
                 one,
                 is_stray,
                 is_leaving,

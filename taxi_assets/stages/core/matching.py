@@ -16,7 +16,13 @@ import pyarrow as pa
 from taxi_assets import sql
 from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
 from taxi_assets.months import bounds
-from taxi_assets.stages.core.ranking import Comparison, Part, comparisons, grouped, shared_columns
+from taxi_assets.stages.core.ranking import (
+    BatchPart,
+    Comparison,
+    comparisons,
+    grouped,
+    shared_columns,
+)
 from taxi_assets.stages.staging.staged_batch import (
     MINUTES_IN_A_DAY,
     StagedBatch,
@@ -40,7 +46,7 @@ def contested_minutes(
     others: Collection[StagedBatch],
     outdated: Minutes,
 ) -> Minutes:
-    """Those of the `wanted` batches, and `outdated`. Without a key, days are judged whole."""
+    """The minutes in which a `wanted` batch may share a trip. With no key, the whole day."""
     everyone = [*wanted, *others]
     contested = _union([_overlap([one.minutes for one in everyone]), outdated])
     mine = _union(one.minutes for one in wanted)
@@ -64,7 +70,7 @@ class Matcher:
 
     db: sql.Duck
     files: StageFiles
-    parts: Sequence[Part]
+    parts: Sequence[BatchPart]
     contested: Minutes
     _minutes: dict[int, Minutes] = field(default_factory=dict)
 
@@ -95,7 +101,7 @@ class Matcher:
                 self.db.execute(f"INSERT INTO duplicates {self._copies(comparison, days)}")
 
     def find_reversals(self) -> None:
-        """After the duplicates. Files that keep more of a trip's times are paired first."""
+        """Pair negative rows with trips, finest times first. Call it after `find_duplicates`."""
         contract = self.files.contract
         if not contract.reversals:
             return
@@ -160,7 +166,7 @@ class Matcher:
             for name in columns
         ] or ["NULL"]
 
-    def _rows(self, sides: list[list[Part]], days: Collection[date], *kinds: str) -> str:
+    def _rows(self, sides: list[list[BatchPart]], days: Collection[date], *kinds: str) -> str:
         """The contested rows of these days that are not known to be duplicates yet."""
         ranks = {part.id: rank for rank, part in enumerate(self.parts)}
         places = [
@@ -194,7 +200,7 @@ class Matcher:
             is_negative=is_negative(contract),
         )
 
-    def _minutes_of(self, parts: Iterable[Part]) -> Minutes:
+    def _minutes_of(self, parts: Iterable[BatchPart]) -> Minutes:
         return _union(self._minutes[part.id] for part in parts)
 
 

@@ -4,18 +4,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from taxi_assets.contracts.changes import can_share_a_table
+from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
-from taxi_assets.ledger.records import Batch, Stage, Step
+from taxi_assets.ledger.records import Batch, LoggedStep, Stage
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import user
 from taxi_assets.months import utc_now
 from taxi_assets.stages.core.batch_trips import BatchTrips, data_version
 from taxi_assets.stages.core.distinct_trips import DistinctTrips
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.receive import overtake
+from taxi_assets.stages.intake.receive import supersede
 from taxi_assets.stages.landing import working_on
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.base import Warehouse
@@ -33,7 +33,7 @@ class Movement:
 
 
 def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: str) -> Movement:
-    """Months can share trips, so a fleet's months take turns. Anything unstaged is staged."""
+    """Bring a month of core up to date. Months can share trips, so only one loads at a time."""
     with worker.lock(f"core-{contract.fleet}"), ExitStack() as locks:
         months = sorted({month, *(b.month for b in _unfit_for_table(warehouse, contract))})
         if len(months) > 1:
@@ -75,7 +75,7 @@ class _Swap:
     leaving: list[tuple[Batch, Batch | None]] = field(default_factory=list)
 
     def run(self, months: list[str]) -> Movement:
-        ledger, step = self.warehouse.ledger, Step.DEDUPLICATE
+        ledger, step = self.warehouse.ledger, LoggedStep.DEDUPLICATE
         try:
             in_core = self._choose_batches(months)
             gone = [batch for batch, _ in self.leaving if batch.is_current]
@@ -87,7 +87,7 @@ class _Swap:
                 for one in of_month
                 if one.has_changed
             ]
-            compared_at, step = utc_now(), Step.LOAD_CORE
+            compared_at, step = utc_now(), LoggedStep.LOAD_CORE
             with self.warehouse.swap(self.contract, changed, gone):
                 self._record(results, compared_at)
         except BaseException as error:
@@ -172,11 +172,11 @@ class _Swap:
             if not successor:
                 said = f"By {user()}."
                 ledger.log_step(
-                    batch.batch_id, Step.UNLOAD, self.started, batch.count("loaded"), said
+                    batch.batch_id, LoggedStep.UNLOAD, self.started, batch.count("loaded"), said
                 )
                 ledger.move_batch(batch, BatchState.UNLOADED, unloaded_at=utc_now())
             elif not batch.is_current:
-                overtake(ledger, batch, successor)
+                supersede(ledger, batch, successor)
             elif batch.state == BatchState.UNLOADING:
                 ledger.move_batch(batch, BatchState.UNLOADED, unloaded_at=utc_now())
             else:
@@ -187,7 +187,7 @@ class _Swap:
             self._complete(ledger.batch(batch.batch_id), compared_at)
 
     def _has_other_batches(self, month: str, batches: list[BatchTrips]) -> bool:
-        """Then its marts are made again, even if the trips are the same."""
+        """Whether its batches changed. If so, its marts are rebuilt even for equal trips."""
         return any(one.has_changed for one in batches) or any(
             batch.month == month for batch, _ in self.leaving
         )
@@ -202,14 +202,14 @@ class _Swap:
         )
         duplicates = batch.count("duplicate")
         ledger.log_step(
-            batch_id, Step.DEDUPLICATE, self.started, duplicates, finished_at=compared_at
+            batch_id, LoggedStep.DEDUPLICATE, self.started, duplicates, finished_at=compared_at
         )
-        ledger.log_step(batch_id, Step.LOAD_CORE, compared_at, batch.count("loaded"))
-        ledger.log_step(batch_id, Step.FINISH_BATCH, utc_now(), message=outcome)
+        ledger.log_step(batch_id, LoggedStep.LOAD_CORE, compared_at, batch.count("loaded"))
+        ledger.log_step(batch_id, LoggedStep.FINISH_BATCH, utc_now(), message=outcome)
         ledger.move_batch(batch, BatchState.CURRENT)
         if batch.is_whole_month and not Options.of(batch).add:
             for other in ledger.batches(
                 fleet=batch.fleet, source_month=batch.month, is_official=True, is_current=False
             ):
                 if other.arrival_id < batch.arrival_id:
-                    overtake(ledger, other, batch)
+                    supersede(ledger, other, batch)

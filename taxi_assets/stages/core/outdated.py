@@ -13,7 +13,7 @@ import pyarrow as pa
 from taxi_assets import sql
 from taxi_assets.added_columns import HASH_DIGITS
 from taxi_assets.ledger.records import Batch, StoredFile
-from taxi_assets.stages.staging.changes import CHANGE_COLUMNS
+from taxi_assets.stages.staging.change_rows import CHANGE_COLUMNS
 from taxi_assets.stages.staging.staged_batch import MINUTES_IN_A_DAY, StagedBatch, pickup_minute
 from taxi_assets.warehouse.stage_files import StageFiles
 

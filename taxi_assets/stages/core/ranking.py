@@ -1,4 +1,4 @@
-"""Which copy of a trip stays, and on what terms two files' rows are held against each other.
+"""Which copy of a trip stays, and on which columns two files' rows are compared.
 
 Nothing here depends on the order of arrival, except between versions of one file.
 """
@@ -12,8 +12,8 @@ from taxi_assets.stages.staging.staged_batch import StagedBatch
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A batch's rows that were picked up in its own month, or else its strays."""
+class BatchPart:
+    """Either a batch's rows with a pickup in its own month, or its others (its *strays*)."""
 
     staged: StagedBatch
     is_stray: bool
@@ -35,12 +35,12 @@ class Part:
 
     @property
     def standing(self) -> tuple[bool, bool, bool, int]:
-        """The lower, the better."""
+        """A sort key. The copy with the lowest stays in core."""
         return self.is_leaving, not self.is_official, self.is_stray, self.precision_ms
 
     @property
     def kind(self) -> tuple[object, ...]:
-        """Parts of one kind are compared with others on the same terms, and so all at once."""
+        """Parts of one kind are compared on the same columns, so one query serves them all."""
         columns = self.staged.facts.columns
         return *self.standing, self.staged.batch.is_partial, self.was_added, -len(columns), *columns
 
@@ -52,15 +52,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Comparison:
-    sides: list[list[Part]]  # the best first
+    sides: list[list[BatchPart]]  # the best first
     columns: list[str]
     precision_ms: int
     with_rejected: bool = False  # a better side's rejected copy also keeps a row out
     without_key: bool = False
 
 
-def comparisons(contract: Contract, parts: Sequence[Part]) -> Iterator[Comparison]:
-    """In order: each sees only the rows that those before it have left."""
+def comparisons(contract: Contract, parts: Sequence[BatchPart]) -> Iterator[Comparison]:
+    """The comparisons to make, in order. Each skips the duplicates that earlier ones found."""
     ranked = sorted(parts, key=lambda part: part.rank)
     keyed = [part for part in ranked if contract.has_key(part.staged.facts.columns)]
     yield from _between_versions(contract, keyed)
@@ -72,18 +72,20 @@ def comparisons(contract: Contract, parts: Sequence[Part]) -> Iterator[Compariso
     yield from _without_key(ranked, keyed)
 
 
-def shared_columns(names: Iterable[str], parts: Sequence[Part]) -> list[str]:
+def shared_columns(names: Iterable[str], parts: Sequence[BatchPart]) -> list[str]:
     return [name for name in names if all(name in part.staged.facts.columns for part in parts)]
 
 
-def grouped(parts: Iterable[Part], key: Callable[[Part], Hashable]) -> list[list[Part]]:
-    groups: dict[Hashable, list[Part]] = {}
+def grouped(
+    parts: Iterable[BatchPart], key: Callable[[BatchPart], Hashable]
+) -> list[list[BatchPart]]:
+    groups: dict[Hashable, list[BatchPart]] = {}
     for part in parts:
         groups.setdefault(key(part), []).append(part)
     return list(groups.values())
 
 
-def _between_versions(contract: Contract, keyed: list[Part]) -> Iterator[Comparison]:
+def _between_versions(contract: Contract, keyed: list[BatchPart]) -> Iterator[Comparison]:
     judged = [part for part in keyed if not (part.was_added or part.is_official)]
     for versions in grouped(judged, lambda part: part.staged.batch.source_file_name.lower()):
         versions.sort(key=lambda part: (part.standing, -part.staged.batch.arrival_id))
@@ -94,7 +96,7 @@ def _between_versions(contract: Contract, keyed: list[Part]) -> Iterator[Compari
 
 def _by_key(
     contract: Contract,
-    sides: list[list[Part]],
+    sides: list[list[BatchPart]],
     *,
     with_amounts: bool = True,
     with_rejected: bool = False,
@@ -108,10 +110,10 @@ def _by_key(
     return Comparison(sides, columns, max(part.precision_ms for part in parts), with_rejected)
 
 
-def _without_key(ranked: list[Part], keyed: list[Part]) -> Iterator[Comparison]:
-    """Each file in turn against all the better ones of a kind, since a sample can span several."""
+def _without_key(ranked: list[BatchPart], keyed: list[BatchPart]) -> Iterator[Comparison]:
+    """Compare each keyless file with all better ones together, as a sample can span several."""
     judged = [part for part in ranked if not part.was_added]
-    better: list[Part] = []
+    better: list[BatchPart] = []
     for side in grouped(judged, lambda part: (part.kind, part.disjoint_source or part.id)):
         source = side[0].disjoint_source
         rivals = [part for part in better if not source or part.disjoint_source != source]
@@ -128,7 +130,7 @@ def _without_key(ranked: list[Part], keyed: list[Part]) -> Iterator[Comparison]:
         better += side
 
 
-def _overrules(better: Part, worse: Part) -> bool:
+def _overrules(better: BatchPart, worse: BatchPart) -> bool:
     """Whether `better` knows more of a trip, and so may reject what `worse` lets through."""
     knows_more = better.is_official > worse.is_official or better.precision_ms < worse.precision_ms
     return knows_more and not worse.is_leaving

@@ -51,7 +51,7 @@ class Replacement:
         return itself + replaced + corrected + elsewhere + self._gone_at_the_source(batch, in_core)
 
     def _file_of(self, batch: Batch) -> ImportFile:
-        """Read once, since each new batch is held against all the others of its month."""
+        """Cached, since each new batch is compared with all the others of its month."""
         if batch.batch_id not in self._imports:
             self._imports[batch.batch_id] = self.ledger.import_of(batch)
         return self._imports[batch.batch_id]
@@ -106,7 +106,7 @@ class Replacement:
         return bool(matching * 2 > rows)
 
     def _is_a_later_window(self, batch: Batch, other: Batch) -> bool:
-        """Or an earlier one: a file that has moved on at both ends is no correction."""
+        """Whether both of the file's ends have moved the same way, so that it is no correction."""
         mine, theirs = self._first_and_last_day(batch), self._first_and_last_day(other)
         if not (mine and theirs):
             return False
@@ -122,7 +122,7 @@ class Replacement:
     def _in_other_months(
         self, corrected: Sequence[Batch], batch: Batch, in_core: Sequence[Batch]
     ) -> list[Batch]:
-        """The rest of the corrected files. A month that is yet to come replaces its own."""
+        """The corrected files' batches in other months, unless the new file will replace them."""
         arrivals = {other.arrival_id for other in corrected}
         to_come = {
             sibling.source_month
@@ -157,7 +157,7 @@ def same_name(one: Batch, other: Batch) -> bool:
 
 
 def _is_an_earlier_try(other: Batch, batch: Batch) -> bool:
-    """The same bytes, or a trial of the file."""
+    """Whether `other` is the same bytes as `batch`, or a --max-rows trial of its file."""
     if batch.is_partial:
         return other.is_partial and other.arrival_id == batch.arrival_id
     same_file = same_name(other, batch) or (other.is_official and batch.is_official)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from taxi_assets.account.months import read_month
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.records import Batch, Step
+from taxi_assets.ledger.records import Batch, LoggedStep
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger, user
 from taxi_assets.months import utc_now
@@ -16,7 +16,7 @@ _WITHOUT_ROWS = (BatchState.REFUSED, BatchState.ABANDONED)
 def choose_to_unload(
     ledger: Ledger, ids: Sequence[int], contract: Contract, months: Sequence[str]
 ) -> list[Batch]:
-    """A month stands for its batches that have rows, and for those that still need attention."""
+    """The named batches, and each month's batches that have rows or need attention."""
     batches = [ledger.batch(batch_id) for batch_id in ids]
     for batch in batches:
         if batch.unloaded_at or batch.state not in _WITHOUT_ROWS:
@@ -32,7 +32,9 @@ def give_up(ledger: Ledger, batch: Batch) -> None:
     """For a batch that has no rows. Its file stays where it is, and needs no more attention."""
     with ledger.transaction():
         ledger.update_batch(batch.batch_id, unloaded_at=utc_now())
-        ledger.log_step(batch.batch_id, Step.UNLOAD, utc_now(), message=f"Given up by {user()}.")
+        ledger.log_step(
+            batch.batch_id, LoggedStep.UNLOAD, utc_now(), message=f"Given up by {user()}."
+        )
 
 
 def _refuse_unless_it_has_rows(batch: Batch) -> None:
@@ -57,4 +59,4 @@ def request_unload(ledger: Ledger, batch: Batch) -> None:
             else:
                 why = "Unloaded before it reached core."
                 ledger.move_batch(one, BatchState.DROPPED, why, unloaded_at=utc_now())
-                ledger.log_step(one.batch_id, Step.UNLOAD, utc_now(), message=f"By {user()}.")
+                ledger.log_step(one.batch_id, LoggedStep.UNLOAD, utc_now(), message=f"By {user()}.")

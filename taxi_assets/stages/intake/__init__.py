@@ -1,1 +1,4 @@
-"""Intake: the bytes of a file go to Bronze or to quarantine, and its fleet and months are found."""
+"""Intake inspects a file, and finds its fleet and months.
+
+A file that passes is kept unchanged in *Bronze*, the archive. One that fails goes to quarantine.
+"""

@@ -20,11 +20,11 @@ _ORIGIN = (
 
 
 class Options(BaseModel):
-    """What was overruled or asked for. Kept on record in ops.BatchControl.options."""
+    """The options that a file is loaded with. They are kept in ops.BatchControl.options."""
 
     model_config = ConfigDict(frozen=True)
 
-    force: bool = False  # past the gate
+    force: bool = False  # load the valid rows even if the gate blocks the file
     add: bool = False
     replace: int | None = None
     max_rows: int | None = None
@@ -34,9 +34,9 @@ class Options(BaseModel):
     rebuild: bool = False  # these bytes were loaded before, and are wanted again
     # A source sets these two.
     has_changes: bool = False  # some of its rows update or delete others: see added_columns.py
-    # Given for events and increments, whose few bad rows must not hold up their source. This month
-    # takes them if none has a readable pickup.
-    spare_month: str | None = None
+    # Set for events and increments, whose few bad rows must not hold up their source. The rows
+    # go to this month if none has a readable pickup.
+    fallback_month: str | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "Options":

@@ -7,7 +7,7 @@ from taxi_assets import added_columns, sql
 from taxi_assets.contracts.entity import NO_FLEET, Entity
 from taxi_assets.contracts.model import plain_name
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger.records import Batch, Finding, Step
+from taxi_assets.ledger.records import Batch, Finding, LoggedStep
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.readers.formats import format_of, open_source
 from taxi_assets.readers.header import Header, Schema
@@ -16,6 +16,7 @@ from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.stages.intake.arrival import Receipt
 from taxi_assets.stages.intake.inspection import refusing_if_corrupt
 from taxi_assets.stages.intake.landing_folders import Inspection
+from taxi_assets.stages.intake.oddities import check_volume, rows_of_earlier_arrivals
 from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse
 from taxi_assets.stages.intake.registration import Registration
 from taxi_assets.stages.intake.to_bronze import (
@@ -24,7 +25,6 @@ from taxi_assets.stages.intake.to_bronze import (
     put_in_bronze,
     restore_bronze,
 )
-from taxi_assets.stages.intake.warnings import check_volume, rows_of_earlier_arrivals
 
 
 def receive_for_entity(entry: Registration, entity: Entity, copy: Path) -> Receipt:
@@ -175,7 +175,7 @@ def _keep(inspector: _Inspector, source: SourceFile, earlier_tries: list[Batch])
     )
     with commit_bronze(entry, file, found):
         ledger.add_findings(batch.batch_id, inspector.findings)
-        ledger.log_step(batch.batch_id, Step.READ_FILE, batch.started_at, inspector.rows)
+        ledger.log_step(batch.batch_id, LoggedStep.READ_FILE, batch.started_at, inspector.rows)
         for earlier in earlier_tries:
             ledger.move_batch(earlier, BatchState.REPLACED, replaced_by_batch_id=batch.batch_id)
         return ledger.move_batch(batch, BatchState.KEPT, total_rows_read=inspector.rows)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import SecretStr
 
-from taxi_assets.contracts.files import load_contracts, load_entities
+from taxi_assets.contracts.catalog import load_contracts, load_entities
 from taxi_assets.contracts.source import (
     ApiSource,
     DatabaseSource,
@@ -79,7 +79,7 @@ def _as_extract(
     )
 
 
-def holding_up(ledger: Ledger, source: Source) -> ImportFile | None:
+def quarantined_extract(ledger: Ledger, source: Source) -> ImportFile | None:
     """The source's newest extract, if it is in quarantine."""
     newest = ledger.imports(tables.imports.c.file_hash.is_not(None), source_name=source.name)[-1:]
     return next((file for file in newest if file.quarantine_path), None)
@@ -98,7 +98,7 @@ def extract_source(
     options = options.but(times=options.times or source.times)
 
     def record(refusal: Refusal) -> Receipt:
-        # A name of its own for a gap, so that a later failure is not taken for another try.
+        # A gap gets its own name, so that a later failure does not count as a retry of it.
         name = (
             f"{source.name} (gap after {sequence})" if refusal.cause == Cause.GAP else source.name
         )
@@ -115,7 +115,7 @@ def extract_source(
                     yield record(extract)
                     continue
                 sequence += 1
-                # A name of its own, or a small increment could pass for a correction of the last.
+                # Each increment gets its own name, or it could pass for a correction.
                 name = (
                     extract.path.name
                     if isinstance(source, ApiSource)
@@ -151,8 +151,8 @@ def _options_for(
     follows_on = earlier and source.load_type == "incremental" and not isinstance(source, ApiSource)
     if source.fleet and (has_changes or follows_on or isinstance(source, StreamSource)):
         with_months = [file for file in ledger.imports(source_name=source.name) if file.months]
-        spare_month = with_months[-1].months[0] if with_months else current_month()
-        return options.but(has_changes=has_changes, spare_month=spare_month)
+        fallback_month = with_months[-1].months[0] if with_months else current_month()
+        return options.but(has_changes=has_changes, fallback_month=fallback_month)
     if source.load_type == "full" or isinstance(source, ApiSource):
         # A source that has gone back to an earlier state gives bytes that were replaced since.
         window = extract.watermark_start, extract.watermark_end

@@ -53,17 +53,19 @@ def receive_from_tlc(
             absent = Arrival(Path(name), name, options, contract.fleet, origin=origin)
             return intake.record_absence(absent, refusal)
         if last and found.version and found.version in known:
-            return _answer_as_before(intake, contract, *last)
+            return _repeat_earlier_result(intake, contract, *last)
         path, origin = folder / found.name, {"file_path": found.location, "etag": found.version}
-        if last and _has_come_back(ledger, sha256_of(path), *last):
+        if last and _is_an_earlier_version(ledger, sha256_of(path), *last):
             options = options.but(rebuild=True)
         return intake.receive(Arrival(path, found.name, options, contract.fleet, True, origin))
     finally:
         remove(folder)
 
 
-def _has_come_back(ledger: Ledger, file_hash: str, last: ImportFile, its_batch: Batch) -> bool:
-    """Whether the TLC has returned to bytes that were replaced. A user's old copy stays out."""
+def _is_an_earlier_version(
+    ledger: Ledger, file_hash: str, last: ImportFile, its_batch: Batch
+) -> bool:
+    """Whether the TLC has gone back to a version of the file that was replaced here."""
     seen = seen_before(ledger, file_hash, last.fleet, None, is_official=True)
     is_news = file_hash != last.file_hash or its_batch.failure or its_batch.unloaded_at
     return bool(is_news and seen.replaced and not seen.batches)
@@ -77,16 +79,16 @@ def _last_file_from(ledger: Ledger, tlc: Tlc) -> str | None:
     return next((name for (name,) in ledger.select(newest.limit(1))), None)
 
 
-def _answer_as_before(
+def _repeat_earlier_result(
     intake: Intake, contract: Contract, file: ImportFile, batch: Batch
 ) -> Receipt:
-    """For a version that need not be downloaded again."""
+    """This version was handled before, so repeat that result and do not download it again."""
     is_blocked = batch.state == BatchState.BLOCKED
     if batch.replaced_by_batch_id or not (file.quarantine_path or is_blocked):
         return Receipt(file.file_name)
     if is_blocked or batch.contract_hash != contract.hash:
         return reprocess(intake, [batch], "Its month was asked for again.")[0]
-    # This run is now the one that the file has failed.
+    # Point the batch at this run, so that this run fails with the batch's cause.
     intake.ledger.update_batch(batch.batch_id, dagster_run_id=intake.worker.run_id)
     refusal = Refusal(Cause(str(file.cause)), "The TLC has not changed it.", str(file.message))
     return Receipt(file.file_name, refusal=refusal, quarantined=True, batch_id=batch.batch_id)

@@ -43,7 +43,7 @@ class Inspector:
     row_count: int = field(init=False)
 
     def open(self, candidates: list[Contract]) -> None:
-        """The checks that need only the file's head. They settle which contract is its own."""
+        """Run the checks that need only the start of the file, and choose the file's contract."""
         if not self.copy.stat().st_size:
             raise no_rows()
         self.passed.append("emptiness")
@@ -89,7 +89,7 @@ class Inspector:
         try:
             spelling = find_spelling(db, rows, self.contract, self._named_month)
         except Refusal:
-            if not self.options.spare_month:
+            if not self.options.fallback_month:
                 raise
             spelling = Spelling()  # which rejects each date that could be read two ways
         typed = TypedRows(rows, self.contract, spelling, self.options.times == "utc")
@@ -97,7 +97,7 @@ class Inspector:
         self.row_count = pickups.rows
         self.passed.append("cut_short")
         # An increment of a few hours can end before the morning, and so seem quiet then.
-        can_tell = not self.options.spare_month or pickups.cover_every_hour
+        can_tell = not self.options.fallback_month or pickups.cover_every_hour
         if can_tell and not (self.options.times or self.months):
             pickups.refuse_if_in_utc()
         self.months = self.months or pickups.months(self.contract, self._named_month, self.options)
@@ -150,7 +150,7 @@ def refusing_if_corrupt(rows: RawRows) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        if not (rows.is_text_file or isinstance(error, duckdb.InterruptException)):
+        if not (rows.is_rewritten or isinstance(error, duckdb.InterruptException)):
             try:
                 with sql.connect() as fresh:
                     fresh.execute(f"SELECT max(hash(COLUMNS(*))) FROM ({rows.query})").fetchall()

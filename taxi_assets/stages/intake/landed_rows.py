@@ -32,6 +32,6 @@ class MonthRows:
     def store(self, files: StageFiles, batch: Batch) -> StageOutput:
         """A whole Parquet file needs no copy: Bronze has it."""
         kept = []
-        if self.rows.is_text_file:
+        if self.rows.is_rewritten:
             kept.append(files.keep("raw", batch.batch_id, self.rows.path, self.count))
         return StageOutput(kept, self.facts.model_dump(mode="json"))

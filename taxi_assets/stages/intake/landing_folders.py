@@ -41,7 +41,7 @@ def quarantine_path(file: ImportFile) -> str:
 
 @dataclass(frozen=True)
 class Inspection:
-    """What became known of a file, as far as its inspection got."""
+    """What inspection found out about a file before it passed or failed."""
 
     schema: Schema | None
     passed: Sequence[str]

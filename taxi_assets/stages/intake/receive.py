@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_entities, load_sources
 from taxi_assets.contracts.entity import Entity
-from taxi_assets.contracts.files import DEFAULT_FLEET, load_entities, load_sources
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.files import link_or_copy, remove, sha256_of
-from taxi_assets.ledger.contracts import put_in_force
-from taxi_assets.ledger.records import Batch, Finding, Stage, Step
+from taxi_assets.ledger.contracts import record_contract_in_use
+from taxi_assets.ledger.records import Batch, Finding, LoggedStep, Stage
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers import limits
@@ -27,6 +27,14 @@ from taxi_assets.stages.intake.landing_folders import (
     Inspection,
     LandingFolders,
 )
+from taxi_assets.stages.intake.oddities import (
+    check_drift,
+    check_volume,
+    column_warnings,
+    rows_of_earlier_arrivals,
+    rows_of_nearby_months,
+    unknown_columns,
+)
 from taxi_assets.stages.intake.refusals import changed_in_bronze, not_current, refuse
 from taxi_assets.stages.intake.registration import Registration
 from taxi_assets.stages.intake.seen import Seen, seen_before
@@ -35,14 +43,6 @@ from taxi_assets.stages.intake.to_bronze import (
     on_record,
     put_in_bronze,
     restore_bronze,
-)
-from taxi_assets.stages.intake.warnings import (
-    check_drift,
-    check_volume,
-    column_warnings,
-    rows_of_earlier_arrivals,
-    rows_of_nearby_months,
-    unknown_columns,
 )
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.worker import Worker
@@ -154,7 +154,7 @@ class Intake:
         )
 
     def _skip(self, entry: Registration, copy: Path, seen: Seen) -> Receipt:
-        """These bytes need no reading: they are loaded, on their way, or were replaced."""
+        """Skip a file whose bytes are already loaded, being loaded, or were replaced."""
         batch = (seen.batches + seen.replaced)[0]
         restore_bronze(entry, copy, batch)
         entry.contract = self.contracts.get(batch.fleet, entry.contract)
@@ -210,7 +210,7 @@ class Intake:
 
     def _check_contract(self, inspector: Inspector, arrival: Arrival) -> None:
         contract, options = inspector.contract, inspector.options
-        put_in_force(self.ledger, contract)
+        record_contract_in_use(self.ledger, contract)
         if options.rebuild:
             return
         if Cause.NAME not in options.waived and not arrival.origin.get("source_name"):
@@ -251,21 +251,21 @@ class Intake:
                 self._close_earlier_tries(batch)
                 ledger.set_output(batch, Stage.LANDING, output)
                 ledger.add_findings(batch.batch_id, its_findings)
-                ledger.log_step(batch.batch_id, Step.READ_FILE, batch.started_at, part.count)
+                ledger.log_step(batch.batch_id, LoggedStep.READ_FILE, batch.started_at, part.count)
                 read = {"total_rows_read": part.count, "pickup_months": part.pickup_days}
                 accepted.append(ledger.move_batch(batch, BatchState.ACCEPTED, None, **read))
         return accepted
 
     def _close_earlier_tries(self, batch: Batch) -> None:
-        """Those of the same bytes that did not reach core."""
+        """Supersede the earlier batches of the same bytes that did not reach core."""
         for other in self.ledger.batches(
             file_hash=batch.file_hash, fleet=batch.fleet, source_month=batch.month, is_current=False
         ):
             if other.batch_id != batch.batch_id and batch.is_partial <= other.is_partial:
-                overtake(self.ledger, other, batch)
+                supersede(self.ledger, other, batch)
 
 
-def overtake(ledger: Ledger, earlier: Batch, later: Batch) -> None:
+def supersede(ledger: Ledger, earlier: Batch, later: Batch) -> None:
     """A batch that never reached core must not return, or ask for attention, after a later one."""
     successor = {"replaced_by_batch_id": later.batch_id}
     if earlier.is_waiting or earlier.state == BatchState.BLOCKED:

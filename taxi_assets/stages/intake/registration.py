@@ -70,7 +70,7 @@ class Registration:
         return self.batches[-1]
 
     def record_skip(self, same_bytes: list[Batch]) -> None:
-        """Those batches that still wait take on what this arrival asks for."""
+        """Record a skipped file. Its batches that are still waiting take this arrival's options."""
         with self.ledger.transaction():
             self.ledger.move_file(
                 self._add_import(same_bytes[0].batch_id),

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from taxi_assets.contracts.changes import describe_changes
-from taxi_assets.contracts.files import load_entities
+from taxi_assets.contracts.catalog import load_entities
+from taxi_assets.contracts.differences import describe_changes
 from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.files import sha256_of
-from taxi_assets.ledger.contracts import put_in_force, recorded_contracts
+from taxi_assets.ledger.contracts import record_contract_in_use, recorded_contracts
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import BatchState, BatchStatus, FileState
 from taxi_assets.ledger.store import Ledger
@@ -97,7 +97,7 @@ def _was_mended(held: Place, file: ImportFile) -> bool:
 def _what_changed(intake: Intake, parent: Batch) -> str:
     """Tells the user, and returns the same for the record."""
     contract = intake.contracts[parent.fleet]
-    put_in_force(intake.ledger, contract)
+    record_contract_in_use(intake.ledger, contract)
     if parent.contract_hash == contract.hash:
         return ""
     before = recorded_contracts(intake.ledger, parent.fleet).get(parent.contract_hash)

@@ -79,8 +79,8 @@ class Pickups:
             return [named]
         partitions = contract.months
         months = [month for month in largest_first if month in partitions]
-        if not months and options.spare_month:
-            return [options.spare_month]
+        if not months and options.fallback_month:
+            return [options.fallback_month]
         if not months:
             raise Refusal(
                 Cause.WRONG_MONTH,

@@ -15,8 +15,8 @@ class Seen:
 
     @property
     def missing_months(self) -> list[str]:
-        settled = {batch.month for batch in self.batches + self.replaced}
-        return [month for month in self.months if month not in settled]
+        accounted_for = {batch.month for batch in self.batches + self.replaced}
+        return [month for month in self.months if month not in accounted_for]
 
 
 def seen_before(

@@ -37,7 +37,7 @@ def on_record(entry: Registration) -> Iterator[None]:
 def put_in_bronze(
     entry: Registration, copy: Path, source: SourceFile, found: Inspection, **values: Any
 ) -> ImportFile:
-    """It counts as being there only after `commit_bronze`."""
+    """Copy the file to landing and Bronze. It counts as there only after `commit_bronze`."""
     folders, file = LandingFolders(entry.worker.settings), entry.ledger.import_of(entry.batches[0])
     folders.land(file, copy, found)
     file = entry.ledger.move_file(

@@ -1,4 +1,4 @@
-"""Staging a month's landed batches, and holding each against the gate."""
+"""Staging a month's landed batches. The *gate* blocks one that has too many rejected rows."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -7,7 +7,7 @@ from dataclasses import replace
 from taxi_assets.added_columns import Change
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
-from taxi_assets.ledger.records import Batch, Finding, Stage, StageOutput, Step
+from taxi_assets.ledger.records import Batch, Finding, LoggedStep, Stage, StageOutput
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.machine import months_side_by_side
 from taxi_assets.months import utc_now
@@ -19,7 +19,7 @@ from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.stages.intake.refusals import changed_in_bronze
 from taxi_assets.stages.landing import land_month, raw_rows, working_on
-from taxi_assets.stages.staging.changes import store_changes
+from taxi_assets.stages.staging.change_rows import store_changes
 from taxi_assets.stages.staging.flags import flag_findings
 from taxi_assets.stages.staging.query_progress import query_progress
 from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
@@ -98,8 +98,8 @@ def _sort(
         refusing_if_corrupt(rows),
         query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
     ):
-        judge = WithZones(typed, contract, rows.columns, function)
-        output = sort_rows(db, scratch, warehouse.files(contract), batch, judge, loaded_at)
+        queries = WithZones(typed, contract, rows.columns, function)
+        output = sort_rows(db, scratch, warehouse.files(contract), batch, queries, loaded_at)
         output = replace(output, facts=output.facts | {"used_shapes": with_shapes})
         if Options.of(batch).has_changes:
             in_bronze = worker.settings.bronze / str(warehouse.ledger.import_of(batch).bronze_path)
@@ -129,7 +129,7 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
     deletions = ledger.import_of(batch).source_details.get("changes", {}).get(Change.DELETE, 0)
     judged = file_rows - deletions, max(0, file_rejected - deletions)
     if objection := contract.gate.objection(
-        *judged, may_be_few=bool(Options.of(batch).spare_month)
+        *judged, may_be_few=bool(Options.of(batch).fallback_month)
     ):
         forced = Options.of(batch).force
         said = f"{'Loaded by force, although' if forced else 'Kept out of core:'} {objection}."
@@ -138,8 +138,10 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
     folders = LandingFolders(worker.settings)
     with ledger.transaction():
         ledger.set_output(batch, Stage.STAGING, output)
-        ledger.log_step(batch.batch_id, Step.CLEAN_DATA, started, batch.rows, finished_at=typed_at)
-        ledger.log_step(batch.batch_id, Step.REJECT_INVALID, typed_at, summary.rejected)
+        ledger.log_step(
+            batch.batch_id, LoggedStep.CLEAN_DATA, started, batch.rows, finished_at=typed_at
+        )
+        ledger.log_step(batch.batch_id, LoggedStep.REJECT_INVALID, typed_at, summary.rejected)
         ledger.add_findings(batch.batch_id, findings)
         ledger.move_batch(
             batch,

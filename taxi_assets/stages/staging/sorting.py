@@ -33,7 +33,7 @@ LARGE_BATCH_ROWS = 150_000
 Ids = npt.NDArray[np.uint64]
 
 
-class Judge(Protocol):
+class RowQueries(Protocol):
     """See readers/typed_rows.py."""
 
     def only(self, names: Collection[str]) -> str: ...
@@ -42,7 +42,12 @@ class Judge(Protocol):
 
 
 def sort_rows(
-    db: sql.Duck, scratch: Path, files: StageFiles, batch: Batch, judge: Judge, loaded_at: datetime
+    db: sql.Duck,
+    scratch: Path,
+    files: StageFiles,
+    batch: Batch,
+    queries: RowQueries,
+    loaded_at: datetime,
 ) -> StageOutput:
     """Afterwards the table SET_ASIDE has every row that is rejected or has an unknown word."""
     contract, stored = files.contract, []
@@ -60,12 +65,12 @@ def sort_rows(
 
     the_rest = "true"
     if batch.rows >= LARGE_BATCH_ROWS:
-        every_id, alike = _find_alike(db, contract, judge, batch.rows)
+        every_id, alike = _find_alike(db, contract, queries, batch.rows)
         _register_ids(db, "alike", alike)
         write(
             "clean",
             f"SELECT {ids}, * EXCLUDE (raw_id, {verdicts}){unmarked} "
-            f"FROM ({judge.judged('NOT EXISTS (FROM alike WHERE id = raw_id)')}) "
+            f"FROM ({queries.judged('NOT EXISTS (FROM alike WHERE id = raw_id)')}) "
             "WHERE rejection_reason IS NULL AND unknown_words IS NULL",
         )
         for chunk in db.sql(f"SELECT source_raw_id FROM {files.scan(stored)}").to_arrow_reader():
@@ -74,7 +79,7 @@ def sort_rows(
         the_rest = "raw_id IN (FROM the_rest)"
     db.execute(
         f"CREATE OR REPLACE TEMP TABLE {SET_ASIDE} AS "
-        f"SELECT {ids}, * EXCLUDE (raw_id) FROM ({judge.judged(the_rest)})"
+        f"SELECT {ids}, * EXCLUDE (raw_id) FROM ({queries.judged(the_rest)})"
     )
     present = db.table(SET_ASIDE).columns
     _find_repeats(db, contract, present)
@@ -103,7 +108,7 @@ def sort_rows(
 
 
 def _find_alike(
-    db: sql.Duck, contract: Contract, judge: Judge, rows: int
+    db: sql.Duck, contract: Contract, queries: RowQueries, rows: int
 ) -> tuple[npt.NDArray[np.bool_], Ids]:
     """Which ids the batch has, and those of the rows that could be repeats or reversals."""
     matched_on = [contract.key_columns, contract.reversals.same if contract.reversals else ()]
@@ -118,7 +123,7 @@ def _find_alike(
     id_limit = 1 << limits.ROWS.bit_length()
     query = (
         f"SELECT ({likeness} & {(1 << 64) - id_limit}::UBIGINT) | raw_id::UBIGINT "
-        f"FROM ({judge.only(times)})"
+        f"FROM ({queries.only(times)})"
     )
     packed, filled = np.empty(rows, np.uint64), 0
     has_id = np.zeros(id_limit, bool)  # memory that is not touched takes no room

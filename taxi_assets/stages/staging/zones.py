@@ -14,14 +14,14 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import NO_ZONES, Finding
-from taxi_assets.stages.staging.sorting import Judge
+from taxi_assets.stages.staging.sorting import RowQueries
 from taxi_assets.worker import Worker
 
 _BITS = 16  # one call gives both ends' zones, in one integer
 
 
 def missing_zones(db: sql.Duck, contract: Contract, valid_rows: str) -> list[Finding]:
-    """For a batch that was staged without the shapes. It is built again once they are here."""
+    """For a batch that was staged without the shapes. It is rebuilt when they arrive."""
     unplaced = " OR ".join(
         f"({name} IS NULL AND {sql.identifier(point[0])} <> 0)"
         for name, (_, point) in contract.zone_sources.items()
@@ -37,20 +37,20 @@ def missing_zones(db: sql.Duck, contract: Contract, valid_rows: str) -> list[Fin
 
 @dataclass(frozen=True)
 class WithZones:
-    judge: Judge
+    queries: RowQueries
     contract: Contract
     columns: Collection[str]  # those that the file has
     function: str | None  # from `zone_function`; without it, a point has no zone
 
     def only(self, names: Collection[str]) -> str:
-        return self.judge.only(names)
+        return self.queries.only(names)
 
     def judged(self, where: str = "true") -> str:
         ends = [
             (name, zone if zone in self.columns else None, self._if_usable(point))
             for name, (zone, point) in self.contract.zone_sources.items()
         ]
-        rows = self.judge.judged(where)
+        rows = self.queries.judged(where)
         return sql.render(
             "duckdb/zoned_rows", rows=rows, ends=ends, function=self.function, bits=_BITS
         )

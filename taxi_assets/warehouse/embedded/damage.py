@@ -14,7 +14,7 @@ from taxi_assets.warehouse.embedded.listing import listing_entries
 from taxi_assets.warehouse.embedded.views import read_listing
 from taxi_assets.warehouse.embedded.views_file import damaged_views
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES
-from taxi_assets.warehouse.stage_files import Damaged, StageFiles, harm_to
+from taxi_assets.warehouse.stage_files import Damaged, StageFiles, damage_to
 
 FilesByMonth = Mapping[str, Sequence[StoredFile]]
 LOAD_ZONES = "`taxi load zones`"
@@ -64,5 +64,5 @@ def _in_table(table: DeltaFolder, files: StageFiles, wanted: FilesByMonth) -> It
         for path, file in ((table.path / p, needed[n]) for p, n in live.items() if n in needed):
             first_name = files.path(file)
             is_checked = path.exists() and first_name.exists() and path.samefile(first_name)
-            if not is_checked and (harm := harm_to(path, file.sha256)):
-                yield Damage(path, month, harm)
+            if not is_checked and (damage_found := damage_to(path, file.sha256)):
+                yield Damage(path, month, damage_found)

@@ -58,5 +58,5 @@ class WarehouseFolder:
 
     @property
     def no_lines(self) -> Path:
-        """The same, for JSON."""
+        """An empty file, since DuckDB likewise needs one JSON file to read."""
         return self.path / "no_lines.jsonl"

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from taxi_assets import sql
-from taxi_assets.contracts.changes import can_share_a_table
+from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.version import has_published, ledger_path
 from taxi_assets.settings import Settings
@@ -136,7 +136,7 @@ class FleetViews:
         return {"pattern": pattern, "owners": self._owners(pattern, "bronze")}
 
     def _refuse_if_lost(self, path: Path) -> None:
-        """For a table that seems empty. A first load may have published it in the meantime."""
+        """Raise if a table looks empty although the ledger says that trips were published."""
         if has_published(ledger_path(self.settings.data_dir), self.configured.fleet):
             is_there = any(path.glob("*.json")) if path.is_dir() else bool(read_listing(path))
             if not is_there:

@@ -21,7 +21,7 @@ def has_bulk_copy() -> bool:
 
 
 def obstacle_to_bulk_copy(server: Server, table: str) -> str | None:
-    """Tries it with no rows. Its client is its own, and cannot log in everywhere that ODBC can."""
+    """Try bulk copy with no rows. Its separate client cannot log in everywhere that ODBC can."""
     key = pa.schema(dict.fromkeys(("batch_id", "raw_id"), pa.int64()))
     try:
         bulk_copy(server, table, [pa.RecordBatch.from_pylist([], key)])

@@ -38,7 +38,7 @@ def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iter
         yield schema
         if schema.passed:
             yield examine("permissions", partial(_permissions, connection, contracts))
-            yield examine("loading", partial(_way_in, server, next(iter(contracts))))
+            yield examine("loading", partial(_loading_method, server, next(iter(contracts))))
     engine.dispose()
 
 
@@ -51,7 +51,7 @@ def _encryption(server: Server) -> str:
     return "encrypted, with a trusted certificate"
 
 
-def _way_in(server: Server, contract: Contract) -> str:
+def _loading_method(server: Server, contract: Contract) -> str:
     if not bulk.has_bulk_copy():
         return "through pyodbc; the `sqlserver` extra is much faster"
     if obstacle := bulk.obstacle_to_bulk_copy(server, contract.tables["raw"]):

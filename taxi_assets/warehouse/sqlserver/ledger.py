@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.records import Batch, Step
+from taxi_assets.ledger.records import Batch, LoggedStep
 from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.statements import Statement
 from taxi_assets.ledger.store import Condition, Ledger
@@ -67,7 +67,7 @@ class SqlServerLedger(Ledger):
             session.rollback()
 
     def record_interruption(
-        self, batch: Batch, error: BaseException, step: Step | None = None
+        self, batch: Batch, error: BaseException, step: LoggedStep | None = None
     ) -> None:
         """It may be the server that failed. If that stays down, the first error is the one told."""
         record = partial(super().record_interruption, batch, error, step)

@@ -14,7 +14,7 @@ from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
 from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets.worker import Worker
 
-# So few arrive through pyodbc before bulk copy would have logged in.
+# Up to this many rows, pyodbc has finished before bulk copy has logged in.
 FEW_ROWS = 1000
 
 

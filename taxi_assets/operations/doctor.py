@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from taxi_assets.contracts.files import DEFAULT_FLEET, load_contracts
+from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_contracts
 from taxi_assets.diagnosis import Diagnosis, examine
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import LONGEST_PATH_BELOW

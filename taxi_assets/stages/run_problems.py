@@ -10,7 +10,7 @@ from taxi_assets.ledger.store import Ledger
 
 
 class FilesKeptOut(TaxiError):
-    """Files that are quarantined or blocked have alerts of their own, and `the_rest` has none."""
+    """Fails a run for its bad files. Only `the_rest` is alerted: the others have own alerts."""
 
     def __init__(self, kept_out: list[str], the_rest: list[str]) -> None:
         super().__init__(" ".join([*kept_out, *the_rest]))

@@ -4,7 +4,7 @@ from taxi_assets.contracts.model import Contract
 
 
 def describe_changes(old: Contract, new: Contract) -> str:
-    """What differs between them that can give other rows."""
+    """Describe the differences between two versions that can change a batch's rows."""
     found = []
     for code in dict.fromkeys([*old.rules, *new.rules]):
         before, after = old.rules.get(code), new.rules.get(code)

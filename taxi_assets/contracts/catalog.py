@@ -42,12 +42,12 @@ def contract_of(fleet: str | None, folder: Path | None) -> Contract:
 
 
 def load_sources(folder: Path | None = None) -> dict[str, Source]:
-    """The sources among them, by name."""
+    """The contracts that describe sources, by name."""
     return _load(_texts(folder), True).sources
 
 
 def load_entities(folder: Path | None = None) -> dict[str, Entity]:
-    """Those that have no fleet, by name. One that is extracted is also among the sources."""
+    """The contracts of data that is not trips, by name. Some of them are sources too."""
     return _load(_texts(folder), True).entities
 
 
@@ -69,7 +69,7 @@ def _load(texts: tuple[tuple[Path, bytes], ...], try_rules: bool) -> _Loaded:
     fleets = {
         n: f for n, f in files.items() if n not in sources and _SIGNS_OF_A_FLEET & {*f.fields}
     }
-    # A lender goes first, so that its mistakes are reported where they stand.
+    # Load a contract before those that borrow from it, so that errors name the right file.
     in_order = sorted(
         fleets, key=lambda fleet: (fleet != DEFAULT_FLEET, "borrow" in fleets[fleet].fields)
     )

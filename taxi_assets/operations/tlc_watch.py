@@ -18,7 +18,7 @@ from taxi_assets.sources.tlc.base import Published, Tlc
 
 _AHEAD = 4  # absent months in a row that end the search for new ones; normally there are two
 _RECENT = 3  # loaded months that are checked for a new version every time
-_ROTATING = 2  # older ones, each in its turn
+_ROTATING = 2  # older months that each tick checks, in rotation
 _NO_VERSIONS = "the server sends no ETag or date, so only a change of size is noticed"
 
 
@@ -53,11 +53,13 @@ class Fetched:
 def fetched_versions(ledger: Ledger, fleet: str) -> dict[str, Fetched]:
     """For each month, the TLC's last version that was loaded, quarantined or blocked."""
     file, batch = tables.imports.c, tables.batches.c
-    settled = batch.finished_at.is_not(None) & batch.state.not_in((BatchState.ABANDONED, *WAITING))
+    has_ended = batch.finished_at.is_not(None) & batch.state.not_in(
+        (BatchState.ABANDONED, *WAITING)
+    )
     rows = ledger.select(
         sa.select(file.named_month, file.etag, file.file_size_bytes, file.parent_batch_id)
         .join_from(tables.imports, tables.batches, file.batch_id == batch.batch_id)
-        .where(file.fleet == fleet, file.etag.is_not(None), settled, ~batch.is_partial)
+        .where(file.fleet == fleet, file.etag.is_not(None), has_ended, ~batch.is_partial)
         .order_by(file.import_file_id)
     )
     versions: dict[str, Fetched] = {}
@@ -100,10 +102,10 @@ def _look(
     loaded = sorted(fetched)
     newest = loaded[-1] if loaded else ""
     skipped = [month for month in awaited if month < newest]
-    in_turn = _in_turn(loaded[:-_RECENT], state.turn, _ROTATING)
-    # These have been seen before, so if all are absent it is the requests that are refused.
-    expected = {*loaded[-_RECENT:], *in_turn, *state.retries.attempts} or {state.since}
-    to_ask = {*expected, *_in_turn(skipped, state.turn, 1), *(m for m in awaited if m > newest)}
+    in_rotation = _in_rotation(loaded[:-_RECENT], state.turn, _ROTATING)
+    # These months were published before. If all seem absent, the TLC is blocking us.
+    expected = {*loaded[-_RECENT:], *in_rotation, *state.retries.attempts} or {state.since}
+    to_ask = {*expected, *_in_rotation(skipped, state.turn, 1), *(m for m in awaited if m > newest)}
     state.turn += 1
     absent: list[str] = []
     pending = []
@@ -143,5 +145,5 @@ def _look(
         )
 
 
-def _in_turn(months: list[str], turn: int, count: int) -> list[str]:
+def _in_rotation(months: list[str], turn: int, count: int) -> list[str]:
     return [months[(turn * count + n) % len(months)] for n in range(count if months else 0)]

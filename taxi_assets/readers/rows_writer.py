@@ -1,4 +1,4 @@
-"""Numbering rows of text and writing them as a text file (see raw_rows.py)."""
+"""Numbering rows of text, and writing them to a Parquet file of raw rows (see raw_rows.py)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Rows:
         return cls(table, np.arange(len(table)), len(table))
 
 
-def write_text_file(stretches: Iterator[Rows], reading: Reading, lines_above: int) -> RawRows:
+def write_raw_rows(stretches: Iterator[Rows], reading: Reading, lines_above: int) -> RawRows:
     names = list(reading.header.positions)
     texts = ["malformed_line", *names]
     schema = pa.schema([(n, pa.int64()) for n in _NUMBERS] + [(n, pa.string()) for n in texts])
@@ -64,4 +64,4 @@ def write_text_file(stretches: Iterator[Rows], reading: Reading, lines_above: in
                 break
     if not written:
         raise no_rows()
-    return RawRows.of_text_file(reading.target, names)
+    return RawRows.of_text_columns(reading.target, names)

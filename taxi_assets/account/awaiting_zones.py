@@ -1,4 +1,4 @@
-"""Which months wait to be given zones."""
+"""Finding the months that must be rebuilt because the zones' shapes came after them."""
 
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.store import Ledger

@@ -62,7 +62,7 @@ def column_warnings(unknown: list[str], rows: int, table: str) -> list[Finding]:
 
 
 def rows_of_nearby_months(ledger: Ledger, batch: Batch) -> list[int]:
-    """What a whole official file is held against."""
+    """The sizes of nearby months' official files, to compare an official file with."""
     if not batch.is_whole_month:
         return []
     month = tables.batches.c.source_month
@@ -78,7 +78,7 @@ def rows_of_nearby_months(ledger: Ledger, batch: Batch) -> list[int]:
 
 
 def rows_of_earlier_arrivals(ledger: Ledger, file: ImportFile) -> list[int]:
-    """What an entity's file or a full extract is held against. Increments vary too much."""
+    """The sizes of a source's last files. Increments vary too much to be compared."""
     if not file.source_name or not (file.source_type == "file" or file.load_type == "full"):
         return []
     in_bronze = tables.imports.c.bronze_path.is_not(None)
