@@ -131,25 +131,20 @@ class DistinctTrips:
         matcher = self._matcher(staged, _neighbours(batches, in_core))
         matcher.find_duplicates()
         matcher.find_reversals()
-        contenders = {part.staged.batch.batch_id: part.staged for part in matcher.parts}
+        marks = matcher.find_marks()
         results = [
             apply_marks(
                 self.db,
                 self.scratch,
                 matcher.files,
                 one,
-                matcher.marks(one) if one.batch.batch_id in contenders else NO_MARKS,
+                marks.get(one.batch.batch_id, NO_MARKS),
                 self.warehouse.ledger.output(one.batch, Stage.CORE),
                 write_trips=self.warehouse.serves_stage_files,
             )
             for one in staged
         ]
-        others = {
-            one.batch.month
-            for one in contenders.values()
-            if one.batch.month != month and sql.count(self.db, f"({matcher.marks(one)})")
-        }
-        return results, others
+        return results, {batch.month for batch in in_core if batch.batch_id in marks} - {month}
 
     def _matcher(
         self, wanted: list[StagedBatch], others: list[Batch], *, are_leaving: bool = False

@@ -129,18 +129,30 @@ class Matcher:
             )
             self.db.execute(f"INSERT INTO reversals {query}")
 
-    def marks(self, staged: StagedBatch) -> str:
-        """A query for the batch's clean rows that turn out otherwise than staging had them."""
-        first_id = staged.batch.batch_id * sql.TRIP_ID_STRIDE
-        return sql.render(
+    def find_marks(self) -> dict[int, str]:
+        """A *mark* is a clean row that core must see otherwise than staging stored it.
+
+        Returns a query for the marks of each batch that has any. Call it after `find_reversals`.
+        """
+        batches = {part.staged.batch.batch_id: part.staged for part in self.parts}
+        if not batches:
+            return {}
+
+        def scan(kind: str, some: Iterable[StagedBatch]) -> str:
+            return self.files.scan(file for one in some for file in one.files(kind))
+
+        query = sql.render(
             "duckdb/marks",
-            clean=self.files.scan(staged.files("clean")),
-            rejected=self.files.scan(staged.files("rejected")),
-            of_batch=f"trip_id BETWEEN {first_id} AND {first_id + sql.TRIP_ID_STRIDE - 1}",
+            batch_ids=[*batches],
+            rejected=scan("rejected", batches.values()),
+            with_negatives=scan("clean", (b for b in batches.values() if b.facts.negative_rows)),
+            with_outdated=scan("clean", (b for b in batches.values() if b.outdated_valid_rows)),
             minute=pickup_minute(self.files.contract),
-            has_negatives=staged.facts.negative_rows,
-            with_repeats=staged.outdated_valid_rows,
         )
+        self.db.execute(f"CREATE OR REPLACE TEMP TABLE all_marks AS {query}")
+        its_batch = f"trip_id // {sql.TRIP_ID_STRIDE}"
+        marked = self.db.execute(f"SELECT DISTINCT {its_batch} FROM all_marks").fetchall()
+        return {one: f"FROM all_marks WHERE {its_batch} = {one}" for (one,) in marked}
 
     def _copies(self, comparison: Comparison, days: Collection[date]) -> str:
         contract = self.files.contract

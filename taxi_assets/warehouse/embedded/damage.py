@@ -52,7 +52,7 @@ def _agrees(listing: Path, ledger: Ledger, fleet: str) -> bool:
 
 def _in_table(table: DeltaFolder, files: StageFiles, wanted: FilesByMonth) -> Iterator[Damage]:
     try:
-        present = table.snapshot().names_by_month()
+        present = table.snapshot().names_by_month
     except Damaged as error:
         yield Damage(table.log, None, f"cannot be read at {error.path.name}")
         return

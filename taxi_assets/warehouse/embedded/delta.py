@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,9 @@ class Snapshot:
     paths: dict[str, int] = field(default_factory=dict)  # the live files, relative, with their rows
     columns: dict[str, str] = field(default_factory=dict)  # with Delta's types
     note: str | None = None  # what the writer last gave to describe the table
+    commits: int = 0
 
+    @cached_property
     def names_by_month(self) -> dict[str, dict[str, str]]:
         """For each month, the stored file's name behind each live path."""
         months: dict[str, dict[str, str]] = {}
@@ -56,9 +59,8 @@ class DeltaFolder:
         return self.path / "_delta_log"
 
     def snapshot(self) -> Snapshot:
-        found = Snapshot()
-        count = len(list(self.log.glob("*.json")))
-        for commit in (self.log / f"{number:020}.json" for number in range(count)):
+        found = Snapshot(commits=len(list(self.log.glob("*.json"))))
+        for commit in map(self._commit_file, range(found.commits)):
             try:
                 actions = [json.loads(line) for line in commit.read_bytes().splitlines()]
                 found.note = actions[0]["commitInfo"].get(_NOTE, found.note)
@@ -69,6 +71,12 @@ class DeltaFolder:
             if not found.columns:
                 raise Damaged(commit)
         return found
+
+    def is_latest(self, snapshot: Snapshot) -> bool:
+        return not self._commit_file(snapshot.commits).exists()
+
+    def _commit_file(self, number: int) -> Path:
+        return self.log / f"{number:020}.json"
 
     def publish(
         self,
@@ -83,7 +91,7 @@ class DeltaFolder:
         except Damaged:
             remove(self.log)
             before = Snapshot()
-        present, added, removed = before.names_by_month(), {}, []
+        present, added, removed = before.names_by_month, {}, []
         for month in sorted({*present, *wanted}):
             needed = {file.name: file for file in wanted.get(month, ()) if file.rows}
             live = present.get(month, {})

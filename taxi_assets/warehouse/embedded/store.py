@@ -26,6 +26,7 @@ from taxi_assets.ledger.version import damaged_ledger, ledger_path
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.warehouse.base import Counts, Damage, Warehouse
 from taxi_assets.warehouse.embedded.damage import find_damage
+from taxi_assets.warehouse.embedded.delta import Snapshot
 from taxi_assets.warehouse.embedded.folder import WarehouseFolder
 from taxi_assets.warehouse.embedded.ledger_guard import mark_ledger
 from taxi_assets.warehouse.embedded.listing import listing_entries
@@ -54,6 +55,7 @@ class EmbeddedWarehouse(Warehouse):
         self._worker = worker
         self._contracts = contracts
         self._folder = WarehouseFolder.of(worker.settings.data_dir)
+        self._core_snapshots: dict[str, Snapshot] = {}  # by fleet
 
     def files(self, contract: Contract) -> StageFiles:
         return self._folder.stage_files(contract)
@@ -138,7 +140,7 @@ class EmbeddedWarehouse(Warehouse):
         in_bronze = self._worker.settings.bronze_on_disk / str(
             self.ledger.import_of(batch).bronze_path
         )
-        live = table.snapshot().names_by_month().get(batch.month, {})
+        live = self._core_snapshot(contract).names_by_month.get(batch.month, {})
         mine = [path for path, name in live.items() if name.startswith(f"{batch.batch_id}-")]
 
         def rows(*kinds: str) -> int:
@@ -201,6 +203,13 @@ class EmbeddedWarehouse(Warehouse):
             if not found:
                 self._write_views()
         return found
+
+    def _core_snapshot(self, contract: Contract) -> Snapshot:
+        """Kept until the next commit, or counting many batches would read the log for each."""
+        table, known = self._folder.table(contract, "core"), self._core_snapshots
+        if contract.fleet not in known or not table.is_latest(known[contract.fleet]):
+            known[contract.fleet] = table.snapshot()
+        return known[contract.fleet]
 
     def _core_files(self, contract: Contract) -> dict[str, list[StoredFile]]:
         stored = self.ledger.stored_files(contract.fleet)
