@@ -18,6 +18,7 @@ from taxi_assets_tests.benchmarks.harness import Bench
 
 EMBEDDED = (
     files.month,
+    files.python_api,
     files.year,
     files.large,
     files.sizes,

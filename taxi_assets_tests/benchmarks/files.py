@@ -1,5 +1,6 @@
 """Loading Parquet and CSV months through the command line."""
 
+import shutil
 import sys
 
 import duckdb
@@ -23,6 +24,38 @@ def month(bench):
     print(
         f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | "
         f"{used / size:.2f} | 2.6 | |"
+    )
+
+
+def python_api(bench):
+    file = bench.month("2024-01", MONTH_ROWS)
+    query = "SELECT pickup_zone_id, count(*), sum(revenue) FROM mart.AllTrips GROUP BY ALL"
+
+    def python(call, argument):
+        return bench.time(
+            [
+                sys.executable,
+                "-c",
+                f"import sys, taxi_assets; taxi_assets.{call}(sys.argv[1])",
+                argument,
+            ]
+        )
+
+    def load():
+        shutil.rmtree(bench.data, ignore_errors=True)
+        return python("load", file)
+
+    bench.compare(
+        "One month by `taxi_assets.load`, against `taxi load`",
+        None,
+        load,
+        lambda: bench.fresh_load(file),
+    )
+    bench.compare(
+        "A query by `taxi_assets.connect`, against `taxi sql`",
+        None,
+        lambda: python("connect().query", query),
+        lambda: bench.time([*TAXI, "sql", query]),
     )
 
 

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from taxi_assets.sources.synthetic import write_synthetic_reference
+
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
 
 # In a small process of its own, since a child's peak memory starts at its parent's.
@@ -54,6 +56,16 @@ class Bench:
                 [sys.executable, self.baselines / "make_month.py", month, rows, path, self.seed]
             )
         return path
+
+    def publish(self, files, trip_data):
+        """Make a folder stand in for the TLC, with its real shapes and monthly report."""
+        write_synthetic_reference(trip_data, {})  # for the names of the zones
+        reference = self.baselines.parent / "tlc" / "reference"
+        shutil.copytree(
+            reference, trip_data.parent / "misc", dirs_exist_ok=True, copy_function=shutil.copyfile
+        )
+        for file in files:
+            (trip_data / file.name).hardlink_to(file)
 
     def time(self, command, **settings):
         done = subprocess.run(

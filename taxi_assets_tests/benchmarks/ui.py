@@ -37,8 +37,7 @@ def backfill(bench):
         shutil.rmtree(bench.folder / "ui", ignore_errors=True)
         with pytest.MonkeyPatch.context() as patch:
             site = Site(bench.folder / "ui", patch)
-            for file in files:
-                (site.tlc / file.name).hardlink_to(file)
+            bench.publish(files, site.tlc)
             with running_ui(site) as url:
 
                 def ended():
@@ -66,7 +65,7 @@ def ui(bench):
 
         def published():
             file = bench.month(month := next(months), MONTH_ROWS)
-            (site.tlc / file.name).hardlink_to(file)
+            bench.publish([file], site.tlc)
             return month
 
         with running_ui(site) as url:
