@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from taxi_assets.settings import Settings
 
 _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
+# These are written but not loaded, so that there is something to materialize in the UI.
+_DEMO_MONTHS_LEFT = ("2024-04", "2024-05", "2024-06")
 
 
 @click.command()
@@ -186,7 +188,8 @@ def demo(context: click.Context) -> None:
 
     settings = settings_for(demo=True, may_be_new=True)
     note(f"Synthetic trips, in {settings.data_dir}")
-    rows = {month: 100_000 + 9_000 * number for number, month in enumerate(_DEMO_MONTHS)}
+    months = _DEMO_MONTHS + _DEMO_MONTHS_LEFT
+    rows = {month: 100_000 + 9_000 * number for number, month in enumerate(months)}
     for month, count in rows.items():
         file = Path(settings.api_base_url, contract_for(settings, None).official_name(month))
         if not file.exists():

@@ -203,6 +203,14 @@ def test_demo_keeps_to_its_own_folder(site):
     assert not (site.root / "archive").exists()
 
 
+def test_demo_leaves_months_for_the_tutorial(site):
+    site.taxi("demo")
+
+    loaded = json.loads(site.taxi("load", "--demo", "--json", "latest").stdout)
+
+    assert [(file["month"], file["result"]) for file in loaded["files"]] == [("2024-06", "loaded")]
+
+
 @pytest.mark.parametrize("call", [["--help"], ["status"], ["sql", "FROM core.Trip"]])
 def test_quick_commands_import_neither_dagster_nor_odbc(site, call):
     command = [sys.executable, "-X", "importtime", "-m", "taxi_assets.cli.main", *call]
