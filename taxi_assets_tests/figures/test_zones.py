@@ -124,7 +124,8 @@ def test_months_that_loaded_without_it_are_brought_up_to_date(site, way):
     if way == "watchdog":
         site.materialize("2024-01")
         with Ticker(site, "watchdog") as watchdog:
-            assert [watchdog.tick(), watchdog.tick()] == [["2015-01"], []]
+            # The TLC's report came with the shapes, so the month's checks get new results too.
+            assert [watchdog.tick(), watchdog.tick()] == [["taxi_month_states", "2015-01"], []]
     else:
         site.taxi("load", "zones" if way == "command" else "2024-01")
 
