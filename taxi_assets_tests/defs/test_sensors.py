@@ -178,13 +178,12 @@ def test_blocked_or_down_is_told_from_not_published(site, cdn, sensor):
 def test_monthly_schedule_takes_what_came_since_the_last_month(site, sensor):
     publish(site, 6, 5, 4, 3)
     site.taxi("load", ago(5))
-    context = dg.build_schedule_context(
-        sensor.instance, resources=sensor.resources, repository_def=sensor.repository
-    )
+    schedule = sensor.repository.get_schedule_def("monthly_yellow")
 
-    requests = (
-        sensor.repository.get_schedule_def("monthly_yellow").evaluate_tick(context).run_requests
-    )
+    with dg.build_schedule_context(
+        sensor.instance, resources=sensor.resources, repository_def=sensor.repository
+    ) as context:
+        requests = schedule.evaluate_tick(context).run_requests
 
     assert [request.partition_key for request in requests] == [ago(4), ago(3)]
 
