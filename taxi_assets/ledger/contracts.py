@@ -29,10 +29,15 @@ def recorded_contracts(ledger: Ledger, fleet: str) -> dict[str, Contract]:
 
 def record_contract_in_use(ledger: Ledger, contract: Contract) -> None:
     """Call this before building with a contract. It raises if a site's own one has gone."""
-    last = next(reversed(recorded_contracts(ledger, contract.fleet).values()), None)
-    if last and last.model_dump() == contract.model_dump():
-        return
-    if last:
+    last = _last_used(ledger, contract.fleet)
+    if not last or last.model_dump() != contract.model_dump():
+        require_overrides(ledger, contract)
+        record(ledger, contract)
+
+
+def require_overrides(ledger: Ledger, contract: Contract) -> None:
+    """Raises if the fleet was last loaded with a site's own contract, and that has gone."""
+    if last := _last_used(ledger, contract.fleet):
         missing = sorted(set(last.overrides) - set(contract.overrides))
         same = last.model_dump(exclude={"overrides"}) == contract.model_dump(exclude={"overrides"})
         if missing and not same:
@@ -41,7 +46,10 @@ def record_contract_in_use(ledger: Ledger, contract: Contract) -> None:
         for batch in ledger.batches(fleet=contract.fleet, is_current=True)[-1:]:
             if lacks_override(contract, batch.contract_hash):
                 raise override_is_missing(contract.fleet, contract.fleet)
-    record(ledger, contract)
+
+
+def _last_used(ledger: Ledger, fleet: str) -> Contract | None:
+    return next(reversed(recorded_contracts(ledger, fleet).values()), None)
 
 
 def lacks_override(contract: Contract, hash_from_0001: str) -> bool:

@@ -6,6 +6,7 @@ from contextlib import closing
 from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.errors import TaxiError
 from taxi_assets.files import link_or_copy
+from taxi_assets.ledger.contracts import require_overrides
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
@@ -25,6 +26,13 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         for batch in current:
             by_arrival.setdefault((batch.arrival_id, batch.fleet), []).append(batch)
         files = [(embedded.import_of(some[0]), some) for _, some in sorted(by_arrival.items())]
+        known = intake.contracts.keys() | load_entities(settings.contracts_dir).keys()
+        for file, _ in files:
+            if (name := file.fleet or file.source_name) not in known:
+                raise TaxiError(f"There is no contract for {name}. Set TAXIPIPELINE_CONTRACTS_DIR.")
+        # The server's ledger is new, so only this one knows which rules the months were built by.
+        for fleet in sorted(intake.contracts.keys() & {batch.fleet for batch in current}):
+            require_overrides(embedded, intake.contracts[fleet])
     for table in (ZONES, MONTHLY_REPORT):
         if rows := WarehouseFolder.of(settings.data_dir).small_table(table).read():
             intake.warehouse.replace_rows(table, rows)
@@ -33,8 +41,6 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         link_or_copy(shapes, settings.zone_shapes)
     hashes = {batch.file_hash for batch in current}
     for file, batches in files:
-        if not (file.fleet or file.source_name in load_entities(settings.contracts_dir)):
-            raise TaxiError(f"{file.source_name} has no contract. Set TAXIPIPELINE_CONTRACTS_DIR.")
         there = intake.ledger.current(file.fleet, batches[0].source_month or "")
         has_newer = any(other.is_whole_month and other.file_hash not in hashes for other in there)
         if not (batches[0].is_official and has_newer):

@@ -1,6 +1,9 @@
 """No month is rebuilt under other rules without a word."""
 
-from taxi_assets_tests.trips import trip, trips
+import pytest
+
+from taxi_assets_tests.trips import trip, trips, write
+from taxi_assets_tests.warehouse.test_marts import FERRY
 
 OWN_RULE = {"name": "tip", "reject_when": "tip_amount > 99", "reason": "big tip", "tolerance": 0.5}
 
@@ -25,6 +28,27 @@ def test_override_that_has_gone_missing_stops_the_load(site, monkeypatch):
     said = site.taxi("reprocess", "--stale", "--use-shipped-contract").stderr
     assert "R100 (`tip_amount > 99`) is gone" in said
     assert site.count() == 11
+
+
+@pytest.mark.parametrize("fleet", ["yellow", "ferry"])
+def test_months_do_not_move_to_sql_server_without_their_contract(
+    server_site, database, monkeypatch, fleet
+):
+    server_site.set(CONNECTION_STRING="")
+    if fleet == "yellow":
+        load_with_own_rule(server_site)
+    else:
+        write(server_site.root / "contracts" / "ferry.yaml", FERRY)
+        server_site.edit_contract({}, "ferry")
+        server_site.load("ferry.csv", "route,departs,arrives\nA,2024-01-13 10:00,2024-01-13 10:30")
+    monkeypatch.delenv("TAXIPIPELINE_CONTRACTS_DIR")
+    server_site.set(CONNECTION_STRING=database.connection_string)
+
+    said = server_site.taxi("db", "copy-embedded", status=1).stderr
+
+    assert fleet in said
+    assert "TAXIPIPELINE_CONTRACTS_DIR" in said
+    assert server_site.batches() == []
 
 
 def test_rebuild_says_which_rules_changed(site):
