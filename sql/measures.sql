@@ -1,9 +1,10 @@
 {# A trip's measures, in SQL that both warehouses run. `quoted` writes a column's name. #}
 
+{# REPLACE finds a code because Babelfish cannot always run a LIKE that is inside a view. #}
 {% macro is_spoiled(contract, measure) %}
 {% set codes = contract.spoiling(measure) %}
 {% if codes %}
-(quality_flags IS NOT NULL AND (quality_flags LIKE '%{{ codes | join("%' OR quality_flags LIKE '%") }}%'))
+(quality_flags IS NOT NULL AND ({% for code in codes %}{{ " OR " if not loop.first }}REPLACE(quality_flags, '{{ code }}', '') <> quality_flags{% endfor %}))
 {%- else %}
 (1 = 0)
 {%- endif %}
