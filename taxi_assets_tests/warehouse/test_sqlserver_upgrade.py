@@ -150,7 +150,10 @@ def test_all_is_kept_through_killed_upgrades_and_loads_go_on(site, old, released
     site.taxi("quarantine", "release", 6)
     expected = valid_hashes(FEBRUARY, ADDED, MARCH, april, trips(3, "2024-09"))
     assert site.hashes() == expected
-    assert site.one("SELECT SUM(trips) FROM mart.YellowTripDailyZone") == len(expected)
+    # April's copy of a January trip is now in core, and its date is flagged, so no day counts it.
+    flagged = "SELECT source_month, quality_flags FROM core.Trip WHERE quality_flags IS NOT NULL"
+    assert site.sql(flagged) == [("2024-04", "Q004")]
+    assert site.one("SELECT SUM(trips) FROM mart.YellowTripDailyZone") == len(expected) - 1
 
     # Rows without a key have no hash, which the released index would have refused.
     keyless = {"request_datetime", "trip_miles", "base_passenger_fare"}
