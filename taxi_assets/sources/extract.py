@@ -32,6 +32,7 @@ class Extract:
     # Once it is in Bronze:
     file_hash: str = ""
     rows: int = 0
+    is_in_core: bool = False
 
     def on_this_disk(self, folder: Path) -> Path:
         if isinstance(self.path, Path):

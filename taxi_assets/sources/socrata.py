@@ -50,6 +50,11 @@ class _Days:
     def just(cls, day: date) -> "_Days":
         return cls(day, day + timedelta(1))
 
+    @classmethod
+    def of(cls, extract: Extract) -> "_Days":
+        ends = extract.watermark_start, extract.watermark_end
+        return cls(*(date.fromisoformat(str(end)) for end in ends))
+
     @property
     def last(self) -> date:
         return self.after - timedelta(1)
@@ -66,23 +71,41 @@ class Socrata(Extractor):
         self._headers = {"X-App-Token": token.strip()} if token else {}
 
     def has_news(self, earlier: Sequence[Extract]) -> bool:
-        return bool(self._changed(earlier))
+        windows = self._by_window(self._everything)
+        return bool(_changed(windows, earlier) or self._emptied(windows, earlier))
 
     def extract(
         self, earlier: Sequence[Extract], folder: Path, window: Window | None
-    ) -> Iterator[Extract]:
-        wanted = self._by_window(self._widened(window)) if window else self._changed(earlier)
-        for days, summaries in sorted(wanted.items()):
+    ) -> Iterator[Extract | Refusal]:
+        windows = self._by_window(self._widened(window) if window else self._everything)
+        emptied = [] if window else self._emptied(windows, earlier)
+        for days, summaries in sorted((windows if window else _changed(windows, earlier)).items()):
             yield self._fetch(days, summaries, folder)
+        if emptied:
+            # That may be a mistake of the publisher's, so the user decides whether the trips go.
+            yield Refusal(
+                Cause.VOLUME,
+                f"{self._url} no longer has any of the rows of "
+                f"{', '.join(self._file_name(days) for days in emptied)}, whose trips are in core.",
+                "If they were withdrawn, take them out with `taxi unload`; `taxi reprocess "
+                "--dry-run --file NAME` shows a file's batch. To keep them, move the source's "
+                "`start` or `end` past them.",
+            )
 
-    def _changed(self, earlier: Sequence[Extract]) -> dict[_Days, Summaries]:
-        in_bronze = {(one.watermark_start, one.watermark_end): one.details for one in earlier}
-        return {
-            days: summaries
-            for days, summaries in self._by_window(self._everything).items()
-            for details in [in_bronze.get((str(days.first), str(days.after)), {})]
-            if any(details.get(name) != value for name, value in _totals(summaries).items())
-        }
+    def _emptied(self, windows: dict[_Days, Summaries], earlier: Sequence[Extract]) -> list[_Days]:
+        """The windows that have trips in core, and no row in the dataset any more."""
+        limits, with_rows = self._everything, [day for days in windows.values() for day in days]
+        loaded = {_Days.of(one) for one in earlier if one.is_in_core}
+        return [
+            days
+            for days in sorted(loaded)
+            if limits.first <= days.first
+            and days.after <= limits.after
+            and not any(days.first <= day < days.after for day in with_rows)
+        ]
+
+    def _file_name(self, days: _Days) -> str:
+        return f"{self._source.name}_{days.first}_to_{days.last}.parquet"
 
     @property
     def _everything(self) -> _Days:
@@ -128,7 +151,7 @@ class Socrata(Extractor):
         return windows
 
     def _fetch(self, days: _Days, summaries: Summaries, folder: Path) -> Extract:
-        path = folder / f"{self._source.name}_{days.first}_to_{days.last}.parquet"
+        path = folder / self._file_name(days)
         # Without an order, Socrata promises nothing about which rows a page has.
         query = {"$order": ":id", "$limit": str(self._source.page_size)}
         for _ in range(_TRIES_FOR_A_WINDOW):
@@ -214,6 +237,16 @@ class Socrata(Extractor):
 
     def _refusal(self, what: str, next_step: str) -> Refusal:
         return Refusal(Cause.UNREACHABLE, f"{self._url} {what}.", next_step)
+
+
+def _changed(windows: dict[_Days, Summaries], earlier: Sequence[Extract]) -> dict[_Days, Summaries]:
+    in_bronze = {(one.watermark_start, one.watermark_end): one.details for one in earlier}
+    return {
+        days: summaries
+        for days, summaries in windows.items()
+        for details in [in_bronze.get((str(days.first), str(days.after)), {})]
+        if any(details.get(name) != value for name, value in _totals(summaries).items())
+    }
 
 
 def _totals(summaries: Summaries) -> dict[str, int | str]:

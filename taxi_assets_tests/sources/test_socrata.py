@@ -69,6 +69,22 @@ def test_only_a_window_that_changed_is_fetched_again(site, api):
     ]
 
 
+def test_window_that_loses_all_its_rows_fails_each_load_until_it_is_unloaded(site, api):
+    site.extract("nyc_open_data")
+    del api.rows[25:35]
+    api.rows += trips(4, "2023-04")
+
+    for _ in range(2):
+        said = site.taxi(*LOAD, status=1).stderr
+        assert "no longer has any of the rows of nyc_open_data_2023-03-01_to_2023-03-31" in said
+    assert site.count() == 39
+    site.taxi("status", "--check", status=1)
+
+    site.taxi("unload", "2023-03")
+    assert "nothing new" in site.taxi(*LOAD).stdout
+    assert site.count() == 29
+
+
 def test_edit_that_keeps_the_count_is_loaded_once(site, api):
     site.extract("nyc_open_data")
     api.rows[30]["total_amount"] = 99.0

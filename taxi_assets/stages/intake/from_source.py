@@ -1,6 +1,7 @@
 """Running a source. What it extracts then takes the path of any file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,11 @@ def extracts_in_bronze(ledger: Ledger, settings: Settings, source: Source) -> li
             in_bronze | (file.cause == Cause.SEEN_BEFORE), source_name=source.name
         )
     }
-    return [_as_extract(one, settings, ledger, kept) for _, one in sorted(by_number.items())]
+    in_core = set(ledger.select(sa.select(tables.batches.c.file_hash).filter_by(is_current=True)))
+    return [
+        replace(_as_extract(one, settings, ledger, kept), is_in_core=(one.file_hash,) in in_core)
+        for _, one in sorted(by_number.items())
+    ]
 
 
 def _as_extract(
