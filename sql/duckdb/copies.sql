@@ -33,7 +33,8 @@ SELECT trip_id, duplicate_of
 FROM matched
 {% if least_share %}
 {# Without a key, different trips can look alike. So a day counts only if nearly all of one side's
-   rows match: all day, or in the hours that both cover, if those are enough to go by. #}
+   rows match (all day, or in the hours that both cover, if those are enough to go by), or if far
+   more match than chance would give, judging by how often rows of one side look alike. #}
 WHERE minute // 1440 IN (
     WITH covered AS (
         SELECT day, max(first) AS first, min(last) AS last
@@ -49,5 +50,19 @@ WHERE minute // 1440 IN (
     FROM (SELECT minute // 1440 AS day, count(*) AS matches FROM matched GROUP BY ALL)
     JOIN sides USING (day)
     WHERE matches >= {{ least_share }} * if(matches >= 20 AND minutes >= 10, covered_rows, rows)
+    UNION ALL
+    SELECT day
+    FROM (SELECT minute // 1440 AS day, count(*) AS matches FROM matched GROUP BY ALL)
+    JOIN (
+        SELECT day, product(rows) AS pairs_across, sum(rows * (rows - 1) / 2) AS pairs_within
+        FROM sides GROUP BY ALL
+    ) USING (day)
+    JOIN (
+        SELECT minute // 1440 AS day, sum(rows * (rows - 1) / 2) AS alike_within
+        FROM (SELECT minute, count(*) AS rows FROM live GROUP BY side, minute, likeness)
+        GROUP BY ALL
+    ) USING (day)
+    WHERE matches >= {{ times_chance }} * (alike_within + 1) * pairs_across / greatest(pairs_within, 1)
+        AND matches >= {{ times_chance }}
 )
 {% endif %}

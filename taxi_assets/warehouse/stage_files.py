@@ -105,9 +105,11 @@ class StageFiles:
         """Check quickly that none is missing or cut short. `taxi verify` reads every byte."""
         return all(is_whole(self.place(file)) for file in files)
 
-    def scan(self, files: Iterable[StoredFile]) -> str:
-        """A relation over files of typed rows."""
-        return sql.scan(map(self.path, files), typed_columns(self.contract))
+    def scan(self, files: Iterable[StoredFile], only: Collection[str] = ()) -> str:
+        """A relation over files of typed rows. With `only` some columns, it is planned sooner."""
+        columns = typed_columns(self.contract)
+        wanted = {name: kind for name, kind in columns.items() if name in (only or columns)}
+        return sql.scan(map(self.path, files), wanted)
 
     def scan_marks(self, files: Iterable[StoredFile]) -> str:
         return sql.scan(map(self.path, of_kind(files, "marks")), MARK_COLUMNS)

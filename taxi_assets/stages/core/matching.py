@@ -34,6 +34,7 @@ from taxi_assets.warehouse.stage_files import StageFiles
 Minutes = dict[date, int]  # for each day, a bit for each minute
 _WHOLE_DAY = (1 << MINUTES_IN_A_DAY) - 1
 _LEAST_SHARE_WITHOUT_KEY = 0.95
+_LEAST_TIMES_CHANCE = 5  # without a key: matches, against those that chance would give
 _MOST_STRETCHES = 8
 _ROWS_COMPARED_AT_ONCE = 2_500_000
 _FEWEST_DAYS_AT_ONCE = 4
@@ -119,9 +120,9 @@ class Matcher:
             both = [with_negatives[0], with_trips[0]]
             query = sql.render(
                 "duckdb/reversals",
-                negatives=f"FROM ({self._rows([holders], days, 'rejected')}) WHERE is_negative "
-                "AND trip_id NOT IN (SELECT negative_id FROM reversals)",
-                trips=f"FROM ({self._rows([with_trips], days, 'clean')}) "
+                negatives=f"FROM ({self._rows([holders], days, same, 'rejected')}) "
+                "WHERE is_negative AND trip_id NOT IN (SELECT negative_id FROM reversals)",
+                trips=f"FROM ({self._rows([with_trips], days, same, 'clean')}) "
                 "ANTI JOIN reversals USING (trip_id)",
                 minute=pickup_minute(contract),
                 same=self._compared(shared_columns(same, both), max(p.precision_ms for p in both)),
@@ -139,7 +140,8 @@ class Matcher:
             return {}
 
         def scan(kind: str, some: Iterable[StagedBatch]) -> str:
-            return self.files.scan(file for one in some for file in one.files(kind))
+            needed = ("trip_id", "duplicate_of", "is_reversed", self.files.contract.roles.pickup)
+            return self.files.scan((file for one in some for file in one.files(kind)), needed)
 
         query = sql.render(
             "duckdb/marks",
@@ -159,7 +161,7 @@ class Matcher:
         # The values of an unreadable row cannot be trusted to say which trip it is.
         readable = f"left(rejection_reason, 4) NOT IN ('{UNREADABLE}', '{MALFORMED}')"
         counted = readable if comparison.with_rejected else "false"
-        rows = self._rows(comparison.sides, days, "clean", "rejected")
+        rows = self._rows(comparison.sides, days, comparison.columns, "clean", "rejected")
         return sql.render(
             "duckdb/copies",
             rows=f"FROM ({rows}) WHERE NOT is_rejected OR is_negative OR {counted}",
@@ -167,6 +169,7 @@ class Matcher:
             compared=self._compared(comparison.columns, comparison.precision_ms),
             exact=contract.key_columns or comparison.columns,
             least_share=comparison.without_key and _LEAST_SHARE_WITHOUT_KEY,
+            times_chance=_LEAST_TIMES_CHANCE,
         )
 
     def _compared(self, columns: Iterable[str], precision_ms: int) -> list[str]:
@@ -178,8 +181,20 @@ class Matcher:
             for name in columns
         ] or ["NULL"]
 
-    def _rows(self, sides: list[list[BatchPart]], days: Collection[date], *kinds: str) -> str:
+    def _rows(
+        self,
+        sides: list[list[BatchPart]],
+        days: Collection[date],
+        columns: Iterable[str],
+        *kinds: str,
+    ) -> str:
         """The contested rows of these days that are not known to be duplicates yet."""
+        contract = self.files.contract
+        needed = {"trip_id", "batch_id", "rejection_reason", contract.roles.pickup, *columns}
+        needed |= {
+            *contract.key_columns,
+            *(contract.reversals.opposite if contract.reversals else ()),
+        }
         ranks = {part.id: rank for rank, part in enumerate(self.parts)}
         places = [
             (
@@ -200,9 +215,8 @@ class Matcher:
                 for part in side
                 if any(first <= day < after for day in self._minutes[part.id])
             }
-            scan = self.files.scan(file for one in holders.values() for file in one.files(*kinds))
-            stretches.append((scan, first, after))
-        contract = self.files.contract
+            files = (file for one in holders.values() for file in one.files(*kinds))
+            stretches.append((self.files.scan(files, needed), first, after))
         return sql.render(
             "duckdb/contested_rows",
             stretches=stretches,
