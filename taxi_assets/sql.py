@@ -93,6 +93,12 @@ def one_row(db: Duck, query: str) -> tuple[Any, ...]:
     return db.execute(query).fetchall()[0]
 
 
+def records(db: Duck, query: str) -> list[dict[str, Any]]:
+    """`db.sql` would plan the query twice."""
+    names = [column[0] for column in db.execute(query).description]
+    return [dict(zip(names, row, strict=True)) for row in db.fetchall()]
+
+
 def count(db: Duck, relation: str) -> int:
     return int(one_row(db, f"SELECT count(*) FROM {relation}")[0])
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from taxi_assets import sql
+from taxi_assets.databases import Database
 from taxi_assets.files import link_or_copy, remove
 from taxi_assets.locks import SharedLocks, exclusive, is_held
 from taxi_assets.object_storage import Place
@@ -29,7 +30,7 @@ class Worker:
     # The warehouse sets these when loaders on several machines share it.
     shared_locks: SharedLocks | None = None
     _downloads: dict[Place, Path] = field(default_factory=dict, init=False)
-    _databases: dict[float, sql.Duck] = field(default_factory=dict, init=False)
+    _databases: dict[float, Database] = field(default_factory=dict, init=False)
     _connecting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def new_folder(self) -> Path:
@@ -68,11 +69,8 @@ class Worker:
         with self._connecting:
             if not (database := self._databases.get(share)):
                 memory_mb = int(self.settings.memory_limit_mb * share)
-                database = sql.connect(self.new_folder() / "spill", memory_mb)
-                database.execute("SET preserve_insertion_order = false")
-                sql.define_reading_macros(database)
-                self._databases[share] = database
-            return sql.another_connection(database)
+                database = self._databases[share] = Database(self.new_folder() / "spill", memory_mb)
+            return database.connect()
 
     def close(self) -> None:
         while self._databases:

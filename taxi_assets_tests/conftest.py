@@ -14,6 +14,7 @@ from taxi_assets.worker import working
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.readers.reading import read_trips
+from taxi_assets_tests.reuse import reuse_set_up
 from taxi_assets_tests.site import Site
 
 settings.register_profile(
@@ -37,6 +38,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
+    gc.set_threshold(20_000)
     gc.freeze()  # or the collector would walk through all that is imported, again and again
     # A shell's background job ignores Ctrl-C, and so would the commands that tests start.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -51,9 +53,20 @@ def _no_outside_settings(monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _reusing_set_up():
+    with pytest.MonkeyPatch.context() as patch:
+        reuse_set_up(patch)
+        yield
+
+
 @pytest.fixture
-def site(tmp_path, monkeypatch):
-    return Site(tmp_path, monkeypatch)
+def site(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test's is at the same path, which lets reuse.py copy files that name it."""
+    root = tmp_path_factory.getbasetemp() / "site"
+    yield Site(root, monkeypatch)
+    os.chdir(tmp_path)
+    root.rename(tmp_path / "site")  # where pytest keeps it if the test failed
 
 
 @pytest.fixture(scope="session")

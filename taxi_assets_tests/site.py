@@ -5,24 +5,29 @@ import subprocess
 import sys
 import uuid
 from contextlib import closing, contextmanager
+from functools import cache
 
 import dagster as dg
 import yaml
 from click.testing import CliRunner
 
+from taxi_assets import sql
 from taxi_assets.cli.main import taxi
 from taxi_assets.contracts.catalog import load_contracts, load_sources
 from taxi_assets.defs.build import build_defs
 from taxi_assets.defs.step import Step
-from taxi_assets.files import shipped
+from taxi_assets.files import path_as_text, shipped
 from taxi_assets.settings import load_settings
 from taxi_assets.stages.core.month import load_core
-from taxi_assets.stages.intake.arrival import Arrival, Options
+from taxi_assets.stages.core.unload import request_unload
+from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.from_source import extract_source
+from taxi_assets.stages.intake.month_requests import receive_paths
 from taxi_assets.stages.intake.recovery import abandon_dead_intakes
+from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.marts import refresh_marts
-from taxi_assets.warehouse.connect import open_ledger, open_warehouse
-from taxi_assets.warehouse.reading import read_records, read_rows
+from taxi_assets.warehouse.connect import open_ledger, open_warehouse, run_query
+from taxi_assets.warehouse.reading import read_records
 from taxi_assets.warehouse.reconcile import discrepancies
 from taxi_assets.worker import working
 from taxi_assets_tests.trips import write
@@ -80,9 +85,24 @@ class Site:
         """The work of a load without Dagster, which is quicker. Returns intake's receipt."""
         path = name if content is None else self.file(name, content)
         with self.step() as step:
-            receipt = step.intake.receive(Arrival(path, path.name, Options(**options)))
+            (receipt,) = receive_paths(step.intake, [path_as_text(path)], Options(**options), None)
             finish(step, receipt.batches)
         return receipt
+
+    def reprocess(self, *batch_ids, release=False, **options):
+        """The work of `taxi reprocess`, or of `taxi quarantine release`, which must succeed."""
+        with self.step() as step:
+            batches = [*map(step.warehouse.ledger.batch, batch_ids)]
+            receipts = reprocess(step.intake, batches, "", Options(**options), release=release)
+            finish(step, new := [batch for receipt in receipts for batch in receipt.batches])
+            failures = [step.warehouse.ledger.batch(batch.batch_id).failure for batch in new]
+        assert not any(failures + [receipt.refusal for receipt in receipts])
+
+    def unload(self, batch_id):
+        """The work of `taxi unload`."""
+        with self.step() as step:
+            request_unload(step.warehouse.ledger, batch := step.warehouse.ledger.batch(batch_id))
+            finish(step, [batch])
 
     def declare(self, name, **fields):
         """Write the contract of a source or an entity. A field that is None is left out."""
@@ -122,7 +142,14 @@ class Site:
     # Looking
 
     def sql(self, query):
-        return read_rows(self.settings, query)
+        settings, name = self.settings, f"db{uuid.uuid4().hex}"
+        contracts = load_contracts(settings.contracts_dir, try_rules=False)
+        with sql.another_connection(_duckdb()) as db:
+            db.execute(f"ATTACH ':memory:' AS {name}; USE {name}")
+            try:
+                return run_query(db, settings, contracts, query).fetchall()
+            finally:
+                _duckdb().execute(f"DETACH {name}")
 
     def records(self, query):
         return read_records(self.settings, query)
@@ -160,11 +187,19 @@ class Site:
                 assert discrepancies(step.warehouse, step.contracts[batch.fleet], batch) == []
 
 
+@cache
+def _duckdb():
+    """Opening a database takes longer than most queries of the tests do."""
+    return sql.connect()
+
+
 def finish(step, batches):
-    """Take the months of these batches to core and the marts."""
+    """Take the months of these batches to core and the marts. Returns each month's movement."""
+    movements = []
     for fleet, month in sorted({(batch.fleet, batch.month) for batch in batches if batch.fleet}):
-        load_core(step.worker, step.warehouse, step.contracts[fleet], month)
+        movements.append(load_core(step.worker, step.warehouse, step.contracts[fleet], month))
         refresh_marts(step.worker, step.warehouse, step.contracts[fleet], month)
+    return movements
 
 
 def checks(result):

@@ -120,7 +120,7 @@ def test_unknown_column_can_quarantine(site, change):
     site.edit_contract(change)
 
     assert site.load("a.csv", trips(3, colour="red")).refusal.cause == "schema_drift"
-    site.taxi("quarantine", "release", 1)
+    site.reprocess(1, release=True)
     assert site.count() == 3
 
 

@@ -57,7 +57,8 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
     from taxi_assets.warehouse.connect import open_ledger
 
     settings = settings_for(demo)
-    file, _ = _held(open_ledger(settings), batch_id)
+    with closing(open_ledger(settings)) as ledger:
+        file, _ = _held(ledger, batch_id)
     folder = settings.store / str(file.quarantine_path)
     try:
         report = json.loads((folder / "error_report.json").read_bytes())

@@ -1,6 +1,7 @@
 """`taxi sql` and `taxi trace`."""
 
 import sys
+from contextlib import closing
 
 import click
 
@@ -44,6 +45,7 @@ def sql(query: str, form: str, demo: bool) -> None:
 def trace(trip_id: int, demo: bool) -> None:
     """Show the file, line and raw values behind a trip."""
     from taxi_assets.cli.options import contract_for
+    from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.ledger.records import Stage
     from taxi_assets.operations.trip_copies import other_copies
     from taxi_assets.readers.parts_archive import part_of
@@ -52,7 +54,7 @@ def trace(trip_id: int, demo: bool) -> None:
     from taxi_assets.warehouse.reading import read_records
 
     settings = settings_for(demo)
-    ledger = open_ledger(settings)
+    ledger = click.get_current_context().with_resource(closing(open_ledger(settings)))
     batch_id, raw_id = divmod(trip_id, TRIP_ID_STRIDE)
     batches = ledger.batches(batch_id=batch_id, is_current=True)
     if not batches:
@@ -60,6 +62,7 @@ def trace(trip_id: int, demo: bool) -> None:
             f"No trip in core has the id {trip_id}. Its batch would be {batch_id}: see "
             f"`taxi status {batch_id}`."
         )
+    require_contract(batches[0].fleet, settings.contracts_dir)
     batch, contract = batches[0], contract_for(settings, batches[0].fleet)
 
     def row(layer: str, id_column: str) -> dict[str, object]:

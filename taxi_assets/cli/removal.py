@@ -31,6 +31,7 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
     undoes this.
     """
     from taxi_assets.cli.launching import launch, report_states
+    from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.runs.requests import month_run
     from taxi_assets.stages.core.unload import choose_to_unload, give_up
     from taxi_assets.warehouse.connect import open_ledger
@@ -44,7 +45,8 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
         for batch in batches:
             if fleet and batch.fleet != fleet:
                 raise TaxiError(f"Batch {batch.batch_id} is of {batch.fleet}. Nothing was changed.")
-            contract_for(settings, batch.fleet if batch.state in WITH_ROWS else None)
+            if batch.state in WITH_ROWS:
+                require_contract(batch.fleet, settings.contracts_dir)
         if not batches:
             raise TaxiError(
                 f"{contract.fleet} has nothing in {as_ranges(months)}. `taxi status` lists the "

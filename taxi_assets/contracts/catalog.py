@@ -41,6 +41,12 @@ def contract_of(fleet: str | None, folder: Path | None) -> Contract:
     return contracts[fleet or DEFAULT_FLEET]
 
 
+def require_contract(name: str | None, folder: Path | None) -> None:
+    """For the fleet or the entity of something that is already on record."""
+    if name not in load_contracts(folder) | load_entities(folder):
+        raise TaxiError(f"There is no contract for {name}. Set TAXIPIPELINE_CONTRACTS_DIR.")
+
+
 def load_sources(folder: Path | None = None) -> dict[str, Source]:
     """The contracts that describe sources, by name."""
     return _load(_texts(folder), True).sources

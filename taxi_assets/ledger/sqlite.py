@@ -23,7 +23,9 @@ def empty_ledger() -> Ledger:
 
 
 def sqlite_ledger(path: Path) -> Ledger:
-    return Ledger(_engine(path))
+    engine = _engine(path)
+    engine.dispose()  # an idle connection would still read a file that has since been replaced
+    return Ledger(engine)
 
 
 def create_ledger(path: Path) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from taxi_assets.contracts.catalog import load_entities
-from taxi_assets.errors import TaxiError
+from taxi_assets.contracts.catalog import require_contract
 from taxi_assets.files import link_or_copy
 from taxi_assets.ledger.contracts import require_overrides
 from taxi_assets.ledger.records import Batch
@@ -26,10 +25,8 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         for batch in current:
             by_arrival.setdefault((batch.arrival_id, batch.fleet), []).append(batch)
         files = [(embedded.import_of(some[0]), some) for _, some in sorted(by_arrival.items())]
-        known = intake.contracts.keys() | load_entities(settings.contracts_dir).keys()
-        for file, _ in files:
-            if (name := file.fleet or file.source_name) not in known:
-                raise TaxiError(f"There is no contract for {name}. Set TAXIPIPELINE_CONTRACTS_DIR.")
+        for name in {file.fleet or file.source_name for file, _ in files}:
+            require_contract(name, settings.contracts_dir)
         # The server's ledger is new, so only this one knows which rules the months were built by.
         for fleet in sorted(intake.contracts.keys() & {batch.fleet for batch in current}):
             require_overrides(embedded, intake.contracts[fleet])

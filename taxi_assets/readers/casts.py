@@ -102,12 +102,18 @@ def _number_from_text(text: str, column: Column, spelling: Spelling) -> str:
         # A cast straight to an integer would round 1.5.
         return _from_number(f"try_cast({value} AS DOUBLE)", column, "double")
 
+    def read_once(value: str) -> str:
+        """`read` repeats an integer's value, and each copy of a macro is slow to plan."""
+        if column.kind == "decimal":
+            return read(value)
+        return f"list_transform([{value}], lambda number: {read('number')})[1]"
+
     if spelling.decimal_comma:
         with_point = "replace(" + text + ", ',', '.')"
         quick = f"CASE WHEN NOT contains({text}, '.') THEN {read(with_point)} END"
-        forgiving = read(f"comma_number({text})")
+        forgiving = read_once(f"comma_number({text})")
     else:
-        quick, forgiving = read(text), read(f"point_number({text})")
+        quick, forgiving = read(text), read_once(f"point_number({text})")
     return f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
 
 

@@ -1,7 +1,7 @@
-"""Working through runs: a few in this process, and many side by side in worker processes.
+"""Working through runs in this process, with worker processes beside it when there are many.
 
-Dagster cannot execute two runs in one process. This module does not import it, so a command that
-only hands out runs does not wait for that.
+Dagster cannot execute two runs in one process. This module does not import it, so workers can start
+while this process is still doing that.
 """
 
 import multiprocessing
@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
-    Executor,
     Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
@@ -30,7 +29,7 @@ from taxi_assets.settings import Settings
 if TYPE_CHECKING:
     from taxi_assets.runs.launcher import Launcher
 
-_WORTH_WORKERS = 3  # runs; a worker takes about as long to start as a month does to load
+_WORTH_WORKERS = 4  # runs; a worker takes about as long to start as a month does to load
 # On Windows, Ctrl-C cannot break into a wait, and takes effect only between two.
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -72,32 +71,26 @@ class Runner:
         self, runs: Sequence[Run], why_not: Callable[[Run], str | None]
     ) -> Iterator[Outcome]:
         """Yield each outcome as its run ends. `why_not` can give a reason to skip a run."""
-        width = min(self._workers, len(runs)) if len(runs) >= _WORTH_WORKERS else 1
-        executor: Executor
-        stop_workers: Connection | None = None
-        if width == 1:
-            # In the main thread Dagster would take over Ctrl-C, and stop only the run in hand.
-            executor, execute = ThreadPoolExecutor(1), self._in_process.execute
-            report_states = self._in_process.report_states
-        else:
-            listen, stop_workers = multiprocessing.Pipe(duplex=False)
-            start = (self._settings, type(self._reporter), listen)
-            context = multiprocessing.get_context("spawn")
-            executor = ProcessPoolExecutor(width, context, _start_worker, start)
-            execute, report_states = _execute_in_worker, _report_states_in_worker
+        at_once = min(self._workers, len(runs)) if len(runs) >= _WORTH_WORKERS else 1
+        # In the main thread Dagster would take over Ctrl-C, and stop only the run in hand.
+        thread = ThreadPoolExecutor(1)
+        workers = _Workers(at_once - 1, self._settings, self._reporter) if at_once > 1 else None
         to_do, under_way = deque(runs), set[Future[Outcome]]()
+        in_thread: Future[Outcome] | None = None
         try:
             while to_do or under_way:
-                while to_do and len(under_way) < width:
+                while to_do and len(under_way) < at_once:
                     run = to_do.popleft()
                     if reason := why_not(run):
                         yield Outcome(run, None, reason)
+                    elif workers and in_thread in under_way:
+                        under_way.add(workers.submit(run))
                     else:
-                        under_way.add(executor.submit(execute, run))
+                        under_way.add(in_thread := thread.submit(self._in_process.execute, run))
                 ended, under_way = wait(under_way, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
                 yield from (future.result() for future in ended)
             if runs:
-                executor.submit(report_states).result()
+                thread.submit(self._in_process.report_states).result()
         except BrokenExecutor:
             raise TaxiError(
                 "A worker process was killed, perhaps for lack of memory. Nothing is half loaded; "
@@ -109,14 +102,34 @@ class Runner:
         finally:
             if under_way:
                 self._reporter.stop()
-                if stop_workers:
-                    stop_workers.send_bytes(b"stop")
-            executor.shutdown()
+                if workers:
+                    workers.stop()
+            thread.shutdown()
+            if workers:
+                workers.close()
 
     def close(self) -> None:
         if self._settings.alert_urls:
             self._in_process.launcher.send_alerts()
         self._in_process.close()
+
+
+class _Workers:
+    def __init__(self, count: int, settings: Settings, reporter: Reporter) -> None:
+        listen, self._tell = multiprocessing.Pipe(duplex=False)
+        start = (settings, type(reporter), listen)
+        context = multiprocessing.get_context("spawn")
+        self._pool = ProcessPoolExecutor(count, context, _start_worker, start)
+
+    def submit(self, run: Run) -> Future[Outcome]:
+        return self._pool.submit(_execute_in_worker, run)
+
+    def stop(self) -> None:
+        """Make their runs end after the step in hand."""
+        self._tell.send_bytes(b"stop")
+
+    def close(self) -> None:
+        self._pool.shutdown()
 
 
 _worker_launchers: list[_LazyLauncher] = []
@@ -141,8 +154,3 @@ def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Co
 def _execute_in_worker(run: Run) -> Outcome:
     with ThreadPoolExecutor(1) as away_from_signals:
         return away_from_signals.submit(_worker_launchers[0].execute, run).result()
-
-
-def _report_states_in_worker() -> None:
-    with ThreadPoolExecutor(1) as away_from_signals:
-        away_from_signals.submit(_worker_launchers[0].report_states).result()

@@ -137,8 +137,13 @@ STAGES = [
 ]
 
 
+# Forking saves each step its imports. Such a process has seen nothing of the other steps either.
+FORKED = {"start_method": {"forkserver": {"preload_modules": [__name__]}}}
+
+
 @pytest.mark.parametrize("runs", [[STAGES], [[key] for key in STAGES]], ids=["together", "alone"])
 def test_steps_work_in_processes_of_their_own(site, runs):
+    is_forked = len(runs) > 1 and os.name == "posix"
     site.publish("2024-01", trips(5))
     processes = set()
     with dg.instance_for_test() as instance:
@@ -146,6 +151,7 @@ def test_steps_work_in_processes_of_their_own(site, runs):
             with dg.execute_job(
                 dg.reconstructable(job_on_the_default_executor),
                 instance,
+                run_config={"execution": {"config": {"multiprocess": FORKED}}} if is_forked else {},
                 tags={names.MONTH_TAG: "2024-01"},
                 asset_selection=[*map(dg.AssetKey, keys)],
                 raise_on_error=True,

@@ -177,10 +177,10 @@ def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("months", "how"), [(2, signal.SIGINT), (3, signal.SIGINT), (3, signal.SIGKILL)]
+    ("months", "how"), [(2, signal.SIGINT), (4, signal.SIGINT), (4, signal.SIGKILL)]
 )
 def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch, months, how):
-    """Three months or more go to worker processes. Ctrl-C reaches them all; a kill does not."""
+    """Four months or more bring in worker processes. Ctrl-C reaches them all; a kill does not."""
     rows = {f"2024-{n:02}": trips(200, f"2024-{n:02}") for n in range(1, months + 1)}
     for month, content in rows.items():
         site.publish(month, content)
@@ -189,7 +189,7 @@ def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch
         command = site.spawn("load", *rows, start_new_session=True)
         assert any("[1/" in line for line in command.stderr)
         workers = psutil.Process(command.pid).children(recursive=True)
-        assert bool(workers) == (months > 2 and months_side_by_side(site.settings) > 1)
+        assert bool(workers) == (months > 3 and months_side_by_side(site.settings) > 1)
 
         (os.killpg if how == signal.SIGINT else os.kill)(command.pid, how)
 

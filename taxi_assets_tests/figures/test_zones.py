@@ -135,6 +135,7 @@ def test_months_that_loaded_without_it_are_brought_up_to_date(site, way):
     assert checks(site.materialize("2015-01"))["zones_found"].passed
 
 
+@pytest.mark.fault
 def test_lost_files_are_made_again_with_the_same_zones(site):
     write_synthetic_reference(site.tlc, {"2015-01": 31})
     site.publish("2015-01", with_points())

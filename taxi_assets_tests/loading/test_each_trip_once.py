@@ -1,5 +1,6 @@
 """Ordinary sets of files that overlap. Each gives the distinct trips, in every order."""
 
+import random
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import permutations
@@ -163,6 +164,38 @@ def test_files_without_a_key(any_site, files, expected):
     assert any_site.count("core.FhvTrip") == expected
 
 
+def for_hire_day(chance, alike_share):
+    """Distinct trips, some of which look exactly like the one before."""
+    rows = []
+    for second in sorted(chance.sample(range(80_000), 2000)):
+        pickup = datetime(2024, 1, 9) + timedelta(seconds=second)
+        row = {"dispatching_base_num": "B00013", "pickup_datetime": pickup}
+        row["dropOff_datetime"] = pickup + timedelta(seconds=chance.randrange(200, 2000))
+        rows.append(rows[-1] if rows and chance.random() < alike_share else row)
+    return rows
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_random_samples_without_a_key_count_what_they_share_once(any_site, share):
+    chance = random.Random(share)
+    rows = for_hire_day(chance, alike_share=0)
+    samples = [chance.sample(range(len(rows)), int(share * len(rows))) for _ in range(2)]
+
+    load_all(any_site, [(f"fhv_{n}.csv", [rows[at] for at in s]) for n, s in enumerate(samples)])
+
+    assert any_site.count("core.FhvTrip") == len({*samples[0], *samples[1]}) < 2 * len(samples[0])
+
+
+@pytest.mark.parametrize(("alike_share", "first"), [(0.002, 1000), (0.2, 1000), (0.2, 100)])
+def test_disjoint_files_without_a_key_keep_trips_that_look_alike(any_site, alike_share, first):
+    chance = random.Random(first)
+    chance.shuffle(rows := for_hire_day(chance, alike_share))
+
+    load_all(any_site, [("fhv_a.csv", rows[:first]), ("fhv_b.csv", rows[first:])])
+
+    assert any_site.count("core.FhvTrip") == len(rows)
+
+
 @in_every_order(
     {
         "a sample with the charge": (
@@ -249,12 +282,12 @@ def test_times_that_are_really_utc_are_converted_only_on_record(site):
 
     new_york = ZoneInfo("America/New_York")
     really = labelled(lambda time: time.replace(tzinfo=new_york).astimezone(UTC))
-    site.taxi("load", site.file("labelled.parquet", labelled(lambda t: t.replace(tzinfo=UTC))))
+    site.load("labelled.parquet", labelled(lambda t: t.replace(tzinfo=UTC)))
 
     said = site.taxi("load", site.file("utc.parquet", really), status=1).stderr
     assert "taxi quarantine release 2 --times utc" in said
     site.taxi("quarantine", "release", 2, "--times", "utc")
-    site.taxi("unload", 1)
+    site.unload(1)
 
     assert site.batch(3).options["times"] == "utc"
     assert site.hashes() == hashes(busy_days())
@@ -275,26 +308,27 @@ def test_real_month_as_three_files_and_then_without_seconds(site, real_files):
 
 
 @pytest.fixture(scope="module")
-def full_month(tmp_path_factory):
+def full_days(tmp_path_factory):
+    """Trips look alike only within a minute, so a few days show all that a month would."""
     path = tmp_path_factory.mktemp("full") / "month.parquet"
     write_synthetic_month(path, "2024-01", 3_000_000)
-    return path
+    return f"(FROM {sql.file_literal(path)} WHERE {PICKUP} < '2024-01-05')"
 
 
 @pytest.mark.parametrize(("precision", "share_lost"), [("second", 0), ("minute", 0.0001)])
-def test_disjoint_halves_of_a_full_month_keep_their_trips(site, full_month, precision, share_lost):
+def test_disjoint_halves_of_a_full_month_keep_their_trips(site, full_days, precision, share_lost):
     times = ", ".join(f"date_trunc('{precision}', {name}) AS {name}" for name in (PICKUP, DROPOFF))
     for half in range(2):
         path = site.root / f"half{half}.parquet"
         with sql.connect() as db:  # the month's own repeats stay together, in one half
             sql.write_parquet(
                 db,
-                f"SELECT * REPLACE ({times}) FROM {sql.file_literal(full_month)} "
+                f"SELECT * REPLACE ({times}) FROM {full_days} "
                 f"WHERE hash({PICKUP}, {DROPOFF}) % 2 = {half}",
                 path,
             )
         site.load(path)
 
     across = "is_duplicate AND duplicate_of // 1000000000 <> batch_id"
-    assert site.count(f"staging.YellowTripClean WHERE {across}") <= share_lost * 3_000_000
-    assert site.count() > 2_800_000
+    assert site.count(f"staging.YellowTripClean WHERE {across}") <= share_lost * site.count()
+    assert site.count() > 350_000

@@ -37,8 +37,10 @@ def test_strays_stay_with_their_file(site):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_file_of_many_months_is_split(any_site, monkeypatch, suffix):
+@pytest.mark.parametrize("few_months", [1, 2], ids=["in pieces", "month by month"])
+def test_file_of_many_months_is_split(any_site, monkeypatch, suffix, few_months):
     monkeypatch.setattr(routing, "_ROWS_IN_A_STRETCH", 4)
+    monkeypatch.setattr(routing, "_FEW_MONTHS", few_months)
     rows = trips(10) + trips(30, "2024-02") + trips(2, "2002-12") + trips(1, **{PICKUP: None})
 
     any_site.load(f"a.{suffix}", rows)
@@ -134,7 +136,7 @@ def test_sample_that_replace_took_out_comes_back_beside_the_official_file(site):
     site.load("sample.csv", without_seconds(trips(20)))
     site.load(OFFICIAL, trips(500), replace=1)
 
-    site.taxi("reprocess", 1)
+    site.reprocess(1)
 
     assert (current(site), site.count()) == ([2, 3], 500)
 
@@ -144,7 +146,7 @@ def test_shrunken_replacement_is_quarantined_until_released(site):
     assert "is quarantined" in site.taxi("load", site.file(OFFICIAL, trips(89)), status=1).stderr
     assert (site.count(), site.imports()[1].cause) == (100, "volume")
 
-    site.taxi("quarantine", "release", 2)
+    site.reprocess(2, release=True)
 
     assert site.count() == 89
 
@@ -210,12 +212,12 @@ def test_unload_brings_back_another_copy_and_can_be_undone(any_site):
     any_site.load("a.csv", trips(10))
     any_site.load("b.csv", trips(range(6, 12)))
 
-    any_site.taxi("unload", 1)
+    any_site.unload(1)
 
     assert (any_site.count(), any_site.batch(2).total_rows_duplicate) == (6, 0)
     any_site.taxi("unload", 1, status=1)
-    any_site.taxi("unload", 2)
+    any_site.unload(2)
     assert any_site.count() == 0
-    any_site.taxi("reprocess", 1)
+    any_site.reprocess(1)
     any_site.load("b.csv", trips(range(6, 12)))
     assert any_site.count() == 12

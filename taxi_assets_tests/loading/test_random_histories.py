@@ -9,6 +9,9 @@ from decimal import Decimal
 import pytest
 
 from taxi_assets.contracts.catalog import load_contracts
+from taxi_assets.files import path_as_text
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.month_requests import receive_paths
 from taxi_assets_tests.loading.known_trips import (
     FLEETS,
     distinct_trips,
@@ -16,9 +19,42 @@ from taxi_assets_tests.loading.known_trips import (
     official,
     unofficial_cuts,
 )
+from taxi_assets_tests.site import finish
 
 SEEDS = range(int(os.environ.get("TAXI_TEST_HISTORIES", "1")))
+THROUGH_COMMANDS = [fleet.name for fleet in FLEETS] if len(SEEDS) > 1 else ["green"]
 _STEPS = 12
+
+
+class Commands:
+    def __init__(self, site):
+        self.site = site
+
+    def load(self, paths):
+        """Returns how many trips entered core and left it, or None if no batch is new."""
+        said = self.site.taxi("load", *paths).stdout
+        counts = re.search(r"entered core: (\d+)\. .* left: (\d+)", said)
+        return counts and tuple(map(int, counts.groups()))
+
+    def unload(self, batch_id):
+        self.site.taxi("unload", batch_id)
+
+    def reprocess(self, *batch_ids):
+        self.site.taxi("reprocess", *batch_ids)
+
+
+class Stages:
+    """The same work without Dagster, which treats every fleet alike and takes most of the time."""
+
+    def __init__(self, site):
+        self.site, self.unload, self.reprocess = site, site.unload, site.reprocess
+
+    def load(self, paths):
+        with self.site.step() as step:
+            receipts = receive_paths(step.intake, [*map(path_as_text, paths)], Options(), None)
+            assert [receipt.refusal for receipt in receipts] == [None] * len(paths)
+            moved = finish(step, step.warehouse.ledger.waiting())
+        return sum(one.trips_entered for one in moved), sum(one.trips_left for one in moved)
 
 
 class History:
@@ -26,6 +62,7 @@ class History:
 
     def __init__(self, site, fleet, seed):
         self.site, self.fleet, self.chance = site, fleet, random.Random(f"{fleet.name} {seed}")
+        self.do = (Commands if fleet.name in THROUGH_COMMANDS else Stages)(site)
         self.rows = known_rows(seed, fleet.has_reversals)
         self.cuts = unofficial_cuts(fleet, self.rows, self.chance)
         self.versions = Counter()
@@ -46,13 +83,12 @@ class History:
             for place, cut in enumerate(cuts)
         ]
         self.log.append(f"load {[(cut.name, len(cut.rows)) for cut in cuts]}")
-        said = self.site.taxi("load", *paths).stdout
+        counts = self.do.load(paths)
         for cut, file in zip(cuts, self.site.imports()[-len(cuts) :], strict=True):
             self.unloaded.pop(cut, None)
             self.loaded[cut] = file.file_hash
-        if counts := re.search(r"entered core: (\d+)\. .* left: (\d+)", said):
-            entered = len(distinct_trips(self.loaded).keys() - before)
-            assert counts.groups() == (str(entered), "0"), self.log
+        if counts:
+            assert counts == (len(distinct_trips(self.loaded).keys() - before), 0), self.log
 
     def publish(self):
         month = self.chance.choice(["2024-01", "2024-02"])
@@ -69,18 +105,18 @@ class History:
         self.log.append(f"unload {cut.name}")
         self.unloaded[cut] = self.loaded.pop(cut)
         for batch_id in self._batches(self.unloaded[cut]):
-            self.site.taxi("unload", batch_id)
+            self.do.unload(batch_id)
 
     def rebuild(self):
         cut = self.chance.choice([*self.loaded])
         self.log.append(f"rebuild {cut.name}")
-        self.site.taxi("reprocess", self.chance.choice(self._batches(self.loaded[cut])))
+        self.do.reprocess(self.chance.choice(self._batches(self.loaded[cut])))
 
     def bring_back(self):
         cut = self.chance.choice([*self.unloaded])
         self.log.append(f"bring back {cut.name}")
         self.loaded[cut] = self.unloaded.pop(cut)
-        self.site.taxi("reprocess", *self._batches(self.loaded[cut]))
+        self.do.reprocess(*self._batches(self.loaded[cut]))
 
     def _batches(self, file_hash):
         """The newest for each of the file's months."""

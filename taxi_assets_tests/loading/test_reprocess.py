@@ -13,26 +13,27 @@ def loaded(site):
     return site
 
 
-@pytest.mark.parametrize(
-    ("selectors", "expected"),
-    [
-        ("--file feb.parquet", "2"),
-        ("--file *.csv", "1 3 4"),
-        ("--month 2024-02..2024-06", "2"),
-        (f"--ingestion-date {utc_now():%Y-%m-%d}", "1 2"),
-        ("--ingestion-date 2020-01-01..2020-12-31", ""),
-        ("--status FAILED", "3 4"),
-        ("--status QUARANTINED", "3"),
-        ("--source nyc_tlc --month 2024-01", "1"),
-        ("--domain mobility", "1 2"),
-        ("--entity green_trips", ""),
-        ("--stale", ""),
-    ],
-)
-def test_selectors(loaded, selectors, expected):
-    lines = loaded.taxi("reprocess", "--dry-run", *selectors.split()).stdout.splitlines()
+SELECTED = [
+    ("--file feb.parquet", "2"),
+    ("--file *.csv", "1 3 4"),
+    ("--month 2024-02..2024-06", "2"),
+    (f"--ingestion-date {utc_now():%Y-%m-%d}", "1 2"),
+    ("--ingestion-date 2020-01-01..2020-12-31", ""),
+    ("--status FAILED", "3 4"),
+    ("--status QUARANTINED", "3"),
+    ("--source nyc_tlc --month 2024-01", "1"),
+    ("--domain mobility", "1 2"),
+    ("--entity green_trips", ""),
+    ("--stale", ""),
+]
 
-    assert [line.split()[0] for line in lines if "yellow" in line] == expected.split()
+
+def test_selectors(loaded):
+    def chosen(selectors):
+        lines = loaded.taxi("reprocess", "--dry-run", *selectors.split()).stdout.splitlines()
+        return " ".join(line.split()[0] for line in lines if "yellow" in line)
+
+    assert [(selectors, chosen(selectors)) for selectors, _ in SELECTED] == SELECTED
     assert len(loaded.batches()) == 4
 
 
@@ -79,6 +80,7 @@ def test_one_month_of_a_split_file_is_rebuilt_alone(site):
     assert site.count() == 23
 
 
+@pytest.mark.fault
 def test_damaged_bronze_is_never_loaded_and_the_original_restores_it(loaded):
     kept = loaded.data / "bronze" / loaded.imports()[0].bronze_path
     kept.chmod(0o644)

@@ -218,7 +218,7 @@ def test_backup_is_restored_in_another_folder(loaded):
 
     loaded.taxi("verify")
     assert rows_of(loaded) == before
-    loaded.taxi("reprocess", 1)
+    loaded.reprocess(1)
     loaded.taxi("verify")
 
 

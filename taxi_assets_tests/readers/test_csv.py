@@ -119,7 +119,7 @@ def test_other_separator_is_a_setting(site):
     assert site.load("a.csv", as_csv(ROWS, "^")).refusal.cause == "delimiter"
 
     site.set(CSV_DELIMITER="^")
-    site.taxi("quarantine", "release", 1)
+    site.reprocess(1, release=True)
 
     assert site.count() == len(ROWS)
 

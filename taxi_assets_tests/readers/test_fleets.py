@@ -162,7 +162,7 @@ def test_chosen_fleet_takes_the_rows_with_none(site):
 
 
 def test_fleet_column_is_not_an_unknown_one(site):
-    site.taxi("load", site.file("a.csv", trips(3, cab_type="yellow")))
+    site.load("a.csv", trips(3, cab_type="yellow"))
 
     assert (site.count(), site.count("ops.DataQualityIssue")) == (3, 0)
 
@@ -172,7 +172,7 @@ def test_mixed_file_loads_each_fleet_once_and_each_can_be_rebuilt(any_site):
 
     for _ in range(2):
         any_site.taxi("load", path)
-    any_site.taxi("reprocess", 2)
+    any_site.reprocess(2)
 
     current = any_site.batches(is_current=True)
     assert [(batch.batch_id, batch.fleet) for batch in current] == [(1, "yellow"), (3, "green")]

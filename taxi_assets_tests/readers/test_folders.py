@@ -67,7 +67,7 @@ def test_spark_tree_is_one_arrival_that_can_be_reprocessed(site):
     assert site.sql("SELECT file_name FROM landing.ImportFile") == [("out.parts",)]
     assert site.count("ops.DataQualityIssue") == 0
 
-    site.taxi("reprocess", 1, 2)
+    site.reprocess(1, 2)
 
     assert site.hashes() == sorted(map(row_hash, trips(10) + trips(10, "2024-02")))
 
@@ -85,7 +85,7 @@ def test_inbox_is_read_with_its_subfolders_and_left_empty(site):
 def test_charge_and_reversal_in_different_parts(site):
     parts = {"part-00000.csv": trips(5), "part-00001.csv": [reversal(trip(2)), trip(9)]}
 
-    site.taxi("load", folder(site.root / "out", parts))
+    site.load(folder(site.root / "out", parts))
 
     assert (site.count(), site.count("core.Trip WHERE is_reversed")) == (6, 1)
     assert site.sql("SELECT raw_id, source_line_number FROM staging.YellowTripRejected") == [(6, 2)]
@@ -108,7 +108,7 @@ def test_parts_may_differ_and_be_empty(site):
         "part-9.parquet": trips(range(18, 21), file_index=7),
     }
 
-    site.taxi("load", folder(site.root / "out", parts))
+    site.load(folder(site.root / "out", parts))
 
     loaded = site.sql("SELECT row_hash FROM core.Trip ORDER BY source_raw_id")
     assert [bytes(key) for (key,) in loaded] == [row_hash(row) for row in trips(21)]
@@ -123,7 +123,7 @@ def test_folder_names_give_the_columns_that_were_partitioned_by(site):
         for number, value in enumerate(("2", "Credit%20card", "__HIVE_DEFAULT_PARTITION__"))
     }
 
-    site.taxi("load", folder(site.root / "out", parts))
+    site.load(folder(site.root / "out", parts))
 
     payments = site.sql("SELECT payment_type FROM core.Trip ORDER BY pickup_datetime")
     assert payments == [(2,), (1,), (None,)]
@@ -148,7 +148,7 @@ def test_parquet_parts_stay_typed_unless_they_disagree(site):
 
 
 def test_landing_shows_typed_parts_as_text(site):
-    site.taxi("load", folder(site.root / "out", {"part-0.parquet": trips(1)}))
+    site.load(folder(site.root / "out", {"part-0.parquet": trips(1)}))
 
     assert site.sql("SELECT pickup_datetime, fare_amount FROM landing.YellowTripRaw") == [
         ("2024-01-01 00:00:17", "5.5")
@@ -159,7 +159,7 @@ def test_landing_shows_typed_parts_as_text(site):
 def test_max_rows_counts_through_the_parts(site):
     parts = {f"part-{n}.parquet": trips(range(n * 4, n * 4 + 4)) for n in range(3)}
 
-    site.taxi("load", folder(site.root / "out", parts), "--max-rows", 6)
+    site.load(folder(site.root / "out", parts), max_rows=6)
 
     assert site.hashes() == sorted(map(row_hash, trips(6)))
 
@@ -196,7 +196,7 @@ def damaged_parquet(site):
 def test_bad_part_quarantines_the_folder_and_is_named(site, name, content, words):
     parts = {"part-0.csv": trips(5), name: content(site) if callable(content) else content}
 
-    site.taxi("load", folder(site.root / "out", parts), status=1)
+    site.load(folder(site.root / "out", parts))
 
     said = " ".join(site.taxi("quarantine", "show", 1).stdout.split())
     assert f"part {name}" in said

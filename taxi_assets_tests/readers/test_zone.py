@@ -193,7 +193,7 @@ def test_landing_copies_expire_but_never_an_only_copy(site):
         "BRONZE_PROCESSED",
         "QUARANTINED",
     ]
-    site.taxi("reprocess", 1, 2)
+    site.reprocess(1, 2)
     assert site.count() == 6
 
 
@@ -226,7 +226,7 @@ def test_release_overrules_a_judgement(site, name, content):
     assert (site.batch(2).source_month, site.batch(2).parent_batch_id) == ("2024-01", 1)
     assert [file.landing_status for file in site.imports()] == ["REPROCESSED", "BRONZE_PROCESSED"]
     assert "empty" in site.taxi("quarantine", "list").stdout
-    site.taxi("reprocess", 2)
+    site.reprocess(2)
     assert site.count() >= 299
 
 

@@ -58,7 +58,7 @@ def test_parquet_file_with_a_few_long_values_is_loaded(site):
 def test_sheets_worth_of_blank_rows_and_a_long_value_are_let_through(site):
     text = as_csv([*trips(200), trip(200, **{FLAG: "x" * 50_000})]) + "\r\n" * 2**20
 
-    site.taxi("load", site.file("a.csv.gz", text))
+    site.load("a.csv.gz", text)
 
     assert site.count() + site.count("staging.YellowTripRejected") == 201
 
@@ -66,6 +66,6 @@ def test_sheets_worth_of_blank_rows_and_a_long_value_are_let_through(site):
 def test_indented_json_is_not_taken_for_a_flood_of_short_lines(site):
     text = json.dumps(trips(20_000), default=str, indent=0)
 
-    site.taxi("load", site.file("a.json", text))
+    site.load("a.json", text)
 
     assert site.count() == 20_000

@@ -30,6 +30,16 @@ def test_override_that_has_gone_missing_stops_the_load(site, monkeypatch):
     assert site.count() == 11
 
 
+def test_commands_name_the_setting_when_a_fleets_contract_is_missing(site, monkeypatch):
+    write(site.root / "contracts" / "ferry.yaml", FERRY)
+    site.edit_contract({}, "ferry")
+    site.load("ferry.csv", "route,departs,arrives\nA,2024-01-13 10:00,2024-01-13 10:30")
+    monkeypatch.delenv("TAXIPIPELINE_CONTRACTS_DIR")
+
+    for command in (["unload", 1], ["trace", 1_000_000_001], ["reprocess", 1]):
+        assert "no contract for ferry. Set TAXIPIPELINE_" in site.taxi(*command, status=1).stderr
+
+
 @pytest.mark.parametrize("fleet", ["yellow", "ferry"])
 def test_months_do_not_move_to_sql_server_without_their_contract(
     server_site, database, monkeypatch, fleet

@@ -49,6 +49,7 @@ def assert_whole(site):
     assert site.hashes() == sorted(map(row_hash, JANUARY + FEBRUARY))
 
 
+@pytest.mark.fault
 def test_missing_ledger(loaded):
     ledger = loaded.data / "warehouse" / "ledger.sqlite"
     aside = ledger.rename(loaded.root / "aside.sqlite")
@@ -61,6 +62,7 @@ def test_missing_ledger(loaded):
     assert_whole(loaded)
 
 
+@pytest.mark.fault
 def test_way_back_with_no_ledger_at_all(loaded):
     (loaded.data / "warehouse" / "ledger.sqlite").unlink()
     assert "move that folder aside and load" in loaded.taxi("verify", status=1).stderr
@@ -71,6 +73,7 @@ def test_way_back_with_no_ledger_at_all(loaded):
     assert_whole(loaded)
 
 
+@pytest.mark.fault
 def test_older_ledger(loaded):
     warehouse = loaded.data / "warehouse"
     shutil.copy(loaded.root / "backup.sqlite", warehouse / "ledger.sqlite")
@@ -91,7 +94,7 @@ def test_ledger_from_before_an_unload_is_older(site):
     site.load("a.csv", JANUARY)
     ledger = site.data / "warehouse" / "ledger.sqlite"
     before = ledger.read_bytes()
-    site.taxi("unload", 1)
+    site.unload(1)
 
     ledger.write_bytes(before)
 

@@ -107,7 +107,7 @@ def test_t_sql_that_could_write_is_refused_before_connecting(site, query):
 
 
 def test_words_that_write_are_harmless_in_text_names_and_comments(any_site):
-    any_site.taxi("load", any_site.file("a.csv", trips(3)))
+    any_site.load("a.csv", trips(3))
     query = """-- delete; {call x}\r
         WITH t AS (SELECT count(*) AS "update" FROM core.Trip /* drop */)
         SELECT CASE WHEN "update" = 3 THEN 'insert; \\' END AS last_update FROM t;"""

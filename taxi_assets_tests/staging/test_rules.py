@@ -168,6 +168,13 @@ def test_machine_time_zone_does_not_matter(site, monkeypatch):
     assert site.hashes() == sorted(map(row_hash, rows))
 
 
+@pytest.fixture(scope="module")
+def db():
+    with sql.connect() as connection:
+        sql.define_reading_macros(connection)
+        yield connection
+
+
 @settings(max_examples=30)
 @given(
     st.lists(
@@ -176,9 +183,7 @@ def test_machine_time_zone_does_not_matter(site, monkeypatch):
         max_size=40,
     )
 )
-def test_text_and_doubles_round_half_away_from_zero(values):
-    db = sql.connect()
-    sql.define_reading_macros(db)
+def test_text_and_doubles_round_half_away_from_zero(db, values):
     expected = [value.quantize(Decimal("0.01"), ROUND_HALF_UP) for value in values]
     for kind, convert in (("text", str), ("double", float)):
         value = cast("x", Column(type="DECIMAL(10,2)"), kind, Spelling()).value

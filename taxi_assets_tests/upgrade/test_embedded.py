@@ -224,13 +224,13 @@ def test_further_loads_work(site, old):
     rows = [*JANUARY, *FEBRUARY, *ADDED, *trips(12, "2024-03")]
     rows += [*trips(10, "2024-06"), *trips(10, "2024-07")]
     august = [*trips(10, "2024-08"), trip(7), trip(0, "2024-06")]
-    site.taxi("load", site.file("yellow_tripdata_2024-08.csv", august))
+    site.load("yellow_tripdata_2024-08.csv", august)
     rows += august
     assert site.hashes() == sorted(trips_in_core())
     assert site.one("SELECT count(*) FROM core.Trip WHERE batch_id = 1") == 61
 
-    site.taxi("unload", 1)
-    site.taxi("reprocess", 6)
+    site.unload(1)
+    site.reprocess(6)
     rows = [*rows[len(JANUARY) :], *trips(7, "2024-04")]
     assert site.hashes() == sorted(trips_in_core())
     site.taxi("reprocess", "--fleet", "green")
@@ -250,6 +250,7 @@ def test_key_that_is_edited_after_the_upgrade_leaves_no_repeated_hashes(site, ol
     assert not site.batch(9).is_current
 
 
+@pytest.mark.fault
 def test_load_that_the_released_command_left_unfinished_is_finished(site, old):
     shutil.rmtree(site.data)
     shutil.copytree(old.root / "data", site.data)

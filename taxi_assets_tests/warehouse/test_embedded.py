@@ -70,7 +70,7 @@ def test_other_engines_read_core_in_place_and_copied(site):
     site.load(OFFICIAL, [*trips(20), trip(0), reversal(trip(1))])
     site.load("b.csv", [*trips(5, "2024-02", airport_fee=1.25), trip(2)])
     site.load("c.csv", trips(5, "2024-03"))
-    site.taxi("unload", 4)
+    site.unload(4)
     copy = shutil.copytree(site.data / "warehouse" / "core" / "Trip", site.root / "elsewhere")
 
     rows = assert_other_engines_agree(site)
@@ -163,6 +163,7 @@ def test_type_that_the_trips_do_not_fit_leaves_core_as_it_is(site):
         ("stages/yellow.jsonl", "landing.YellowTripRaw"),
     ],
 )
+@pytest.mark.fault
 def test_damaged_log_or_listing_gives_a_message_and_the_next_load_mends_it(site, name, table):
     site.load(OFFICIAL, trips(10))
     path = site.data / "warehouse" / name
@@ -211,7 +212,7 @@ def test_data_folder_can_move(site):
     site.set(DATA_DIR=site.data)
 
     assert site.count("landing.YellowTripRaw") == 10
-    site.taxi("reprocess", 1)
+    site.reprocess(1)
     with attach(site) as reader:
         assert reader.execute("SELECT count(*) FROM core.Trip").fetchall() == [(10,)]
 

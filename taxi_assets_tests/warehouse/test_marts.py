@@ -101,7 +101,7 @@ def test_fhv_rows_that_look_alike_are_all_kept(any_site):
         "Pickup_date": "2015-01-01 00:30:00",
         "locationID": None,
     }
-    any_site.taxi("load", any_site.file("fhv_tripdata_2015-01.csv", [row] * 3))
+    any_site.load("fhv_tripdata_2015-01.csv", [row] * 3)
 
     assert (
         any_site.sql("SELECT dispatching_base_num, row_hash FROM core.FhvTrip")
@@ -133,7 +133,7 @@ def test_new_dataset_is_a_contract_alone(any_site):
         for route, n in (("ER", 40), ("ER", 40), ("SB", -1))
     ]
 
-    any_site.taxi("load", any_site.file("crossings.csv", rows))
+    any_site.load("crossings.csv", rows)
 
     assert any_site.sql("SELECT route, riders FROM core.FerryTrip") == [("ER", 40)]
     assert any_site.one("SELECT rejection_rule FROM staging.FerryTripRejected") == "F001"

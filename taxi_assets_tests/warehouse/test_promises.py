@@ -4,8 +4,6 @@ import random
 
 import pytest
 
-from taxi_assets.stages.core.unload import request_unload
-from taxi_assets_tests.site import finish
 from taxi_assets_tests.trips import row_hash, trip, trips
 
 MONTHS = ["2024-01", "2024-02", "2024-03"]
@@ -33,9 +31,7 @@ def test_core_holds_each_valid_trip_of_the_current_batches_once(any_site, seed):
         here = [batch_id for batch_id, (its_month, _) in held.items() if its_month == month]
         leaving = chance.choice(here) if here and chance.random() < 0.6 else None
         if leaving and chance.random() < 0.3:
-            with any_site.step() as work:
-                request_unload(work.warehouse.ledger, batch := any_site.batch(leaving))
-                finish(work, [batch])
+            any_site.unload(leaving)
         else:
             rows = random_rows(chance, month)
             name = f"{step}_{month}.{chance.choice(['csv', 'parquet'])}"

@@ -78,8 +78,7 @@ def apply_marks(
         content=[*contract.columns, *contract.zone_sources, "quality_flags"]
         + ["is_reversed"] * bool(contract.reversals),
     )
-    result = db.sql(f"FROM ({query}) WHERE rows > 0 ORDER BY kind, license")
-    groups = [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
+    groups = sql.records(db, f"FROM ({query}) WHERE rows > 0 ORDER BY kind, license")
     facts = CoreFacts(
         made_from=made_from,
         trips=sum(group["rows"] for group in groups if group["kind"] in ("trip", "reversed")),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from taxi_assets.contracts.catalog import load_entities
+from taxi_assets.contracts.catalog import require_contract
 from taxi_assets.contracts.differences import describe_changes
 from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.files import sha256_of
@@ -50,13 +50,8 @@ def _read_again(
     file = ledger.import_of(first)
     if first.state == BatchState.RECEIVED:
         raise TaxiError(f"Batch {first.batch_id} is still being read. Try again afterwards.")
-    if file.fleet:
-        has_contract = file.fleet in intake.contracts or not first.rows
-    else:
-        has_contract = file.source_name in load_entities(intake.worker.settings.contracts_dir)
-    if not has_contract:
-        whose = file.fleet or file.source_name
-        raise TaxiError(f"There is no contract for {whose}. Set TAXIPIPELINE_CONTRACTS_DIR.")
+    if first.rows or not file.fleet:  # a file that was never read may be another fleet's
+        require_contract(file.fleet or file.source_name, intake.worker.settings.contracts_dir)
     held = intake.folders.in_quarantine(file)
     mended = held if held and _was_mended(held, file) else None
     path = mended or intake.folders.kept_copy(file)

@@ -12,10 +12,11 @@ from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.clock import seem_to_be_utc
 
 _ONE_MONTH_SHARE = 0.9
 _STRAY_DAY_SHARE = 0.05  # of the busiest day's pickups
-_ENOUGH_TO_TELL_THE_CLOCK = 1000
+_FEW_MONTHS = 4
 # DuckDB holds all the rows of a partitioned write, and cannot spill enough of them.
 _ROWS_IN_A_STRETCH = 4 * 122_880
 
@@ -93,18 +94,11 @@ class Pickups:
         return months[:1] if is_one_month else months
 
     def refuse_if_in_utc(self) -> None:
-        """New York is quietest at four in the morning, which in UTC is eight or nine."""
-        hours: Counter[int] = Counter()
-        for hour, count in self.by_hour.items():
-            if (hour.month, hour.day) != (1, 1):  # that night is busy, and its morning is quiet
-                hours[hour.hour] += count
-        at = {hour: hours[hour] + hours[hour + 1] for hour in (2, 4, 8, 15)}
-        is_quiet_at_eight = at[8] < min(at[2] / 3, at[4] / 1.5, at[15] / 2)
-        if hours.total() >= _ENOUGH_TO_TELL_THE_CLOCK and is_quiet_at_eight:
+        if seem_to_be_utc(self.by_hour):
             raise Refusal(
                 Cause.AMBIGUOUS,
-                f"Its times seem to be UTC rather than New York's: it has {at[2]:,} pickups from "
-                f"2 to 4 in the morning, and only {at[8]:,} from 8 to 10.",
+                "Its times seem to be UTC rather than New York's: its busy and quiet hours come "
+                "four or five hours later than the city's.",
                 "Run `taxi quarantine release {batch} --times utc` to convert them, or with "
                 "`--times local` to take them as written.",
             )
@@ -114,24 +108,40 @@ def split_by_month(
     db: sql.Duck, typed: TypedRows, row_count: int, months: list[str], folder: Path
 ) -> dict[str, RawRows]:
     """Each month's rows, in a file of its own."""
+    folder.mkdir()
     pickup = typed.contract.roles.pickup
-    for first in range(1, row_count + 1, _ROWS_IN_A_STRETCH):
-        stretch = sql.render(
-            "duckdb/split_rows",
-            rows=typed.rows,
-            pickups=typed.only([pickup]),
-            first=first,
-            last=first + _ROWS_IN_A_STRETCH - 1,
-            pickup=pickup,
-            months=months,
-            target=folder,
-        )
-        db.execute(stretch)
+    placed = sql.render(
+        "duckdb/row_months", pickups=typed.only([pickup]), pickup=pickup, months=months
+    )
+    if len(months) <= _FEW_MONTHS:  # reading the file once for each is then the quicker way
+        queries = {
+            month: f"FROM ({typed.rows.query}) WHERE raw_id IN "
+            f"(SELECT raw_id FROM ({placed}) WHERE part = {sql.literal(month)})"
+            for month in months
+        }
+    else:
+        queries = _in_pieces(db, typed.rows, row_count, placed, folder)
     parts = {}
-    for month in months:
-        if (part := folder / f"part={month}").is_dir():
-            pieces = sql.file_literal(part, "*.parquet")
-            target = folder / f"{month}.parquet"
-            sql.write_parquet(db, f"FROM read_parquet({pieces}, hive_partitioning = false)", target)
+    for month, query in queries.items():
+        if sql.write_parquet(db, query, target := folder / f"{month}.parquet"):
             parts[month] = typed.rows.written_to(target)
     return parts
+
+
+def _in_pieces(
+    db: sql.Duck, rows: RawRows, row_count: int, placed: str, folder: Path
+) -> dict[str, str]:
+    """Sort the rows into a folder of small files for each month. Returns a query for each."""
+    for first in range(1, row_count + 1, _ROWS_IN_A_STRETCH):
+        last = first + _ROWS_IN_A_STRETCH - 1
+        db.execute(
+            sql.render(
+                "duckdb/split_rows", rows=rows, placed=placed, first=first, last=last, target=folder
+            )
+        )
+    return {
+        part.name.removeprefix("part="): (
+            f"FROM read_parquet({sql.file_literal(part, '*.parquet')}, hive_partitioning = false)"
+        )
+        for part in folder.glob("part=*")
+    }

@@ -181,15 +181,13 @@ def _facts(
     db: sql.Duck, files: StageFiles, stored: list[StoredFile], negative_rows: int
 ) -> StagingFacts:
     contract = files.contract
-    pickup, dropoff = (
-        sql.identifier(name) for name in (contract.roles.pickup, contract.roles.dropoff)
-    )
+    times = (contract.roles.pickup, contract.roles.dropoff)
     found = db.execute(
         sql.render(
             "duckdb/pickup_minutes",
-            rows=files.scan(of_kind(stored, "clean", "rejected")),
+            rows=files.scan(of_kind(stored, "clean", "rejected"), times),
             minute=pickup_minute(contract),
-            times=[pickup, dropoff],
+            times=[*map(sql.identifier, times)],
         )
     ).fetchall()
     minutes = {

@@ -148,7 +148,8 @@ class EmbeddedWarehouse(Warehouse):
 
         duplicates = rows("repeats")
         if of_kind(stored, "marks"):
-            marks, repeats = files.scan_marks(stored), files.scan(of_kind(stored, "repeats"))
+            marks = files.scan_marks(stored)
+            repeats = files.scan(of_kind(stored, "repeats"), ["trip_id"])
             with self._worker.duckdb() as (db, _):
                 duplicates = sql.count(
                     db,

@@ -34,6 +34,12 @@ def write_views_file(settings: Settings, contracts: Collection[Contract]) -> Non
     for file in _small_tables(folder):
         file.touch()
     folder.no_lines.touch()
+    _create_views(folder, digest, settings, contracts)
+
+
+def _create_views(
+    folder: WarehouseFolder, digest: str, settings: Settings, contracts: Collection[Contract]
+) -> None:
     with replacing(folder.views) as file, sql.connect(file=file) as db:
         with replacing(folder.no_rows) as no_rows:
             sql.write_parquet(db, "SELECT 0::BIGINT AS batch_id WHERE false", no_rows)
