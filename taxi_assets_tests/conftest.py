@@ -14,7 +14,7 @@ from taxi_assets.worker import working
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.readers.reading import read_trips
-from taxi_assets_tests.reuse import reuse_set_up
+from taxi_assets_tests.reuse import close_connections, reuse_set_up
 from taxi_assets_tests.site import Site
 
 settings.register_profile(
@@ -65,6 +65,7 @@ def site(tmp_path, tmp_path_factory, monkeypatch):
     """Each test's is at the same path, which lets reuse.py copy files that name it."""
     root = tmp_path_factory.getbasetemp() / "site"
     yield Site(root, monkeypatch)
+    close_connections()
     os.chdir(tmp_path)
     root.rename(tmp_path / "site")  # where pytest keeps it if the test failed
 

@@ -5,9 +5,10 @@ The first test that needs one runs the real code, and later tests get a copy of 
 Commands that a test spawns get none of this.
 """
 
-from functools import cache
+from functools import lru_cache
 
 import sqlalchemy as sa
+from alembic.script import ScriptDirectory
 from dagster._core.storage.event_log.sqlite import consolidated_sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 
@@ -15,14 +16,24 @@ from taxi_assets.files import replacing
 from taxi_assets.runs import launcher
 from taxi_assets.warehouse.embedded import opening, views_file
 
+_engines = {}
+
 
 def reuse_set_up(patch):
     _copy_after_the_first_time(patch, opening, "create_ledger", _ledger)
     _copy_after_the_first_time(patch, launcher, "_create_history", _history)
     _copy_after_the_first_time(patch, views_file, "_create_views", _views)
-    # Dagster makes an engine for each event, and so compiles each of its statements anew.
+    # Dagster makes an engine for each event, and so connects and compiles its statements anew.
     for storage in (consolidated_sqlite_event_log, sqlite_run_storage):
         patch.setattr(storage, "create_engine", _engine)
+    # It also reads all its migrations whenever it opens an instance.
+    patch.setattr(ScriptDirectory, "from_config", lru_cache(8)(ScriptDirectory.from_config))
+
+
+def close_connections():
+    """After each test, since the next one has other files at the same paths."""
+    for engine in _engines.values():
+        engine.dispose()
 
 
 # Each of these takes its function's arguments. It returns what that function's files depend on,
@@ -62,9 +73,8 @@ def _copy_after_the_first_time(patch, module, name, describe):
 
 
 def _engine(url, poolclass, connect_args=None):
-    return _one_engine(url, poolclass, *(connect_args or {}).items())
-
-
-@cache
-def _one_engine(url, poolclass, *connect_args):
-    return sa.create_engine(url, poolclass=poolclass, connect_args=dict(connect_args))
+    if "/site/data/dagster/history/" not in url:  # a folder that Dagster or a test may move
+        return sa.create_engine(url, poolclass=poolclass, connect_args=connect_args or {})
+    if url not in _engines:
+        _engines[url] = sa.create_engine(url, connect_args=connect_args or {})
+    return _engines[url]

@@ -16,8 +16,11 @@ SELECT
     sum(hash({{ content | map("id") | join(", ") }})) AS content
 FROM {{ trips }}
 GROUP BY 1, 2
+{% if duplicates %}
 UNION ALL
 SELECT if({{ is_outdated }}, 'outdated', 'duplicate'), NULL, {{ sums() }} 0 FROM {{ duplicates }} GROUP BY 1
+{% endif %}
+{% if rejected %}
 UNION ALL
 SELECT
     {# A real ride is one for every rule that it breaks. #}
@@ -32,3 +35,4 @@ SELECT
     0
 FROM (SELECT *, {% include "duckdb/condition_columns.sql" %} FROM {{ rejected }})
 GROUP BY 1
+{% endif %}

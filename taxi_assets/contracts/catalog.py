@@ -29,7 +29,7 @@ class _Loaded(NamedTuple):
 def load_contracts(folder: Path | None = None, *, try_rules: bool = True) -> dict[str, Contract]:
     """The shipped contracts by fleet, with those in `folder` added or taking their place.
 
-    A query runs no rule, so it need not wait for DuckDB to try them.
+    DuckDB tries the rules of those in `folder`. A query runs no rule, so it need not wait for that.
     """
     return _load(_texts(folder), try_rules).fleets
 
@@ -80,10 +80,10 @@ def _load(texts: tuple[tuple[Path, bytes], ...], try_rules: bool) -> _Loaded:
         fleets, key=lambda fleet: (fleet != DEFAULT_FLEET, "borrow" in fleets[fleet].fields)
     )
     contracts = {fleet: _contract(fleets[fleet], fleets) for fleet in in_order}
-    if try_rules:
+    if try_rules and (own := [contract for contract in contracts.values() if contract.overrides]):
         with sql.connect() as db:
-            for fleet, contract in contracts.items():
-                _try_rules(db, contract, fleets[fleet])
+            for contract in own:
+                _try_rules(db, contract, fleets[contract.fleet])
     entities = {
         name: _entity(file)
         for name, file in files.items()

@@ -5,7 +5,7 @@ import sys
 
 import duckdb
 
-from taxi_assets_tests.benchmarks.harness import TAXI, Timing
+from taxi_assets_tests.benchmarks.harness import EMPTY_PROJECT, TAXI, Timing
 
 MONTH_ROWS = 3_000_000
 
@@ -25,6 +25,13 @@ def month(bench):
         f"| Disk, against the source | {used / 1e6:.0f} MB | {size / 1e6:.0f} MB | "
         f"{used / size:.2f} | 2.6 | |"
     )
+    for what, work in (
+        ("A Dagster run that does nothing", lambda: bench.time([sys.executable, EMPTY_PROJECT])),
+        ("The baseline `copy`", lambda: bench.baseline("copy", file)),
+    ):
+        bench.compare(
+            f"{what}, against `script`", None, work, lambda: bench.baseline("script", file)
+        )
 
 
 def python_api(bench):

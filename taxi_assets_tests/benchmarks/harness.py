@@ -11,6 +11,7 @@ from pathlib import Path
 from taxi_assets.sources.synthetic import write_synthetic_reference
 
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
+EMPTY_PROJECT = Path(__file__).with_name("empty_project.py")
 
 # In a small process of its own, since a child's peak memory starts at its parent's.
 _STOPWATCH = """

@@ -2,15 +2,19 @@
 
 import itertools
 import json
+import os
 import shutil
 import statistics
+import subprocess
+import sys
 import time
 from functools import partial
 
 import pytest
 
+from taxi_assets.dagster_home import dagster_home
 from taxi_assets_tests.benchmarks.files import MONTH_ROWS
-from taxi_assets_tests.benchmarks.harness import TAXI, Timing
+from taxi_assets_tests.benchmarks.harness import EMPTY_PROJECT, TAXI, Timing
 from taxi_assets_tests.browser.ui import graphql, running_ui, wait_until
 from taxi_assets_tests.site import Site
 
@@ -25,7 +29,7 @@ BACKFILL = """mutation { launchPartitionBackfill(backfillParams: {
         repositorySelector: {repositoryLocationName: "taxi_assets", repositoryName: "__repository__"}},
     partitionNames: MONTHS
 }) { __typename } }"""
-RUNS = "{ runsOrError(filter: {statuses: [SUCCESS]}) { ... on Runs { results { creationTime endTime } } } }"
+RUNS = '{ runsOrError(filter: {statuses: [SUCCESS], pipelineName: "load_yellow"}) { ... on Runs { results { creationTime endTime } } } }'
 
 
 def backfill(bench):
@@ -33,12 +37,12 @@ def backfill(bench):
     files = [bench.month(month, MONTH_ROWS) for month in months]
     waits = []  # Dagster's daemon looks for backfills every 30 s, and no setting changes that
 
-    def launched():
+    def launched(start=None):
         shutil.rmtree(bench.folder / "ui", ignore_errors=True)
         with pytest.MonkeyPatch.context() as patch:
             site = Site(bench.folder / "ui", patch)
             bench.publish(files, site.tlc)
-            with running_ui(site) as url:
+            with running_ui(site, start and partial(start, site)) as url:
 
                 def ended():
                     return graphql(url, RUNS)["runsOrError"]["results"]
@@ -55,6 +59,16 @@ def backfill(bench):
     what = "A backfill of 12 months from the UI, against `script`"
     bench.compare(what, 0.7, launched, lambda: bench.baseline("script", *files))
     print(f"| Of that, the wait for Dagster's daemon | {statistics.median(waits):.2f} s | | | | |")
+    what = "The same backfill of an asset that does nothing, against `script`"
+    bench.compare(what, None, lambda: launched(_empty_ui), lambda: bench.baseline("script", *files))
+
+
+def _empty_ui(site, port, **options):
+    place = {"python_file": {"relative_path": str(EMPTY_PROJECT), "location_name": "taxi_assets"}}
+    workspace = site.file("workspace.yaml", json.dumps({"load_from": [place]}))
+    command = [sys.executable, "-m", "dagster", "dev", "-w", workspace, "--port", str(port)]
+    home = {"DAGSTER_HOME": str(dagster_home(site.settings))}
+    return subprocess.Popen(command, env=os.environ | home, **options)
 
 
 def ui(bench):

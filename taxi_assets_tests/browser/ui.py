@@ -6,6 +6,7 @@ import signal
 import socket
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 import requests
@@ -32,11 +33,13 @@ def browser_page():
 
 
 @contextmanager
-def running_ui(site):
+def running_ui(site, start=None):
+    """`start(port, **options)` can start something other than `taxi ui`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    start = start or partial(site.spawn, "ui", "--port")
     with (site.root / "ui.log").open("w") as log:
-        process = site.spawn("ui", "--port", port, stdout=log, stderr=log, start_new_session=True)
+        process = start(port, stdout=log, stderr=log, start_new_session=True)
     try:
         url = f"http://127.0.0.1:{port}"
         wait_until(lambda: _answers(url))

@@ -116,7 +116,7 @@ def test_replaced_bytes_come_back_only_by_id(any_site):
     assert any_site.count() == 20
     assert "taxi reprocess 5 --replace 4" in any_site.taxi("reprocess", 1, status=1).stderr
     assert any_site.count() == 20
-    any_site.taxi("reprocess", 5, "--replace", 4)
+    any_site.reprocess(5, replace=4)
     assert any_site.count() == 10
 
 

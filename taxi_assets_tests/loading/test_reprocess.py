@@ -70,7 +70,7 @@ def test_stale_batches_are_rebuilt_from_bronze_and_linked(loaded):
 def test_one_month_of_a_split_file_is_rebuilt_alone(site):
     site.load("a.csv", trips(10) + trips(12, "2024-02") + trips(1, "2002-01"))
 
-    site.taxi("reprocess", 1)
+    site.reprocess(1)
     site.taxi("reprocess", "--source", "nyc_tlc")
 
     assert [(b.source_month, b.rows) for b in site.batches(is_current=True)] == [

@@ -63,7 +63,7 @@ SPARK = {
 
 
 def test_spark_tree_is_one_arrival_that_can_be_reprocessed(site):
-    site.taxi("load", folder(site.root / "out", SPARK))
+    site.load(folder(site.root / "out", SPARK))
     assert site.sql("SELECT file_name FROM landing.ImportFile") == [("out.parts",)]
     assert site.count("ops.DataQualityIssue") == 0
 

@@ -220,7 +220,7 @@ def test_one_bad_file_never_stops_the_others(site):
 def test_release_overrules_a_judgement(site, name, content):
     site.load(name, content)
 
-    site.taxi("quarantine", "release", 1, "--reason", "checked")
+    site.reprocess(1, release=True)
 
     assert site.count() >= 299
     assert (site.batch(2).source_month, site.batch(2).parent_batch_id) == ("2024-01", 1)

@@ -50,7 +50,7 @@ def test_bomb_is_quarantined_quickly_in_little_memory(site, name):
 def test_parquet_file_with_a_few_long_values_is_loaded(site):
     parquet(site.root / "a.parquet", pa.array(["x" * 50_000] * 3 + ["N"] * 997))
 
-    site.taxi("load", "a.parquet")
+    site.load(site.root / "a.parquet")
 
     assert site.count() + site.count("staging.YellowTripRejected") == 1000
 

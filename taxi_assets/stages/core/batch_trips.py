@@ -72,9 +72,9 @@ def apply_marks(
         months=[staged.batch.month],
         quoted=sql.identifier,
         trips=trips,
-        duplicates=duplicates,
+        duplicates=(count or staged.files("repeats")) and duplicates,
         is_outdated=IS_OUTDATED if staged.outdated_rows else "false",
-        rejected=files.scan(staged.files("rejected")),
+        rejected=staged.files("rejected") and files.scan(staged.files("rejected")),
         content=[*contract.columns, *contract.zone_sources, "quality_flags"]
         + ["is_reversed"] * bool(contract.reversals),
     )
