@@ -54,8 +54,8 @@ class Loading:
         try:
             return closing(open_ledger(self._settings))
         except TaxiError as error:
-            said = dict.fromkeys(outcome.error for outcome in self._outcomes if outcome.error)
-            raise TaxiError(" ".join([*said, str(error)])) from None
+            said = [*(outcome.error for outcome in self._outcomes if outcome.error), str(error)]
+            raise TaxiError(" ".join(dict.fromkeys(said))) from None
 
     def _execute(self, runner: Runner, runs: Sequence[Run]) -> None:
         started = time.monotonic()

@@ -39,7 +39,7 @@ def assert_all_stop(site, words):
         ["verify"],
         ["verify", "--repair"],
     ):
-        assert words in site.taxi(*command, status=1).stderr, command
+        assert site.taxi(*command, status=1).stderr.count(words) == 1, command
     assert stored() == before
     assert site.hashes() == trips_before
 

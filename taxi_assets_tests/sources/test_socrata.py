@@ -83,6 +83,7 @@ def test_window_that_loses_all_its_rows_fails_each_load_until_it_is_unloaded(sit
     site.taxi("unload", "2023-03")
     assert "nothing new" in site.taxi(*LOAD).stdout
     assert site.count() == 29
+    site.taxi("status", "--check")
 
 
 def test_edit_that_keeps_the_count_is_loaded_once(site, api):
