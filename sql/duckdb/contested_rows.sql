@@ -4,6 +4,7 @@ FROM (
 {% for scan, first, after in stretches %}
     {{ "UNION ALL" if not loop.first }}
     FROM {{ scan }} WHERE {{ pickup }} >= TIMESTAMP '{{ first }}' AND {{ pickup }} < TIMESTAMP '{{ after }}'
+        AND {{ where }}
 {% endfor %}
 )
 SEMI JOIN contested ON minute = {{ minute }}

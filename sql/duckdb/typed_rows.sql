@@ -18,11 +18,11 @@ FROM (
     {% endfor %}
     FROM (
         SELECT
-            raw_id, source_line_number, malformed_line,
+            raw_id, source_line_number, malformed_line, {{ '"whole row",' if with_whole_row }}
         {% for name in readings %}
             {{ name | id }} AS {{ ("raw " ~ name) | id }},
         {% endfor %}
-        FROM ({{ rows.query }})
+        FROM ({{ rows.query }}) AS "whole row"
         WHERE {{ where }}
     )
 )

@@ -20,11 +20,17 @@ class TypedRows:
     contract: Contract
     spelling: Spelling
     in_utc: bool  # the file's times are UTC, and are converted to New York's
-    months: Sequence[str] = ()  # of its batches, the largest first; only `judged` needs them
+    months: Sequence[str] = ()  # of its batches, the largest first; `only` needs none
 
     def only(self, names: Collection[str]) -> str:
         """`raw_id` and these columns, without the cost of planning the others."""
         return sql.render("duckdb/typed_rows", **self._values(names), where="true")
+
+    def with_month(self, where: str = "true") -> str:
+        """The raw rows, untyped, with `_month`: the one of `months` that takes each."""
+        pickup = self.contract.roles.pickup
+        values = self._values([pickup]) | {"with_whole_row": True}
+        return sql.render("duckdb/rows_with_month", **values, pickup=pickup, where=where)
 
     def judged(self, where: str = "true") -> str:
         """The rows whose `raw_id` meets a condition, with the columns that the file has.
@@ -39,4 +45,4 @@ class TypedRows:
         columns = {name: self.contract.columns[name] for name in names}
         casts = casts_for(self.rows, self.contract, self.spelling)
         readings = {name: reading for name, reading in casts.items() if name in names}
-        return vars(self) | {"columns": columns, "readings": readings}
+        return vars(self) | {"columns": columns, "readings": readings, "with_whole_row": False}

@@ -118,17 +118,30 @@ class Matcher:
             if not days:
                 continue
             both = [with_negatives[0], with_trips[0]]
+            columns, precision_ms = shared_columns(same, both), max(p.precision_ms for p in both)
+            trips = self._rows(
+                [with_trips], days, same, "clean", where=self._at_times_of(holders, precision_ms)
+            )
             query = sql.render(
                 "duckdb/reversals",
                 negatives=f"FROM ({self._rows([holders], days, same, 'rejected')}) "
                 "WHERE is_negative AND trip_id NOT IN (SELECT negative_id FROM reversals)",
-                trips=f"FROM ({self._rows([with_trips], days, same, 'clean')}) "
-                "ANTI JOIN reversals USING (trip_id)",
+                trips=f"FROM ({trips}) ANTI JOIN reversals USING (trip_id)",
                 minute=pickup_minute(contract),
-                same=self._compared(shared_columns(same, both), max(p.precision_ms for p in both)),
+                same=self._compared(columns, precision_ms),
                 opposite=contract.reversals.opposite,
             )
             self.db.execute(f"INSERT INTO reversals {query}")
+
+    def _at_times_of(self, holders: Iterable[BatchPart], precision_ms: int) -> str:
+        """A quick condition that rules out most of the trips that no rejected row can cancel."""
+        contract = self.files.contract
+        pickup = [contract.roles.pickup]
+        if not (contract.reversals and pickup[0] in contract.reversals.same):
+            return "true"
+        rejected = {file for part in holders for file in part.staged.files("rejected")}
+        (time,) = self._compared(pickup, precision_ms)
+        return f"{time} IN (SELECT {time} FROM {self.files.scan(rejected, pickup)})"
 
     def find_marks(self) -> dict[int, str]:
         """A *mark* is a clean row that core must see otherwise than staging stored it.
@@ -187,6 +200,7 @@ class Matcher:
         days: Collection[date],
         columns: Iterable[str],
         *kinds: str,
+        where: str = "true",
     ) -> str:
         """The contested rows of these days that are not known to be duplicates yet."""
         contract = self.files.contract
@@ -221,6 +235,7 @@ class Matcher:
             "duckdb/contested_rows",
             stretches=stretches,
             places=places,
+            where=where,
             pickup=sql.identifier(contract.roles.pickup),
             minute=pickup_minute(contract),
             is_negative=is_negative(contract),

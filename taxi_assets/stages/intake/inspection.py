@@ -105,9 +105,9 @@ class Inspector:
         self.passed.append("wrong_month")
         parts, whole_file = {months[0]: rows}, None
         if len(months) > 1:
-            parts = split_by_month(db, typed, pickups.rows, months, self.copy.with_name("months"))
-            judged = replace(typed, months=months).judged()
-            rejected = sql.count(db, f"({judged}) WHERE rejection_reason IS NOT NULL")
+            typed = replace(typed, months=months)
+            parts = split_by_month(db, typed, pickups.rows, self.copy.with_name("months"))
+            rejected = sql.count(db, f"({typed.judged()}) WHERE rejection_reason IS NOT NULL")
             whole_file = pickups.rows, rejected
         return {
             month: MonthRows(

@@ -105,22 +105,15 @@ class Pickups:
 
 
 def split_by_month(
-    db: sql.Duck, typed: TypedRows, row_count: int, months: list[str], folder: Path
+    db: sql.Duck, typed: TypedRows, row_count: int, folder: Path
 ) -> dict[str, RawRows]:
     """Each month's rows, in a file of its own."""
     folder.mkdir()
-    pickup = typed.contract.roles.pickup
-    placed = sql.render(
-        "duckdb/row_months", pickups=typed.only([pickup]), pickup=pickup, months=months
-    )
-    if len(months) <= _FEW_MONTHS:  # reading the file once for each is then the quicker way
-        queries = {
-            month: f"FROM ({typed.rows.query}) WHERE raw_id IN "
-            f"(SELECT raw_id FROM ({placed}) WHERE part = {sql.literal(month)})"
-            for month in months
-        }
+    if len(typed.months) <= _FEW_MONTHS:  # reading the file once for each is then the quicker way
+        rows = f"SELECT * EXCLUDE (_month) FROM ({typed.with_month()})"
+        queries = {month: f"{rows} WHERE _month = {sql.literal(month)}" for month in typed.months}
     else:
-        queries = _in_pieces(db, typed.rows, row_count, placed, folder)
+        queries = _in_pieces(db, typed, row_count, folder)
     parts = {}
     for month, query in queries.items():
         if sql.write_parquet(db, query, target := folder / f"{month}.parquet"):
@@ -128,20 +121,14 @@ def split_by_month(
     return parts
 
 
-def _in_pieces(
-    db: sql.Duck, rows: RawRows, row_count: int, placed: str, folder: Path
-) -> dict[str, str]:
+def _in_pieces(db: sql.Duck, typed: TypedRows, row_count: int, folder: Path) -> dict[str, str]:
     """Sort the rows into a folder of small files for each month. Returns a query for each."""
     for first in range(1, row_count + 1, _ROWS_IN_A_STRETCH):
-        last = first + _ROWS_IN_A_STRETCH - 1
-        db.execute(
-            sql.render(
-                "duckdb/split_rows", rows=rows, placed=placed, first=first, last=last, target=folder
-            )
-        )
+        rows = typed.with_month(f"raw_id BETWEEN {first} AND {first + _ROWS_IN_A_STRETCH - 1}")
+        db.execute(sql.render("duckdb/split_rows", rows=rows, target=folder))
     return {
-        part.name.removeprefix("part="): (
+        part.name.removeprefix("_month="): (
             f"FROM read_parquet({sql.file_literal(part, '*.parquet')}, hive_partitioning = false)"
         )
-        for part in folder.glob("part=*")
+        for part in folder.glob("_month=*")
     }
