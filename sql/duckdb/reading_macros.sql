@@ -1,5 +1,5 @@
 {# Ways to read text. The forgiving ones are slow, and see only what a quick one has refused. #}
-CREATE MACRO tidy(text) AS trim(text, ' "''' || chr(9) || chr(160) || chr(8239));
+CREATE MACRO tidy(text) AS trim(text, {{ ' "\'\t\u00a0\u202f' | literal }});
 
 CREATE MACRO is_blank(text) AS
     upper(tidy(text)) IN ('', 'NULL', '(NULL)', '[NULL]', 'NONE', 'NA', 'N/A', '#N/A', '<NA>', 'NAN',
@@ -7,7 +7,7 @@ CREATE MACRO is_blank(text) AS
 
 {# A number without its currency sign, with a plain minus for a typographic one or for brackets. #}
 CREATE MACRO bare_number(text) AS regexp_replace(
-    regexp_replace(replace(tidy(text), chr(8722), '-'), '[ \x{a0}]*(\$|USD)[ \x{a0}]*', ''),
+    regexp_replace(replace(tidy(text), '{{ "\u2212" }}', '-'), '[ \x{a0}]*(\$|USD)[ \x{a0}]*', ''),
     '^\((.*)\)$|^([^-]+)-$', '-\1\2');
 
 {# Separators are dropped only where they stand between groups of three digits. #}
