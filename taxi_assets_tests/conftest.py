@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 from contextlib import closing
 from functools import partial
@@ -27,8 +28,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 REAL_FILES = Path(__file__).parents[2] / "shared" / "tlc"
+_IN_MEMORY = "/dev/shm"
 # A test that uses one of these fixtures starts a server, or needs one.
 _SERVERS = {"database", "url", "kafka", "s3_environment", "cdn", "api", "hook"}
+
+
+def pytest_configure():
+    """The tests write many small databases, and are an eighth quicker with no disk to wait for."""
+    if os.access(_IN_MEMORY, os.W_OK) and shutil.disk_usage(_IN_MEMORY).free > 4e9:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _IN_MEMORY)
 
 
 def pytest_collection_modifyitems(items):
