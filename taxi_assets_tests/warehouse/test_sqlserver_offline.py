@@ -127,6 +127,7 @@ def test_every_table_and_index_of_trips_is_compressed(site):
 def test_entra_default_logs_in_with_a_token_from_the_usual_sources(site, monkeypatch):
     import mssql_python_odbc
 
+    pytest.importorskip("pyodbc", reason="unixODBC is not installed", exc_type=ImportError)
     machine = platform.machine().replace("aarch64", "arm64")
     bundled = Path(mssql_python_odbc.__file__).parent / "libs/linux/debian_ubuntu" / machine / "lib"
     drivers = [*bundled.glob("libmsodbcsql*")]
