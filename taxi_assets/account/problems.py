@@ -134,14 +134,6 @@ def _has_answered_since(ledger: Ledger, file: ImportFile) -> bool:
     return bool(ledger.imports(later, source_name=file.source_name, parent_batch_id=None))
 
 
-def _has_unloaded_since(batch: Batch, others: Sequence[Batch]) -> bool:
-    return any(
-        other.unloaded_at and other.unloaded_at > batch.started_at
-        for other in others
-        if other.source_file_name.startswith(batch.source_file_name)
-    )
-
-
 def _failure_still_matters(batch: Batch, file: ImportFile, others: Sequence[Batch]) -> bool:
     if file.cause == Cause.NOT_PUBLISHED:
         return False
@@ -153,6 +145,10 @@ def _failure_still_matters(batch: Batch, file: ImportFile, others: Sequence[Batc
             return True
     if batch.state == BatchState.ABANDONED:
         return True
-    if file.cause == Cause.VOLUME and not file.file_hash and _has_unloaded_since(batch, others):
-        return False  # a source had lost rows, and the user has taken their trips out
+    if file.cause == Cause.VOLUME and not file.file_hash:
+        # A source has lost the rows of the extracts that the message names. Unloading all of
+        # those settles it.
+        named = (file.message or "").replace(",", " ").split()
+        if not any(other.source_file_name in named for other in in_core):
+            return False
     return utc_now() - batch.started_at < _WORTH_REPORTING

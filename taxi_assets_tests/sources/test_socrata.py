@@ -86,6 +86,18 @@ def test_window_that_loses_all_its_rows_fails_each_load_until_it_is_unloaded(sit
     site.taxi("status", "--check")
 
 
+def test_lost_windows_stay_a_problem_until_each_is_unloaded(site, api):
+    api.rows += trips(4, "2023-04")
+    site.extract("nyc_open_data")
+    del api.rows[25:]
+    site.taxi(*LOAD, status=1)
+
+    for month, status in (("2023-01", 1), ("2023-03", 1), ("2023-04", 0)):
+        site.taxi("unload", month)
+        said = site.taxi("status", "--check", status=status).output
+        assert ("no longer has any of the rows" in said) == bool(status)
+
+
 def test_edit_that_keeps_the_count_is_loaded_once(site, api):
     site.extract("nyc_open_data")
     api.rows[30]["total_amount"] = 99.0
