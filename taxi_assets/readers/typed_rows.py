@@ -20,7 +20,7 @@ class TypedRows:
     contract: Contract
     spelling: Spelling
     in_utc: bool  # the file's times are UTC, and are converted to New York's
-    months: Sequence[str] = ()  # of its batches, the largest first; `only` needs none
+    months: Sequence[str] = ()  # of its batches, largest first; for `judged` and `with_month`
 
     def only(self, names: Collection[str]) -> str:
         """`raw_id` and these columns, without the cost of planning the others."""
