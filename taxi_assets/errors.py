@@ -29,6 +29,7 @@ class Cause(StrEnum):
     AMBIGUOUS = "ambiguous"
     WRONG_MONTH = "wrong_month"
     VOLUME = "volume"
+    LOOK_ALIKE = "look_alike"  # it may have another file's trips
     # Not the file's fault:
     UNREACHABLE = "unreachable"
     GAP = "gap"  # a stream has lost events, or has some that cannot be applied
@@ -46,7 +47,7 @@ class Refusal(TaxiError):
     """A file cannot be loaded as it is. `{batch}` in the next step stands for its batch id."""
 
     def __init__(self, cause: Cause, problem: str, next_step: str) -> None:
-        super().__init__(f"{problem} {next_step}")
+        super().__init__(problem + ("" if problem.endswith("\n") else " ") + next_step)
         self.cause = cause
         self.problem = problem
         self.next_step = next_step

@@ -157,7 +157,7 @@ class _OldBatch:
         loaded_at = batch.finished_at or batch.started_at
         staged = StagedBatch(batch, sort_rows(db, scratch, self.files, batch, self, loaded_at))
         ledger.set_output(batch, Stage.STAGING, staged.output)
-        ledger.update_batch(batch.batch_id, pickup_months=_by_month(staged.minutes))
+        ledger.update_batch(batch.batch_id, pickup_months=staged.pickup_months)
         if not batch.is_current:
             return None
         marks = NO_MARKS
@@ -228,13 +228,6 @@ def _is_readable(path: Path) -> bool:
         raise
     except (OSError, pa.ArrowException):
         return False
-
-
-def _by_month(days: Collection[date]) -> dict[str, list[int]]:
-    months: dict[str, list[int]] = {}
-    for day in sorted(days):
-        months.setdefault(f"{day:%Y-%m}", []).append(day.day)
-    return months
 
 
 def _contract_is_needed(fleet: str) -> TaxiError:

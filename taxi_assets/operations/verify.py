@@ -15,6 +15,7 @@ from taxi_assets.object_storage import Place
 from taxi_assets.operations.verify_arrivals import ArrivalFiles, Fault
 from taxi_assets.reporter import Reporter
 from taxi_assets.settings import Settings
+from taxi_assets.stages.core.distinct_trips import DistinctTrips
 from taxi_assets.warehouse.base import REPAIR, Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
 from taxi_assets.warehouse.reading import read_rows
@@ -149,7 +150,8 @@ class _Verifier:
     def _rows(self, contract: Contract, month: str) -> Iterator[Fault]:
         def problem(what: str, repair: str) -> Fault:
             run = (contract.fleet, month) if repair == REPAIR else None
-            return Fault(f"{contract.fleet} {month}: {what}.", repair, run=run)
+            end = "" if what.endswith("\n") else "."
+            return Fault(f"{contract.fleet} {month}: {what}{end}", repair, run=run)
 
         ledger, settings = self.warehouse.ledger, self.worker.settings
         batches = ledger.current(contract.fleet, month)
@@ -161,13 +163,41 @@ class _Verifier:
         for one in ledger.core_months(fleet=contract.fleet, source_month=month):
             if one.mart_version != one.data_version:
                 yield problem("the marts are behind core", REPAIR)
-        loaded = {batch.month for batch in ledger.batches(fleet=contract.fleet, is_current=True)}
+        in_core = ledger.batches(fleet=contract.fleet, is_current=True)
+        loaded = {batch.month for batch in in_core}
+        try:
+            for what, repair in self._look_alikes(contract, month, in_core):
+                yield problem(what, repair)
+        except TaxiError as error:
+            yield problem(f"it cannot be audited: {first_line(error)}", "mend its files in Bronze")
         try:
             for what, repair in _as_readers_see_it(settings, contract, month, batches, loaded):
                 yield problem(what, repair)
         except TaxiError as error:
             what = f"{contract.tables['core']} cannot be read: {first_line(error)}"
             yield problem(what, "`taxi verify` for all months")
+
+    def _look_alikes(
+        self, contract: Contract, month: str, in_core: Sequence[Batch]
+    ) -> Iterator[tuple[str, str]]:
+        """The audit that each new file gets, on the files that are in core already."""
+        with self.worker.duckdb() as (db, scratch):
+            distinct = DistinctTrips(self.worker, self.warehouse, contract, db, scratch)
+            for doubt, can_be_matched in distinct.doubts_on_record(month, in_core):
+                newer = max(doubt.files, key=lambda file: file.first.arrival_id)
+                said, other = doubt.describe(db, distinct.files, newer)
+                name = f"batch {newer.first.batch_id} ({newer.first.source_file_name})"
+                its, others = (
+                    " ".join(str(b.batch_id) for b in in_core if b.arrival_id == one.arrival_id)
+                    for one in (newer.first, other)
+                )
+                choices = (
+                    f"if it is a copy, `taxi unload {its}`; if it replaces that file, `taxi unload "
+                    f"{others}`; if these are other trips, `taxi reprocess {its} --add`"
+                )
+                if newer.was_added:  # mended rows, which a rebuild links to their originals
+                    choices = f"`taxi reprocess {its}`"
+                yield f"{name} may double trips. {said}", REPAIR if can_be_matched else choices
 
 
 def _as_readers_see_it(

@@ -5,6 +5,7 @@ clean     its valid rows, typed, without repeats; in one file or two
 repeats   its valid rows whose key an earlier line has
 rejected  its other rows, typed as far as they can be, with their reasons and their text
 changes   its rows that update or delete others, if its source has a key
+mends     the rejected rows of other batches that its rows mend
 marks     its clean rows that core sees otherwise: as duplicates, or as reversed or not
 core      its clean rows with the marks applied; with no marks, the clean files serve
 daily     a month's totals

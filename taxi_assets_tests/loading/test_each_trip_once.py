@@ -121,7 +121,9 @@ def test_correction_takes_away_the_month_of_its_misdated_trips(any_site):
     any_site.load("trips.csv", JANUARY[:170] + misdated[170:])
     assert [batch.month for batch in any_site.batches(is_current=True)] == ["2024-01", "2024-02"]
 
-    said = any_site.taxi("load", any_site.file("trips.csv", JANUARY)).stdout
+    asked = any_site.taxi("load", any_site.file("trips.csv", JANUARY), status=1).stderr
+    assert "170 of that file's 200 trips" in asked
+    said = any_site.taxi("quarantine", "release", 3, "--replace", 1).stdout
 
     assert any_site.hashes() == hashes(JANUARY)
     assert [batch.month for batch in any_site.batches(is_current=True)] == ["2024-01"]
@@ -129,17 +131,20 @@ def test_correction_takes_away_the_month_of_its_misdated_trips(any_site):
     assert "entered core: 30. There already: 170. That left: 30 (batch 1 was replaced" in said
 
 
-def for_hire(first_hour, last_hour):
-    """Two cars leave every twenty minutes, and their rows are the same."""
+def for_hire(first_hour, last_hour, *, by_timetable=False):
+    """Two cars leave about every twenty minutes, to a timetable or not."""
     return [
         {
             "dispatching_base_num": "B00013",
-            "pickup_datetime": datetime(2024, 1, 1) + timedelta(minutes=minute),
+            "pickup_datetime": datetime(2024, 1, 1) + timedelta(minutes=minute + late),
             "Affiliated_base_number": "B00013",
         }
         for minute in range(first_hour * 60, last_hour * 60, 20)
-        for _ in range(2)
+        for late in ((0, 0) if by_timetable else random.Random(minute).choices(range(20), k=2))
     ]
+
+
+TIMETABLE = for_hire(0, 24, by_timetable=True)
 
 
 @in_every_order(
@@ -153,7 +158,7 @@ def for_hire(first_hour, last_hour):
             24 * 6,
         ),
         "cut between two rows that are the same": (
-            [("fhv_a.csv", for_hire(0, 24)[:51]), ("fhv_b.csv", for_hire(0, 24)[51:])],
+            [("fhv_a.csv", TIMETABLE[:51]), ("fhv_b.csv", TIMETABLE[51:])],
             24 * 6,
         ),
     }

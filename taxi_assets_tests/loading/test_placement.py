@@ -3,7 +3,7 @@
 import pytest
 
 from taxi_assets.readers.naming import named_month
-from taxi_assets.stages.core.matching import Matcher
+from taxi_assets.stages.core import matching
 from taxi_assets.stages.intake import routing
 from taxi_assets.stages.intake.arrival import Arrival
 from taxi_assets_tests.site import finish
@@ -55,7 +55,7 @@ def test_file_of_many_months_is_split(any_site, monkeypatch, suffix, few_months)
 
 def test_files_of_different_days_are_added_without_being_compared(site, monkeypatch):
     site.load("first.csv", trips(4))
-    monkeypatch.setattr(Matcher, "_rows", None)
+    monkeypatch.setattr(matching, "read_in_portions", None)
 
     site.load("second.csv", trips(range(4, 12)))
 

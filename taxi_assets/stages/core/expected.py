@@ -27,6 +27,6 @@ def expected_batches(
         for batch in coming:
             replaced = []
             with suppress(TaxiError):  # core will say so
-                replaced = replacement.by(batch, batches)
+                replaced = replacement.by([batch], batches)
             batches = [other for other in batches if other not in replaced] + [batch]
     return batches

@@ -1,291 +1,310 @@
-"""Finding the trips that several batches hold, and those that a negative row of any cancels.
+"""The matcher: which rows of several files are one trip, and which trips are reversed.
 
-Copies of a trip, and its reversal, share the minute of its pickup. So only *contested* minutes are
-read: those in which two batches or more have a pickup. Most months have a few dozen, or none.
+It is the only code that takes rows of different files for copies. pairing.py says which rows
+agree, chance.py whether that proves anything, and ranking.py which copy stays.
 """
 
-import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import date, timedelta
-from itertools import pairwise, product
 
 import numpy as np
 import pyarrow as pa
 
 from taxi_assets import sql
-from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
-from taxi_assets.months import bounds
+from taxi_assets.stages.core import pairing
+from taxi_assets.stages.core.chance import NEARLY_ALL, Evidence
+from taxi_assets.stages.core.contested import read_in_portions
+from taxi_assets.stages.core.doubts import EXAMPLES, Doubt
+from taxi_assets.stages.core.pairing import EMPTY, MINUTE, Compared, Mask, Numbers, Rows, take
 from taxi_assets.stages.core.ranking import (
-    BatchPart,
-    Comparison,
-    comparisons,
-    grouped,
-    shared_columns,
+    ComparedFile,
+    Ranking,
+    Way,
+    coordinates,
+    is_an_amount,
+    ways_between,
 )
-from taxi_assets.stages.staging.staged_batch import (
-    MINUTES_IN_A_DAY,
-    StagedBatch,
-    is_negative,
-    pickup_minute,
-)
+from taxi_assets.stages.staging.staged_batch import StagedBatch, pickup_minute
 from taxi_assets.warehouse.stage_files import StageFiles
 
-Minutes = dict[date, int]  # for each day, a bit for each minute
-_WHOLE_DAY = (1 << MINUTES_IN_A_DAY) - 1
-_LEAST_SHARE_WITHOUT_KEY = 0.95
-_LEAST_TIMES_CHANCE = 5  # without a key: matches, against those that chance would give
-_MOST_STRETCHES = 8
-_ROWS_COMPARED_AT_ONCE = 2_500_000
-_FEWEST_DAYS_AT_ONCE = 4
-_MOST_PORTIONS = 4  # each may have to read the files whole
+Meeting = tuple[int, int, Way]  # the places of two files, and a way to pair their rows
 
 
-def contested_minutes(
-    contract: Contract,
-    wanted: Collection[StagedBatch],
-    others: Collection[StagedBatch],
-    outdated: Minutes,
-) -> Minutes:
-    """The minutes in which a `wanted` batch may share a trip. With no key, the whole day."""
-    everyone = [*wanted, *others]
-    contested = _union([_overlap([one.minutes for one in everyone]), outdated])
-    mine = _union(one.minutes for one in wanted)
-    contested = {
-        day: bits & mine[day] for day, bits in contested.items() if bits & mine.get(day, 0)
-    }
-    keyless = _union(one.minutes for one in everyone if not contract.has_key(one.facts.columns))
-    return {day: _WHOLE_DAY if day in keyless else bits for day, bits in contested.items()}
-
-
-def has_a_pickup_in(staged: StagedBatch, minutes: Minutes) -> bool:
-    return any(bits & minutes.get(day, 0) for day, bits in staged.minutes.items())
-
-
-@dataclass
 class Matcher:
     """Fills two tables of `db`: `duplicates` and `reversals`, each with a `trip_id`.
 
     The first begins with the rows that outdated.py has left out.
     """
 
-    db: sql.Duck
-    files: StageFiles
-    parts: Sequence[BatchPart]
-    contested: Minutes
-    _minutes: dict[int, Minutes] = field(default_factory=dict)
+    def __init__(
+        self, db: sql.Duck, stored: StageFiles, files: Sequence[ComparedFile], contested: Numbers
+    ) -> None:
+        self._db, self._stored, self._contract = db, stored, stored.contract
+        self._files, self._contested = files, contested
+        self._batches = [one for file in files for one in file.batches]
+        self._has_key = np.array([self._contract.has_key(file.columns) for file in files], bool)
+        self._evidence: dict[Meeting, Evidence] = {}
+        self._examples: dict[Meeting, list[list[int]]] = {}
+        self._by_chance: set[Meeting] = set()
 
-    def __post_init__(self) -> None:
-        for part in self.parts:
-            first, after = bounds(part.staged.batch.month)
-            self._minutes[part.id] = {
-                day: bits & self.contested[day]
-                for day, bits in part.staged.minutes.items()
-                if bits & self.contested.get(day, 0) and (first <= day < after) != part.is_stray
-            }
-        self.parts = sorted((p for p in self.parts if self._minutes[p.id]), key=lambda p: p.rank)
-        self.db.register("arrow_minutes", pa.table({"minute": _numbered(self.contested)}))
-        self.db.execute(
-            "CREATE OR REPLACE TEMP TABLE contested AS FROM arrow_minutes;"
-            "CREATE OR REPLACE TEMP TABLE duplicates AS SELECT trip_id, duplicate_of FROM left_out;"
-            "CREATE OR REPLACE TEMP TABLE reversals (trip_id BIGINT, negative_id BIGINT)"
-        )
+    def run(self, *, with_reversals: bool = True) -> list[Doubt]:
+        """Returns the files without a key of which it cannot tell whether they share trips.
 
-    def find_duplicates(self) -> None:
-        for comparison in comparisons(self.files.contract, self.parts):
-            sides = [_union(self._minutes[part.id] for part in side) for side in comparison.sides]
-            batches = {
-                part.staged.batch.batch_id: part for side in comparison.sides for part in side
-            }
-            rows = sum(part.staged.batch.rows for part in batches.values())
-            for days in _portions(sorted(_overlap(sides)), rows):
-                self.db.execute(f"INSERT INTO duplicates {self._copies(comparison, days)}")
-
-    def find_reversals(self) -> None:
-        """Pair negative rows with trips, finest times first. Call it after `find_duplicates`."""
-        contract = self.files.contract
-        if not contract.reversals:
-            return
-        same = contract.reversals.same
-        kinds = grouped(
-            sorted(self.parts, key=lambda part: part.precision_ms),
-            lambda part: (part.precision_ms, *shared_columns(same, [part])),
-        )
-        pairs = sorted(product(kinds, kinds), key=lambda pair: pair[0] is not pair[1])
-        for with_negatives, with_trips in pairs:
-            holders = [part for part in with_negatives if part.staged.facts.negative_rows]
-            days = _overlap([self._minutes_of(holders), self._minutes_of(with_trips)])
-            if not days:
-                continue
-            both = [with_negatives[0], with_trips[0]]
-            columns, precision_ms = shared_columns(same, both), max(p.precision_ms for p in both)
-            trips = self._rows(
-                [with_trips], days, same, "clean", where=self._at_times_of(holders, precision_ms)
+        Rows are first paired on trust. If some pairs then prove to be chance, it starts anew.
+        """
+        self._db.register("arrow_minutes", pa.table({"minute": self._contested}))
+        self._db.execute("CREATE OR REPLACE TEMP TABLE contested AS FROM arrow_minutes")
+        judged: dict[Meeting, Evidence] = {}
+        while True:
+            self._evidence = defaultdict(Evidence)
+            self._match_all(with_reversals)
+            judged |= self._evidence
+            by_chance = {m for m, found in self._evidence.items() if not _counts(m[2], found)}
+            if not by_chance:
+                break
+            self._by_chance |= by_chance
+        why = "the same values, but these rows have no key, and different trips could too"
+        return [
+            Doubt(
+                (self._files[one], self._files[other]),
+                found.agreeing,
+                why,
+                self._examples[one, other, way],
             )
-            query = sql.render(
-                "duckdb/reversals",
-                negatives=f"FROM ({self._rows([holders], days, same, 'rejected')}) "
-                "WHERE is_negative AND trip_id NOT IN (SELECT negative_id FROM reversals)",
-                trips=f"FROM ({trips}) ANTI JOIN reversals USING (trip_id)",
-                minute=pickup_minute(contract),
-                same=self._compared(columns, precision_ms),
-                opposite=contract.reversals.opposite,
-            )
-            self.db.execute(f"INSERT INTO reversals {query}")
-
-    def _at_times_of(self, holders: Iterable[BatchPart], precision_ms: int) -> str:
-        """A quick condition that rules out most of the trips that no rejected row can cancel."""
-        contract = self.files.contract
-        pickup = [contract.roles.pickup]
-        if not (contract.reversals and pickup[0] in contract.reversals.same):
-            return "true"
-        rejected = {file for part in holders for file in part.staged.files("rejected")}
-        (time,) = self._compared(pickup, precision_ms)
-        return f"{time} IN (SELECT {time} FROM {self.files.scan(rejected, pickup)})"
+            for (one, other, way), found in judged.items()
+            if way == Way.WITHOUT_KEY and found.cannot_tell
+        ]
 
     def find_marks(self) -> dict[int, str]:
         """A *mark* is a clean row that core must see otherwise than staging stored it.
 
-        Returns a query for the marks of each batch that has any. Call it after `find_reversals`.
+        Returns a query for the marks of each batch that has any. Call it after `run`.
         """
-        batches = {part.staged.batch.batch_id: part.staged for part in self.parts}
-        if not batches:
+        if not (batches := self._batches):
             return {}
 
         def scan(kind: str, some: Iterable[StagedBatch]) -> str:
-            needed = ("trip_id", "duplicate_of", "is_reversed", self.files.contract.roles.pickup)
-            return self.files.scan((file for one in some for file in one.files(kind)), needed)
+            needed = ("trip_id", "duplicate_of", "is_reversed", self._contract.roles.pickup)
+            return self._stored.scan((file for one in some for file in one.files(kind)), needed)
 
         query = sql.render(
             "duckdb/marks",
-            batch_ids=[*batches],
-            rejected=scan("rejected", batches.values()),
-            with_negatives=scan("clean", (b for b in batches.values() if b.facts.negative_rows)),
-            with_outdated=scan("clean", (b for b in batches.values() if b.outdated_valid_rows)),
-            minute=pickup_minute(self.files.contract),
+            batch_ids=[one.batch.batch_id for one in batches],
+            rejected=scan("rejected", batches),
+            with_negatives=scan("clean", (one for one in batches if one.facts.negative_rows)),
+            with_outdated=scan("clean", (one for one in batches if one.outdated_valid_rows)),
+            minute=pickup_minute(self._contract),
         )
-        self.db.execute(f"CREATE OR REPLACE TEMP TABLE all_marks AS {query}")
+        self._db.execute(f"CREATE OR REPLACE TEMP TABLE all_marks AS {query}")
         its_batch = f"trip_id // {sql.TRIP_ID_STRIDE}"
-        marked = self.db.execute(f"SELECT DISTINCT {its_batch} FROM all_marks").fetchall()
+        marked = self._db.execute(f"SELECT DISTINCT {its_batch} FROM all_marks").fetchall()
         return {one: f"FROM all_marks WHERE {its_batch} = {one}" for (one,) in marked}
 
-    def _copies(self, comparison: Comparison, days: Collection[date]) -> str:
-        contract = self.files.contract
-        # The values of an unreadable row cannot be trusted to say which trip it is.
-        readable = f"left(rejection_reason, 4) NOT IN ('{UNREADABLE}', '{MALFORMED}')"
-        counted = readable if comparison.with_rejected else "false"
-        rows = self._rows(comparison.sides, days, comparison.columns, "clean", "rejected")
-        return sql.render(
-            "duckdb/copies",
-            rows=f"FROM ({rows}) WHERE NOT is_rejected OR is_negative OR {counted}",
-            minute=pickup_minute(contract),
-            compared=self._compared(comparison.columns, comparison.precision_ms),
-            exact=contract.key_columns or comparison.columns,
-            least_share=comparison.without_key and _LEAST_SHARE_WITHOUT_KEY,
-            times_chance=_LEAST_TIMES_CHANCE,
+    def _match_all(self, with_reversals: bool) -> None:
+        self._db.execute(
+            "CREATE OR REPLACE TEMP TABLE duplicates AS SELECT trip_id, duplicate_of FROM left_out;"
+            "CREATE OR REPLACE TEMP TABLE reversals (trip_id BIGINT)"
         )
-
-    def _compared(self, columns: Iterable[str], precision_ms: int) -> list[str]:
-        kinds = self.files.contract.columns
-        return [
-            f"epoch_ms({sql.identifier(name)}) // {precision_ms}"
-            if kinds[name].kind == "time"
-            else sql.identifier(name)
-            for name in columns
-        ] or ["NULL"]
-
-    def _rows(
-        self,
-        sides: list[list[BatchPart]],
-        days: Collection[date],
-        columns: Iterable[str],
-        *kinds: str,
-        where: str = "true",
-    ) -> str:
-        """The contested rows of these days that are not known to be duplicates yet."""
-        contract = self.files.contract
-        needed = {"trip_id", "batch_id", "rejection_reason", contract.roles.pickup, *columns}
-        needed |= {
-            *contract.key_columns,
-            *(contract.reversals.opposite if contract.reversals else ()),
-        }
-        ranks = {part.id: rank for rank, part in enumerate(self.parts)}
-        places = [
-            (
-                p.staged.batch.batch_id,
-                *map(str, bounds(p.staged.batch.month)),
-                p.is_stray,
-                side,
-                ranks[p.id],
+        if not self._files:
+            return
+        ranking, reversals = Ranking(self._files), self._contract.reversals
+        compared = self._compared(self._names(range(len(self._files))))
+        columns = {*compared.names} - {"is_negative"}
+        if reversals and with_reversals:
+            columns |= {*reversals.same, *reversals.opposite}
+        carried: Rows = {}
+        for rows, next_minute in read_in_portions(
+            self._db, self._stored, self._batches, self._contested, sorted(columns)
+        ):
+            rows = pairing.joined(rows, carried) if carried else rows
+            trip = self._trips(rows, ranking.files_of(rows["trip_id"]))
+            # A pickup in the last minute may have been rounded into the next portion.
+            is_late = rows[compared.pickup] // MINUTE + 1 == next_minute
+            waits = _any_of_group(trip, is_late)
+            carried = take(rows, waits)
+            stays = _copies_that_stay(rows, trip, ranking, compared)
+            is_first = stays == np.arange(len(stays))
+            ids, goes = rows["trip_id"], ~is_first & ~waits
+            self._insert("duplicates", trip_id=ids[goes], duplicate_of=ids[stays[goes]])
+            if reversals and with_reversals:
+                self._insert("reversals", trip_id=self._reversed(rows, is_first & ~waits))
+        if any(file.mends for file in self._files):  # whose rows took part twice
+            self._db.execute(
+                "CREATE OR REPLACE TEMP TABLE duplicates AS SELECT trip_id, min(duplicate_of) AS "
+                "duplicate_of FROM duplicates GROUP BY ALL;"
+                "DELETE FROM reversals WHERE trip_id IN (SELECT trip_id FROM duplicates)"
             )
-            for side, parts in enumerate(sides)
-            for p in parts
-        ]
-        stretches = []
-        for first, after in _stretches(days):
-            holders = {
-                part.staged.batch.batch_id: part.staged
-                for side in sides
-                for part in side
-                if any(first <= day < after for day in self._minutes[part.id])
-            }
-            files = (file for one in holders.values() for file in one.files(*kinds))
-            stretches.append((self.files.scan(files, needed), first, after))
-        return sql.render(
-            "duckdb/contested_rows",
-            stretches=stretches,
-            places=places,
-            where=where,
-            pickup=sql.identifier(contract.roles.pickup),
-            minute=pickup_minute(contract),
-            is_negative=is_negative(contract),
+
+    def _trips(self, rows: Rows, file: Numbers) -> Numbers:
+        """A number for each row, which the copies of one trip share: the place of one of them."""
+        trip, everyone = np.arange(len(file)), range(len(self._files))
+        if len(self._files) < 2 or not len(file):
+            return trip
+        in_all = set.intersection(*(set(self._names([one])) for one in everyone))
+        block = pairing.blocks(rows, self._compared(self._without_amounts(in_all)))
+        some_row = np.empty_like(block)
+        some_row[block] = trip
+        some_row = some_row[block]
+        # Nearly every block is one trip with the same key in each file, which needs no pairing.
+        key = pairing.hashed(
+            (rows[n] for n in self._compared(self._names(everyone)).names), len(file)
         )
+        is_odd = (key != key[some_row]) | ~self._has_key[file] | _is_repeated(block, file)
+        is_plain = ~_any_of_group(block, is_odd)
+        trip[is_plain] = some_row[is_plain]
+        unsettled = np.flatnonzero(~is_plain & _any_of_group(block, file != file[some_row]))
+        unsettled = unsettled[np.argsort(rows["trip_id"][unsettled], kind="stable")]
+        for meeting in self._meetings(block[unsettled], file[unsettled]):
+            self._pair(meeting, rows, file, trip, unsettled)
+        return trip
 
-    def _minutes_of(self, parts: Iterable[BatchPart]) -> Minutes:
-        return _union(self._minutes[part.id] for part in parts)
+    def _meetings(self, block: Numbers, file: Numbers) -> list[Meeting]:
+        found = []
+        for one in np.unique(file).tolist():
+            others = np.unique(file[np.isin(block, block[file == one])])
+            for other in others[others > one].tolist():
+                ways = ways_between(self._contract, self._files[one], self._files[other])
+                found += [(one, other, way) for way in ways]
+        return sorted((m for m in found if m not in self._by_chance), key=lambda m: m[2])
+
+    def _pair(
+        self, meeting: Meeting, rows: Rows, file: Numbers, trip: Numbers, unsettled: Numbers
+    ) -> None:
+        """Join the trips of the two files' rows that agree. Rows that have a copy take part too."""
+        one, other, way = meeting
+        names = self._names([one, other])
+        compared = self._compared(
+            self._without_amounts(names) if way == Way.WITHOUT_AMOUNTS else names
+        )
+        needed = {name: rows[name] for name in compared.names}
+
+        def apart(places: Numbers) -> tuple[Numbers, Numbers]:
+            """Each file's rows whose trip has no row in the other yet."""
+            mine, theirs = places[file[places] == one], places[file[places] == other]
+            return mine[~np.isin(trip[mine], trip[theirs])], theirs[
+                ~np.isin(trip[theirs], trip[mine])
+            ]
+
+        mine, theirs = apart(unsettled)
+        if not (len(mine) and len(theirs)):
+            return
+        find = pairing.equal_pairs if way == Way.EQUAL_KEY else pairing.agreeing_pairs
+        found = find(take(needed, mine), take(needed, theirs), compared)
+        mine, theirs = mine[found[0]], theirs[found[1]]
+        if not len(mine):
+            return
+        if way != Way.EQUAL_KEY:
+            # Without a key, the rows that a third file has linked are evidence like any others.
+            sides = (
+                (file == one, file == other)
+                if way == Way.WITHOUT_KEY
+                else apart(np.arange(len(trip)))
+            )
+            self._evidence[meeting].gather(
+                take(needed, sides[0]),
+                take(needed, sides[1]),
+                compared,
+                self._contract.roles.vendor,
+            )
+            ids = rows["trip_id"]
+            self._examples[meeting] = ids[np.stack([mine, theirs], 1)[:EXAMPLES]].tolist()
+        # A trip has at most one row in each file, so a pair that would break this is left apart.
+        into = np.arange(len(trip))
+        into[trip[theirs]] = trip[mine]
+        joined = into[trip[unsettled]]
+        fits = ~np.isin(joined, joined[_is_repeated(joined, file[unsettled])])
+        trip[unsettled[fits]] = joined[fits]
+
+    def _reversed(self, rows: Rows, is_first: Mask) -> Numbers:
+        """The ids of the trips that negative rows cancel, one for one."""
+        reversals = self._contract.reversals
+        assert reversals
+        compared = self._compared([*reversals.same, *reversals.opposite], by_sign=False)
+        needed = {name: rows[name] for name in compared.names}
+        negative = np.flatnonzero(is_first & (rows["is_negative"] == 1))
+        valid = np.flatnonzero(is_first & (rows["is_rejected"] == 0))
+        if not len(negative):
+            return negative
+        valid = valid[np.argsort(rows["trip_id"][valid], kind="stable")]
+        cancelling = take(needed, negative)
+        for name in reversals.opposite:
+            cancelling[name] = np.where(cancelling[name] == EMPTY, EMPTY, -cancelling[name])
+        _, twins = pairing.agreeing_pairs(cancelling, take(needed, valid), compared)
+        return rows["trip_id"][valid[twins]]
+
+    def _names(self, places: Iterable[int]) -> list[str]:
+        """The key or, if one of these files has none, every column; as far as any is filled."""
+        places = list(places)
+        filled = set().union(*(self._files[place].columns for place in places))
+        names = (
+            self._contract.key_columns if self._has_key[places].all() else self._contract.columns
+        )
+        return [name for name in names if name in filled]
+
+    def _without_amounts(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if not is_an_amount(self._contract, name)]
+
+    def _compared(self, names: Collection[str], *, by_sign: bool = True) -> Compared:
+        """With `by_sign`, a negative row is no copy of the trip that it cancels."""
+        contract, pickup = self._contract, self._contract.roles.pickup
+        times = [n for n in names if contract.columns[n].kind == "time" and n != pickup]
+        points = [name for name in names if name in coordinates(contract)]
+        others = [name for name in names if name not in (pickup, *times, *points)]
+        return Compared((pickup, *times), (*points,), (*others, *["is_negative"][:by_sign]))
+
+    def _insert(self, table: str, **columns: Numbers) -> None:
+        if len(columns["trip_id"]):
+            self._db.register("arrow_ids", pa.table(columns))
+            self._db.execute(f"INSERT INTO {table} FROM arrow_ids")
+            self._db.unregister("arrow_ids")
 
 
-def _union(several: Iterable[Minutes]) -> Minutes:
-    found: Minutes = {}
-    for minutes in several:
-        for day, bits in minutes.items():
-            found[day] = found.get(day, 0) | bits
-    return found
+def _counts(way: Way, evidence: Evidence) -> bool:
+    """Whether the pairs that were made in this way are copies."""
+    if way == Way.WITHOUT_KEY:
+        # A file that cannot be told is held, unless it is in core already. This is the best guess.
+        return evidence.proves_copies or evidence.is_full
+    if evidence.agreeing >= NEARLY_ALL * evidence.rows:
+        return True
+    return evidence.is_well_above_chance if way == Way.WITHOUT_AMOUNTS else evidence.is_above_chance
 
 
-def _overlap(several: Iterable[Minutes]) -> Minutes:
-    """The minutes that two or more of them have."""
-    once: Minutes = {}
-    twice: Minutes = {}
-    for minutes in several:
-        for day, bits in minutes.items():
-            if again := once.get(day, 0) & bits:
-                twice[day] = twice.get(day, 0) | again
-            once[day] = once.get(day, 0) | bits
-    return twice
+def _copies_that_stay(rows: Rows, trip: Numbers, ranking: Ranking, compared: Compared) -> Numbers:
+    """For each row, the place of the best copy of its trip."""
+    stays = np.arange(len(trip))
+    places = np.flatnonzero(np.bincount(trip)[trip] > 1)
+    if not len(places):
+        return stays
+    copies = take({n: rows[n] for n in ("trip_id", "is_rejected", *compared.names)}, places)
+    trip, score = trip[places], ranking.preference(copies, compared)
+
+    def lowest(among: Mask) -> Numbers:
+        """For each copy, the best of its trip's among these, or -1."""
+        least, best = np.full(len(stays), score.max()), np.full(len(stays), -1)
+        np.minimum.at(least, trip[among], score[among])
+        is_best = among & (score == least[trip])
+        best[trip[is_best]] = np.flatnonzero(is_best)
+        return best[trip]
+
+    best, valid = lowest(np.ones(len(trip), bool)), lowest(copies["is_rejected"] == 0)
+    split = np.flatnonzero((best != valid) & (valid >= 0))
+    split = split[
+        ~ranking.overrules(take(copies, best[split]), take(copies, valid[split]), compared)
+    ]
+    best[split] = valid[split]
+    stays[places] = places[best]
+    return stays
 
 
-def _numbered(minutes: Minutes) -> pa.Array:
-    """As minutes since 1970."""
-    numbers = [np.empty(0, np.int64)]
-    for day, bits in minutes.items():
-        packed = np.frombuffer(bits.to_bytes(MINUTES_IN_A_DAY // 8, "little"), np.uint8)
-        of_day = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
-        numbers.append(of_day + (day - date(1970, 1, 1)).days * MINUTES_IN_A_DAY)
-    return pa.array(np.concatenate(numbers))
+def _any_of_group(group: Numbers, is_so: Mask) -> Mask:
+    """For each row, whether any row of its group is so. Groups are numbered below the rows."""
+    found = np.zeros(len(group), bool)
+    found[group[is_so]] = True
+    return found[group]
 
 
-def _portions(days: list[date], rows: int) -> list[list[date]]:
-    """Comparing some days at a time takes less memory. `rows` is how many their batches have."""
-    wanted = min(_MOST_PORTIONS, 1 + rows // _ROWS_COMPARED_AT_ONCE)
-    size = max(_FEWEST_DAYS_AT_ONCE, math.ceil(len(days) / wanted))
-    return [days[at : at + size] for at in range(0, len(days), size)]
-
-
-def _stretches(days: Collection[date]) -> list[tuple[date, date]]:
-    """A few ranges that cover the days, so that DuckDB can pass over the rest of each file."""
-    ordered = sorted(days)
-    gaps = sorted(range(1, len(ordered)), key=lambda at: ordered[at - 1] - ordered[at])
-    cuts = [at for at in gaps[: _MOST_STRETCHES - 1] if (ordered[at] - ordered[at - 1]).days > 1]
-    edges = [0, *sorted(cuts), len(ordered)]
-    return [(ordered[start], ordered[end - 1] + timedelta(1)) for start, end in pairwise(edges)]
+def _is_repeated(group: Numbers, file: Numbers) -> Mask:
+    """For each row, whether its group has several rows of one file."""
+    files = int(file.max()) + 1
+    both = np.sort(group * files + file)
+    return np.isin(group, both[1:][both[1:] == both[:-1]] // files, kind="table")

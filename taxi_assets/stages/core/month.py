@@ -1,22 +1,24 @@
 """Computing a month of core from the current batches, and swapping it in with one commit."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import TaxiError
+from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, LoggedStep, Stage
-from taxi_assets.ledger.states import BatchState
-from taxi_assets.ledger.store import user
+from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
+from taxi_assets.ledger.store import Ledger, user
 from taxi_assets.months import utc_now
 from taxi_assets.stages.core.batch_trips import BatchTrips, data_version
-from taxi_assets.stages.core.distinct_trips import DistinctTrips
+from taxi_assets.stages.core.distinct_trips import DistinctTrips, InDoubt, neighbours
+from taxi_assets.stages.core.doubts import Doubt, ask_about
+from taxi_assets.stages.core.ranking import ComparedFile
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.receive import supersede
-from taxi_assets.stages.landing import working_on
+from taxi_assets.stages.intake.refusals import refuse_from_bronze
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.worker import Worker
@@ -41,17 +43,43 @@ def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: s
                 f"The key or a column's type changed, so all {len(months)} months of "
                 f"{contract.tables['core']} are rebuilt, and swapped in together."
             )
+        months = _with_whole_files(warehouse.ledger, contract.fleet, months)
         for each in months:
             locks.enter_context(worker.lock_month(contract.fleet, each))
             stage_month(worker, warehouse, contract, each)
-        with worker.duckdb() as (db, scratch):
-            swap = _Swap(
-                worker, warehouse, contract, DistinctTrips(worker, warehouse, contract, db, scratch)
-            )
-            movement = swap.run(months)
+        movement = None
+        while not movement:  # once more for each time that files are held
+            with worker.duckdb() as (db, scratch):
+                distinct = DistinctTrips(worker, warehouse, contract, db, scratch)
+                movement = _Swap(worker, warehouse, contract, distinct).run(months)
         warehouse.publish(contract)
         warehouse.sweep(contract)
     return movement
+
+
+def _with_whole_files(ledger: Ledger, fleet: str, months: list[str]) -> list[str]:
+    """A file of several months that meets another is judged whole, and enters or is held whole."""
+    waiting = _by_file(ledger.waiting(fleet=fleet))
+    if not (spanning := [file for file in waiting if len(file) > 1]):
+        return months
+    everyone = ledger.in_state(*WAITING, *IN_CORE, fleet=fleet)
+    together = [
+        {batch.month for batch in file}
+        for file in spanning
+        if any(other.arrival_id != file[0].arrival_id for other in neighbours(file, everyone))
+    ]
+    found = set(months)
+    while more := [some for some in together if some & found and some - found]:
+        found = found.union(*more)
+    return sorted(found)
+
+
+def _by_file(batches: list[Batch]) -> list[list[Batch]]:
+    """In the order in which the files arrived."""
+    files: dict[int | None, list[Batch]] = {}
+    for batch in sorted(batches, key=lambda batch: (batch.arrival_id, batch.batch_id)):
+        files.setdefault(batch.import_file_id, []).append(batch)
+    return list(files.values())
 
 
 def _unfit_for_table(warehouse: Warehouse, contract: Contract) -> list[Batch]:
@@ -73,13 +101,16 @@ class _Swap:
     entering: list[Batch] = field(default_factory=list)
     # Each batch that leaves, with the one that replaces it; None when it is unloaded.
     leaving: list[tuple[Batch, Batch | None]] = field(default_factory=list)
+    decisions: dict[int, list[str]] = field(default_factory=dict)
 
-    def run(self, months: list[str]) -> Movement:
+    def run(self, months: list[str]) -> Movement | None:
+        """Returns None, having swapped nothing, if it had to hold a file."""
         ledger, step = self.warehouse.ledger, LoggedStep.DEDUPLICATE
         try:
             in_core = self._choose_batches(months)
             gone = [batch for batch, _ in self.leaving if batch.is_current]
-            results = self.distinct.compute({*months, *(b.month for b in gone)}, in_core, gone)
+            changing = {*months, *(batch.month for batch in gone)}
+            results = self.distinct.compute(changing, in_core, gone, self._new_arrivals(gone))
             movement = self._movement(results, in_core, gone)
             changed = [
                 (one.staged.batch, [*one.staged.output.files, *one.output.files])
@@ -90,6 +121,9 @@ class _Swap:
             compared_at, step = utc_now(), LoggedStep.LOAD_CORE
             with self.warehouse.swap(self.contract, changed, gone):
                 self._record(results, compared_at)
+        except InDoubt as found:
+            self._hold(found.doubts, self._new_arrivals(gone))
+            return None
         except BaseException as error:
             for batch in self.entering:
                 ledger.record_interruption(batch, error, step)
@@ -107,14 +141,20 @@ class _Swap:
                 in_core.append(batch)
         replacement = self.distinct.replacement()
         staged = [b for b in ledger.in_state(BatchState.STAGED, fleet=fleet) if b.month in months]
-        for batch in sorted(staged, key=lambda batch: (batch.arrival_id, batch.batch_id)):
-            with working_on(self.worker, ledger, self.contract, batch):
-                replaced = replacement.by(batch, in_core)
-                in_core = [other for other in in_core if other not in replaced] + [batch]
-                self.entering = [other for other in self.entering if other not in replaced] + [
-                    batch
-                ]
-                self.leaving += [(other, batch) for other in replaced]
+        for file in _by_file(staged):
+            try:
+                replaced = replacement.by(file, in_core)
+            except Refusal as refusal:
+                self._refuse(file, refusal)
+                continue
+            except BaseException:
+                self.entering += file  # which puts the interruption on their record
+                raise
+            in_core = [other for other in in_core if other not in replaced] + file
+            self.entering = [other for other in self.entering if other not in replaced] + file
+            successors = {batch.month: batch for batch in file}
+            self.leaving += [(other, successors.get(other.month, file[0])) for other in replaced]
+        self.decisions = replacement.decisions
         for batch in _unfit_for_table(self.warehouse, self.contract):
             if batch in in_core:
                 raise TaxiError(
@@ -124,13 +164,46 @@ class _Swap:
                 )
         return in_core
 
+    def _new_arrivals(self, gone: list[Batch]) -> set[int]:
+        """Those that must be audited. A rebuild on the same clock has been before."""
+        rebuilt = {(b.arrival_id, b.month, b.is_partial, Options.of(b).times) for b in gone}
+        return {
+            b.arrival_id
+            for b in self.entering
+            if (b.arrival_id, b.month, b.is_partial, Options.of(b).times) not in rebuilt
+        }
+
+    def _hold(self, doubts: list[Doubt], new: set[int]) -> None:
+        """Quarantine the newer file of each pair, unless the other is quarantined itself."""
+
+        def age(file: ComparedFile) -> tuple[bool, int]:
+            return file.first.arrival_id in new, file.first.arrival_id
+
+        held: set[int] = set()
+        for doubt in sorted(doubts, key=lambda one: (max(map(age, one.files)), -one.rows)):
+            if held.isdisjoint(doubt.arrivals):
+                newer = max(doubt.files, key=age)
+                held.add(arrival_id := newer.first.arrival_id)
+                refusal = ask_about(*doubt.describe(self.distinct.db, self.distinct.files, newer))
+                self._refuse([b for b in self.entering if b.arrival_id == arrival_id], refusal)
+
+    def _refuse(self, file: list[Batch], refusal: Refusal) -> None:
+        refusal = refusal.for_batch(file[0].batch_id)
+        for batch in file:
+            refuse_from_bronze(self.worker, self.warehouse.ledger, self.contract, batch, refusal)
+
     def _movement(
         self, results: dict[str, list[BatchTrips]], in_core: list[Batch], gone: list[Batch]
     ) -> Movement:
         after = {one.staged.batch.batch_id: one for month in results.values() for one in month}
         growth = sum(one.facts.trips - one.staged.batch.count("loaded") for one in after.values())
         growth -= sum(batch.count("loaded") for batch in gone)
-        left = self.distinct.count_only_in(gone, in_core)
+        # With nothing entering, the totals tell, and no row need be read.
+        left = (
+            self.distinct.count_only_in(gone, in_core)
+            if self.entering
+            else max(0, -growth) * bool(gone)
+        )
         reasons = [
             f"batch {batch.batch_id} was {'replaced' if successor else 'unloaded'}"
             for batch, successor in self.leaving
@@ -142,10 +215,11 @@ class _Swap:
             for one in after.values()
             if one.facts.outdated_valid_rows and (before := one.staged.batch).is_current
         )
-        if changed:
+        if changed and self.entering:
             left, reasons = left + changed, [*reasons, "their source updated or deleted them"]
         if growth + left < 0:
-            left, reasons = -growth, [*reasons, "a better file has them as rejected rows"]
+            why = "a better file has them as rejected rows" if self.entering else "they were copies"
+            left, reasons = -growth, [*reasons, why]
         entered = [after[batch.batch_id].staged for batch in self.entering]
         brought = sum(one.rows("clean") - one.outdated_valid_rows for one in entered)
         return Movement(growth + left, max(0, brought - growth - left), left, ", ".join(reasons))
@@ -155,7 +229,10 @@ class _Swap:
         for month, batches in results.items():
             for one in (one for one in batches if one.has_changed):
                 batch, trips = one.staged.batch, one.facts.trips
-                ledger.set_output(batch, Stage.CORE, one.output)
+                said = {"decisions": self.decisions.get(batch.batch_id, [])}
+                ledger.set_output(
+                    batch, Stage.CORE, replace(one.output, facts=one.output.facts | said)
+                )
                 duplicates = batch.count("cleaned") - trips
                 ledger.update_batch(
                     batch.batch_id, total_rows_duplicate=duplicates, total_rows_loaded=trips

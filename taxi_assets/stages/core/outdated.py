@@ -6,15 +6,16 @@ that it replaces leaves, whatever their months, and unloading the update brings 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
 
+import numpy as np
 import pyarrow as pa
 
 from taxi_assets import sql
 from taxi_assets.added_columns import HASH_DIGITS
 from taxi_assets.ledger.records import Batch, StoredFile
+from taxi_assets.stages.core.pairing import Numbers
 from taxi_assets.stages.staging.change_rows import CHANGE_COLUMNS
-from taxi_assets.stages.staging.staged_batch import MINUTES_IN_A_DAY, StagedBatch, pickup_minute
+from taxi_assets.stages.staging.staged_batch import StagedBatch, pickup_minute
 from taxi_assets.warehouse.stage_files import StageFiles
 
 IS_OUTDATED = "trip_id IN (SELECT trip_id FROM left_out WHERE is_outdated)"
@@ -76,15 +77,13 @@ class Outdated:
             )
         return self._applied[batch_id]
 
-    def minutes(self, batches: Iterable[StagedBatch]) -> dict[date, int]:
+    def minutes(self, batches: Iterable[StagedBatch]) -> Numbers:
         """The pickup minutes of their outdated rows, in which reversals must be paired anew."""
-        found: dict[date, int] = {}
+        found = []
         if ids := [one.batch.batch_id for one in batches if one.outdated_rows]:
-            query = f"SELECT DISTINCT minute FROM {_of(ids)} AND minute IS NOT NULL"
-            for (minute,) in self._db.execute(query).fetchall():
-                day = date(1970, 1, 1) + timedelta(minute // MINUTES_IN_A_DAY)
-                found[day] = found.get(day, 0) | 1 << minute % MINUTES_IN_A_DAY
-        return found
+            query = f"SELECT DISTINCT minute FROM {_of(ids)} AND minute IS NOT NULL ORDER BY 1"
+            found = [minute for (minute,) in self._db.execute(query).fetchall()]
+        return np.array(found, np.int64)
 
 
 def _of(batch_ids: list[int]) -> str:

@@ -1,141 +1,177 @@
-"""Which copy of a trip stays, and on which columns two files' rows are compared.
+"""The files that are compared: how closely two must agree, and which copy of a trip stays."""
 
-Nothing here depends on the order of arrival, except between versions of one file.
-"""
-
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from enum import IntEnum
+from functools import cached_property
 
+import numpy as np
+
+from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
+from taxi_assets.ledger.records import Batch
+from taxi_assets.months import bounds
+from taxi_assets.stages.core.pairing import EMPTY, Compared, Mask, Numbers, Rows, grain
+from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 
 
+class Way(IntEnum):
+    """How rows are paired. The stricter ways go first."""
+
+    EQUAL_KEY = 1
+    AGREEING_KEY = 2
+    WITHOUT_AMOUNTS = 3  # which corrections change
+    WITHOUT_KEY = 4
+
+
 @dataclass(frozen=True, eq=False)
-class BatchPart:
-    """Either a batch's rows with a pickup in its own month, or its others (its *strays*)."""
+class ComparedFile:
+    """The batches of one arrival. No two of its rows are ever taken for copies of each other."""
 
-    staged: StagedBatch
-    is_stray: bool
-    is_leaving: bool  # only compared to count the trips that leave with it
-    was_added: bool  # with --add, so only an exact copy is a duplicate
-    disjoint_source: str | None  # names a source whose extracts never share a row
+    batches: Sequence[StagedBatch]
+    increment_of: str | None = None  # a source whose extracts never share a row
+    is_leaving: bool = False  # only compared to count the trips that leave with it
 
     @property
-    def id(self) -> int:
-        return self.staged.batch.batch_id * 2 + self.is_stray
+    def first(self) -> Batch:
+        return self.batches[0].batch
 
-    @property
-    def precision_ms(self) -> int:
-        return self.staged.facts.precision_ms
+    @cached_property
+    def columns(self) -> set[str]:
+        return {name for one in self.batches for name in one.facts.columns}
 
-    @property
-    def is_official(self) -> bool:
-        return self.staged.batch.is_official
+    @cached_property
+    def was_added(self) -> bool:
+        return any(Options.of(one.batch).add for one in self.batches)
 
-    @property
-    def standing(self) -> tuple[bool, bool, bool, int]:
-        """A sort key. The copy with the lowest stays in core."""
-        return self.is_leaving, not self.is_official, self.is_stray, self.precision_ms
+    @cached_property
+    def mends(self) -> bool:
+        return any(one.files("mends") for one in self.batches)
 
-    @property
-    def kind(self) -> tuple[object, ...]:
-        """Parts of one kind are compared on the same columns, so one query serves them all."""
-        columns = self.staged.facts.columns
-        return *self.standing, self.staged.batch.is_partial, self.was_added, -len(columns), *columns
+    def has_name_of(self, other: "ComparedFile") -> bool:
+        return self.first.source_file_name.lower() == other.first.source_file_name.lower()
 
-    @property
-    def rank(self) -> tuple[object, ...]:
-        batch = self.staged.batch
-        return self.kind, -batch.rows, batch.file_hash, batch.source_month, batch.batch_id
+    def is_declared_apart_from(self, other: "ComparedFile") -> bool:
+        """`--add` answers for the files that were there before, and for the TLC's at any time."""
+        earlier, later = sorted((self, other), key=lambda file: file.first.arrival_id)
+        return later.was_added or (earlier.was_added and later.first.is_official)
 
-
-@dataclass(frozen=True)
-class Comparison:
-    sides: list[list[BatchPart]]  # the best first
-    columns: list[str]
-    precision_ms: int
-    with_rejected: bool = False  # a better side's rejected copy also keeps a row out
-    without_key: bool = False
+    def is_of_one_series_with(self, other: "ComparedFile") -> bool:
+        """Increments of one source, and the TLC's months, are never copies of each other."""
+        if self.increment_of:
+            return self.increment_of == other.increment_of
+        are_official = self.first.is_official and other.first.is_official
+        return are_official and self.first.month != other.first.month
 
 
-def comparisons(contract: Contract, parts: Sequence[BatchPart]) -> Iterator[Comparison]:
-    """The comparisons to make, in order. Each skips the duplicates that earlier ones found."""
-    ranked = sorted(parts, key=lambda part: part.rank)
-    keyed = [part for part in ranked if contract.has_key(part.staged.facts.columns)]
-    yield from _between_versions(contract, keyed)
-    kinds = grouped(keyed, lambda part: part.kind)
-    for alike in kinds:
-        yield _by_key(contract, [[part] for part in alike])
-    for better, worse in combinations(kinds, 2):
-        yield _by_key(contract, [better, worse], with_rejected=_overrules(better[0], worse[0]))
-    yield from _without_key(ranked, keyed)
+def ways_between(contract: Contract, one: ComparedFile, other: ComparedFile) -> list[Way]:
+    has_key = contract.has_key(one.columns) and contract.has_key(other.columns)
+    mends = one.mends or other.mends
+    if one.is_declared_apart_from(other) and not mends:
+        return [Way.EQUAL_KEY] if has_key else []
+    if not has_key:
+        if one.increment_of and one.is_of_one_series_with(other):
+            return []
+        return [Way.EQUAL_KEY, Way.WITHOUT_KEY] if mends else [Way.WITHOUT_KEY]
+    may_correct = one.first.is_official or other.first.is_official or one.has_name_of(other)
+    return [Way.EQUAL_KEY, Way.AGREEING_KEY, *([Way.WITHOUT_AMOUNTS] if may_correct else [])]
 
 
-def shared_columns(names: Iterable[str], parts: Sequence[BatchPart]) -> list[str]:
-    return [name for name in names if all(name in part.staged.facts.columns for part in parts)]
-
-
-def grouped(
-    parts: Iterable[BatchPart], key: Callable[[BatchPart], Hashable]
-) -> list[list[BatchPart]]:
-    groups: dict[Hashable, list[BatchPart]] = {}
-    for part in parts:
-        groups.setdefault(key(part), []).append(part)
-    return list(groups.values())
-
-
-def _between_versions(contract: Contract, keyed: list[BatchPart]) -> Iterator[Comparison]:
-    judged = [part for part in keyed if not (part.was_added or part.is_official)]
-    for versions in grouped(judged, lambda part: part.staged.batch.source_file_name.lower()):
-        versions.sort(key=lambda part: (part.standing, -part.staged.batch.arrival_id))
-        is_counting = versions[-1].is_leaving
-        sides = [[part] for part in versions]
-        yield _by_key(contract, sides, with_amounts=False, with_rejected=not is_counting)
-
-
-def _by_key(
-    contract: Contract,
-    sides: list[list[BatchPart]],
-    *,
-    with_amounts: bool = True,
-    with_rejected: bool = False,
-) -> Comparison:
-    parts = [part for side in sides for part in side]
-    if any(part.was_added for part in parts):
-        return Comparison(sides, list(contract.key_columns), 1)
-    columns = shared_columns(contract.key_columns, parts)
-    if not with_amounts or any(part.is_official for part in parts):
-        columns = [name for name in columns if not _is_an_amount(contract, name)]
-    return Comparison(sides, columns, max(part.precision_ms for part in parts), with_rejected)
-
-
-def _without_key(ranked: list[BatchPart], keyed: list[BatchPart]) -> Iterator[Comparison]:
-    """Compare each keyless file with all better ones together, as a sample can span several."""
-    judged = [part for part in ranked if not part.was_added]
-    better: list[BatchPart] = []
-    for side in grouped(judged, lambda part: (part.kind, part.disjoint_source or part.id)):
-        source = side[0].disjoint_source
-        rivals = [part for part in better if not source or part.disjoint_source != source]
-        for others in grouped(rivals, lambda part: part.kind):
-            if side[0] not in keyed or others[0] not in keyed:
-                both = [others[0], side[0]]
-                yield Comparison(
-                    [others, side],
-                    shared_columns(side[0].staged.facts.columns, both),
-                    max(part.precision_ms for part in both),
-                    with_rejected=_overrules(*both),
-                    without_key=True,
-                )
-        better += side
-
-
-def _overrules(better: BatchPart, worse: BatchPart) -> bool:
-    """Whether `better` knows more of a trip, and so may reject what `worse` lets through."""
-    knows_more = better.is_official > worse.is_official or better.precision_ms < worse.precision_ms
-    return knows_more and not worse.is_leaving
-
-
-def _is_an_amount(contract: Contract, name: str) -> bool:
-    measures_the_way = name in (contract.roles.distance, *contract.primary_key_when_present)
+def is_an_amount(contract: Contract, name: str) -> bool:
+    measures_the_way = name in (contract.roles.distance, *coordinates(contract))
     return contract.columns[name].kind == "decimal" and not measures_the_way
+
+
+def coordinates(contract: Contract) -> tuple[str, ...]:
+    return (*(contract.roles.pickup_point or ()), *(contract.roles.dropoff_point or ()))
+
+
+class Ranking:
+    """Nothing here depends on the order of arrival, except between versions of one file."""
+
+    def __init__(self, files: Sequence[ComparedFile]) -> None:
+        names = [file.first.source_file_name.lower() for file in files]
+        entries = sorted(
+            (
+                (one.batch, file, place, name, _has_versions(one.batch, name, files, names))
+                for place, (file, name) in enumerate(zip(files, names, strict=True))
+                for one in file.batches
+            ),
+            key=lambda entry: entry[0].batch_id,
+        )
+        self._batch_ids = np.array([batch.batch_id for batch, *_ in entries])
+        self._file = np.array([place for _, _, place, *_ in entries])
+        self._name = _ranks([(name,) for _, _, _, name, _ in entries])
+        self._is_official = np.array([batch.is_official for batch, *_ in entries])
+        self._is_leaving = np.array([file.is_leaving for _, file, *_ in entries])
+        self._was_added = np.array([file.was_added for _, file, *_ in entries])
+        self._month = np.array([bounds(batch.month) for batch, *_ in entries], "datetime64[ms]")
+        self._standing = _ranks(
+            [
+                (file.is_leaving, -batch.arrival_id * file.mends, not batch.is_official)
+                for batch, file, *_ in entries
+            ]
+        )
+        self._version = _ranks(
+            [
+                (batch.month, 0, name, -batch.arrival_id) if has_versions else (batch.month, 1)
+                for batch, _, _, name, has_versions in entries
+            ]
+        )
+        self._content = _ranks(
+            [
+                (b.is_partial, file.was_added, -len(file.columns), -b.rows, b.file_hash, b.batch_id)
+                for b, file, *_ in entries
+            ]
+        )
+
+    def files_of(self, trip_ids: Numbers) -> Numbers:
+        """The place of each row's file among the compared files."""
+        return self._file[self._batches_of(trip_ids)]
+
+    def preference(self, rows: Rows, compared: Compared) -> Numbers:
+        """Of a trip's copies, the one with the lowest number is the best."""
+        batch = self._batches_of(rows["trip_id"])
+        pickup, (first, after) = rows[compared.pickup], self._month.view(np.int64).T
+        score = self._standing[batch]
+        for criterion in (
+            (pickup < first[batch]) | (pickup >= after[batch]),
+            _coarseness(rows, compared),
+            self._version[batch],
+            sum((rows[name] == EMPTY for name in compared.names), np.zeros_like(batch)),
+            self._content[batch],
+        ):
+            score = score * (int(criterion.max(initial=0)) + 1) + criterion
+        return score
+
+    def overrules(self, rejected: Rows, valid: Rows, compared: Compared) -> Mask:
+        """Whether each better, rejected copy knows more of its trip, and so keeps it out."""
+        better, worse = (self._batches_of(rows["trip_id"]) for rows in (rejected, valid))
+        knows_more: Mask = (
+            (self._is_official[better] > self._is_official[worse])
+            | (_coarseness(rejected, compared) < _coarseness(valid, compared))
+            | (self._name[better] == self._name[worse])
+        )
+        return knows_more & ~(self._was_added[worse] | self._is_leaving[worse])
+
+    def _batches_of(self, trip_ids: Numbers) -> Numbers:
+        return np.searchsorted(self._batch_ids, trip_ids // sql.TRIP_ID_STRIDE)
+
+
+def _has_versions(batch: Batch, name: str, files: Sequence[ComparedFile], names: list[str]) -> bool:
+    return names.count(name) > 1 and any(
+        one.batch.month == batch.month and one.batch.arrival_id != batch.arrival_id
+        for file, its_name in zip(files, names, strict=True)
+        if its_name == name
+        for one in file.batches
+    )
+
+
+def _coarseness(rows: Rows, compared: Compared) -> Numbers:
+    return np.sum([grain(rows[name], is_time=True) for name in compared.times], axis=0)
+
+
+def _ranks(keys: Sequence[tuple[object, ...]]) -> Numbers:
+    place = {key: rank for rank, key in enumerate(sorted(set(keys)))}
+    return np.array([place[key] for key in keys])

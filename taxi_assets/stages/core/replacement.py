@@ -1,23 +1,25 @@
-"""Which batches a new one replaces whole: docs/files.md, "Which file wins"."""
+"""Which batches a new file replaces whole: docs/files.md, "Which file wins"."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger.records import Batch, ImportFile, Stage
-from taxi_assets.ledger.states import BatchState
+from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.stages.core.doubts import ask_about
+from taxi_assets.stages.core.ranking import ComparedFile
+from taxi_assets.stages.core.versions import Relation, judge
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.refusals import not_current
-from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.stage_files import StageFiles
 
 _SMALLEST_REPLACEMENT = 0.9
-# A correction may also drop the months into which the earlier file had misdated some trips.
-_SMALLEST_WITH_FEWER_MONTHS = 0.75
+_SAID = {
+    Relation.WINDOW: "another window of the export in batch {}, so both stay",
+    Relation.CORRECTION: "a correction of batch {}",
+    Relation.ANOTHER_FILE: "named like batch {}, but with other trips, so both stay",
+}
 
 
 @dataclass(frozen=True)
@@ -25,30 +27,77 @@ class Replacement:
     db: sql.Duck
     ledger: Ledger
     files: StageFiles
-    staged: Callable[[Batch], StagedBatch]
+    compared: Callable[[Sequence[Batch]], ComparedFile]
+    # For the first batch of each new file, what it was judged to be.
+    decisions: dict[int, list[str]] = field(default_factory=dict)
     _imports: dict[int, ImportFile] = field(default_factory=dict)
 
-    def by(self, batch: Batch, in_core: Sequence[Batch]) -> list[Batch]:
-        """Of the fleet's batches, those that leave. Raises a refusal if `batch` must not enter."""
-        options = Options.of(batch)
-        here = [other for other in in_core if other.source_month == batch.source_month]
-        itself = [other for other in here if _is_an_earlier_try(other, batch)]
-        others = [other for other in here if other not in itself]
-        if options.replace:
-            if options.replace not in {other.batch_id for other in here}:
-                raise not_current(options.replace, batch.month)
-            return itself + [other for other in others if other.batch_id == options.replace]
-        is_a_rebuild = any(o.arrival_id == batch.arrival_id and not o.is_partial for o in itself)
-        if options.add or batch.is_partial or is_a_rebuild:
-            return itself
-        replaced = [other for other in others if self._is_replaced_outright(other, batch)]
-        corrected = [o for o in others if o not in replaced and self._is_corrected(o, batch)]
-        for other in replaced + corrected:
-            _refuse_to_evict_for_an_older_file(other, batch)
-            if Cause.VOLUME not in options.waived and not self._mirrors_a_source(batch):
-                self._refuse_if_shrunken(other, batch, in_every_month=other in corrected)
-        elsewhere = self._in_other_months(corrected, batch, in_core)
-        return itself + replaced + corrected + elsewhere + self._gone_at_the_source(batch, in_core)
+    def by(self, file: Sequence[Batch], in_core: Sequence[Batch]) -> list[Batch]:
+        """The batches that leave for these of one file. Raises a refusal if it must not enter."""
+        first, options = file[0], [Options.of(batch) for batch in file]
+        here = {
+            batch.month: [other for other in in_core if other.source_month == batch.source_month]
+            for batch in file
+        }
+        itself = [o for b in file for o in here[b.month] if _is_an_earlier_try(o, b)]
+        # An answer is about one other file, so the rest is judged as it would have been.
+        is_an_answer = any(Cause.LOOK_ALIKE in one.waived for one in options)
+        named = _named({one.replace for one in options}, here)
+        if is_an_answer:  # a correction replaces its namesake in every month
+            corrected = {other.arrival_id for other in named if same_name(other, first)}
+            named += [o for o in in_core if o.arrival_id in corrected and o not in named]
+        is_a_rebuild = any(o.arrival_id == first.arrival_id and not o.is_partial for o in itself)
+        only_adds = any(one.add for one in options) and not is_an_answer
+        leaving = itself + [other for other in named if other not in itself]
+        if only_adds or first.is_partial or is_a_rebuild:
+            return leaving
+        for batch in file:
+            for other in here[batch.month]:
+                if other not in leaving and self._is_replaced_outright(other, batch):
+                    _refuse_to_evict_for_an_older_file(other, batch)
+                    self._refuse_if_shrunken(other, batch, batch.rows, other.rows)
+                    leaving.append(other)
+        leaving += self._corrected(file, [other for other in in_core if other not in leaving])
+        return leaving + [o for o in self._gone_at_the_source(first, in_core) if o not in leaving]
+
+    def _corrected(self, file: Sequence[Batch], in_core: Sequence[Batch]) -> Iterator[Batch]:
+        """The batches, in every month, of the files of the same name that this one corrects."""
+        first, by_arrival = file[0], dict[int, list[Batch]]()
+        if any(batch.total_rows_cleaned is None for batch in file):
+            return
+        for other in in_core:
+            if same_name(other, first):
+                by_arrival.setdefault(other.arrival_id, []).append(other)
+        whole = [*file, *by_arrival.pop(first.arrival_id, ())]
+        for namesake in by_arrival.values():
+            met = [o for o in namesake if any(o.shares_a_day_with(batch) for batch in whole)]
+            if met and not any(Options.of(batch).replace for batch in file):
+                yield from self._judged(whole, namesake, met[0])
+
+    def _judged(self, file: list[Batch], namesake: list[Batch], other: Batch) -> list[Batch]:
+        """The namesake's batches if the file corrects it, and otherwise none."""
+        first = file[0]
+        is_older = first.arrival_id < other.arrival_id  # it is being brought back
+        earlier, later = (file, namesake) if is_older else (namesake, file)
+        found = judge(self.db, self.files, self.compared(earlier), self.compared(later))
+        relation = found.relation
+        if relation == Relation.UNCLEAR and not Options.of(first).add:
+            raise ask_about(
+                f"It has the name of batch {other.batch_id}, and {found.shared_trips:,} of that "
+                f"file's {(found.later_trips if is_older else found.earlier_trips):,} trips: too "
+                "few for a correction, and too many for another file.",
+                other,
+            )
+        if is_replacing := relation in (Relation.CORRECTION, Relation.PART):
+            _refuse_to_evict_for_an_older_file(other, first)
+            if not is_older:
+                self._refuse_if_shrunken(other, first, found.shared_trips, found.earlier_trips)
+        if said := _SAID.get(relation):
+            self.decisions.setdefault(first.batch_id, []).append(said.format(other.batch_id))
+        # A month for which the file has a batch that is not here keeps its earlier batch.
+        missing = {b.source_month for b in self.ledger.batches(arrival_id=first.arrival_id)}
+        missing -= {batch.month for batch in file}
+        return [batch for batch in namesake if is_replacing and batch.month not in missing]
 
     def _file_of(self, batch: Batch) -> ImportFile:
         """Cached, since each new batch is compared with all the others of its month."""
@@ -89,60 +138,9 @@ class Replacement:
         whole_again = same_source and (new.load_type == "full" or same_window)
         return whole_again or (batch.is_official and other.is_official)
 
-    def _is_corrected(self, other: Batch, batch: Batch) -> bool:
-        if not (same_name(batch, other) and batch.shares_a_day_with(other)):
-            return False
-        if batch.total_rows_cleaned is None or self._is_a_later_window(batch, other):
-            return False
-        # Amounts are left out: they are what a correction most often changes.
-        smaller, larger = sorted((batch, other), key=lambda one: one.rows)
-        subject, against = (
-            self.files.scan(self.staged(one).files("clean")) for one in (smaller, larger)
-        )
-        query = sql.render(
-            "duckdb/likeness", subject=subject, other=against, roles=self.files.contract.roles
-        )
-        rows, matching = sql.one_row(self.db, query)
-        return bool(matching * 2 > rows)
-
-    def _is_a_later_window(self, batch: Batch, other: Batch) -> bool:
-        """Whether both of the file's ends have moved the same way, so that it is no correction."""
-        mine, theirs = self._first_and_last_day(batch), self._first_and_last_day(other)
-        if not (mine and theirs):
-            return False
-        earlier, later = sorted((mine, theirs))
-        return earlier[0] < later[0] and earlier[1] < later[1]
-
-    def _first_and_last_day(self, batch: Batch) -> tuple[date, date] | None:
-        if not self.ledger.output(batch, Stage.LANDING):
-            self.staged(batch)  # which makes it again
-        output = self.ledger.output(batch, Stage.LANDING)
-        return LandingFacts.model_validate(output.facts).first_and_last_day if output else None
-
-    def _in_other_months(
-        self, corrected: Sequence[Batch], batch: Batch, in_core: Sequence[Batch]
-    ) -> list[Batch]:
-        """The corrected files' batches in other months, unless the new file will replace them."""
-        arrivals = {other.arrival_id for other in corrected}
-        to_come = {
-            sibling.source_month
-            for sibling in self.ledger.batches(arrival_id=batch.arrival_id, is_current=False)
-            if sibling.is_waiting or sibling.state in (BatchState.BLOCKED, BatchState.REFUSED)
-        }
-        return [
-            other
-            for other in in_core
-            if other.arrival_id in arrivals and other.source_month not in {*to_come, batch.month}
-        ]
-
-    def _refuse_if_shrunken(self, other: Batch, batch: Batch, *, in_every_month: bool) -> None:
-        new, old = batch.rows, other.rows
-        shrunken = new < _SMALLEST_REPLACEMENT * old
-        if in_every_month:
-            new, old = (self._file_of(one).row_count or 0 for one in (batch, other))
-            least = _SMALLEST_REPLACEMENT if shrunken else _SMALLEST_WITH_FEWER_MONTHS
-            shrunken = new < least * old
-        if shrunken:
+    def _refuse_if_shrunken(self, other: Batch, batch: Batch, new: int, old: int) -> None:
+        is_meant = Cause.VOLUME in Options.of(batch).waived or self._mirrors_a_source(batch)
+        if new < _SMALLEST_REPLACEMENT * old and not is_meant:
             raise Refusal(
                 Cause.VOLUME,
                 f"It would replace batch {other.batch_id} ({other.source_file_name}), but has only "
@@ -150,6 +148,14 @@ class Replacement:
                 "If the smaller file is right, run `taxi quarantine release {batch}`; add `--add` "
                 "to keep both.",
             )
+
+
+def _named(ids: set[int | None], by_month: dict[str, list[Batch]]) -> list[Batch]:
+    """The batches that `--replace` names, which must be in one of the new file's months."""
+    named = [batch for batches in by_month.values() for batch in batches if batch.batch_id in ids]
+    for missing in ids - {None, *(batch.batch_id for batch in named)}:
+        raise not_current(missing or 0, ", ".join(by_month))
+    return named
 
 
 def same_name(one: Batch, other: Batch) -> bool:

@@ -3,10 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from taxi_assets.added_columns import Change
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
+from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, Finding, LoggedStep, Stage, StageOutput
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.machine import months_side_by_side
@@ -21,6 +23,7 @@ from taxi_assets.stages.intake.refusals import changed_in_bronze
 from taxi_assets.stages.landing import land_month, raw_rows, working_on
 from taxi_assets.stages.staging.change_rows import store_changes
 from taxi_assets.stages.staging.flags import flag_findings
+from taxi_assets.stages.staging.mends import originals_of
 from taxi_assets.stages.staging.query_progress import query_progress
 from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
@@ -75,6 +78,17 @@ def staged_batch(
     return StagedBatch(batch, output)
 
 
+def staged_as_built(
+    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch
+) -> StagedBatch:
+    """The same for a batch that may have been built with an earlier version of the contract."""
+    if batch.contract_hash != contract.hash:
+        contract = recorded_contracts(warehouse.ledger, batch.fleet).get(
+            batch.contract_hash, contract
+        )
+    return staged_batch(worker, warehouse, contract, batch)
+
+
 def _sort(
     worker: Worker,
     warehouse: Warehouse,
@@ -91,7 +105,9 @@ def _sort(
     )
     if with_shapes and not worker.settings.zone_shapes.exists():
         raise TaxiError(f"{worker.settings.zone_shapes} is missing. Run `taxi load zones`.")
-    loaded_at = batch.finished_at or utc_now()
+    loaded_at, files = batch.finished_at or utc_now(), warehouse.files(contract)
+    staged = partial(staged_as_built, worker, warehouse, contract)
+    originals = originals_of(worker, warehouse, contract, batch, staged)
     with (
         worker.duckdb() as (db, scratch),
         zone_function(db, worker) if with_shapes else nullcontext() as function,
@@ -99,14 +115,17 @@ def _sort(
         query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
     ):
         queries = WithZones(typed, contract, rows.columns, function)
-        output = sort_rows(db, scratch, warehouse.files(contract), batch, queries, loaded_at)
+        output = sort_rows(db, scratch, files, batch, queries, loaded_at, originals)
         output = replace(output, facts=output.facts | {"used_shapes": with_shapes})
         if Options.of(batch).has_changes:
             in_bronze = worker.settings.bronze / str(warehouse.ledger.import_of(batch).bronze_path)
             if not in_bronze.is_file():
                 raise changed_in_bronze(in_bronze)
-            extract, files = worker.on_this_disk(in_bronze), warehouse.files(contract)
+            extract = worker.on_this_disk(in_bronze)
             output.files.append(store_changes(db, scratch, files, batch, rows, extract))
+        if originals:  # so that core compares it with the files of their days too
+            days = StagedBatch(batch, output).pickup_months
+            warehouse.ledger.update_batch(batch.batch_id, pickup_months=days)
         return output, summarize(db, contract, SET_ASIDE)
 
 

@@ -48,8 +48,12 @@ def sort_rows(
     batch: Batch,
     queries: RowQueries,
     loaded_at: datetime,
+    originals: str | None = None,
 ) -> StageOutput:
-    """Afterwards the table SET_ASIDE has every row that is rejected or has an unknown word."""
+    """Afterwards the table SET_ASIDE has every row that is rejected or has an unknown word.
+
+    `originals` is a query for the rows that the batch's rows mend: see mends.py.
+    """
     contract, stored = files.contract, []
     ids = (
         f"{batch.batch_id * sql.TRIP_ID_STRIDE}::BIGINT + raw_id AS trip_id, "
@@ -104,6 +108,10 @@ def sort_rows(
     ):
         if sql.count(db, f"({rows})"):
             write(kind, f"SELECT {columns} {rows}")
+    if originals:
+        valid = files.scan(of_kind(stored, "clean"), ["trip_id"])
+        if sql.count(db, f"({originals}) SEMI JOIN {valid} USING (trip_id)"):
+            write("mends", f"FROM ({originals}) SEMI JOIN {valid} USING (trip_id)")
     return StageOutput(stored, _facts(db, files, stored, negative_rows).model_dump(mode="json"))
 
 
@@ -152,7 +160,7 @@ def _with_every_column(contract: Contract, present: Collection[str]) -> str:
         for name, column in contract.columns.items()
         if name not in present
     )
-    return f"(SELECT *, 0 AS rank{absent} FROM {SET_ASIDE})"
+    return f"(SELECT *{absent} FROM {SET_ASIDE})"
 
 
 def _find_repeats(db: sql.Duck, contract: Contract, present: Collection[str]) -> None:
@@ -165,7 +173,7 @@ def _find_repeats(db: sql.Duck, contract: Contract, present: Collection[str]) ->
 
 def _reversed(contract: Contract, present: Collection[str], negatives: str) -> str:
     assert contract.reversals
-    pairs = sql.render(
+    return sql.render(
         "duckdb/reversals",
         negatives=negatives,
         trips=f"FROM {_with_every_column(contract, present)} ANTI JOIN repeats USING (trip_id) "
@@ -174,25 +182,21 @@ def _reversed(contract: Contract, present: Collection[str], negatives: str) -> s
         same=list(map(sql.identifier, contract.reversals.same)),
         opposite=contract.reversals.opposite,
     )
-    return f"SELECT trip_id FROM ({pairs})"
 
 
 def _facts(
     db: sql.Duck, files: StageFiles, stored: list[StoredFile], negative_rows: int
 ) -> StagingFacts:
     contract = files.contract
-    times = (contract.roles.pickup, contract.roles.dropoff)
+    rows = files.scan(of_kind(stored, "clean", "rejected", "mends"), [contract.roles.pickup])
     found = db.execute(
-        sql.render(
-            "duckdb/pickup_minutes",
-            rows=files.scan(of_kind(stored, "clean", "rejected"), times),
-            minute=pickup_minute(contract),
-            times=[*map(sql.identifier, times)],
-        )
+        f"SELECT CAST(floor(minute / {MINUTES_IN_A_DAY}) AS INT), list(minute) FROM (SELECT "
+        f"DISTINCT {pickup_minute(contract)} AS minute FROM {rows}) "
+        "WHERE minute IS NOT NULL GROUP BY ALL"
     ).fetchall()
     minutes = {
         date(1970, 1, 1) + timedelta(day): f"{sum(1 << (m % MINUTES_IN_A_DAY) for m in of_day):x}"
-        for day, of_day, _ in sorted(found)
+        for day, of_day in sorted(found)
     }
     filled = set()
     for file in of_kind(stored, "clean"):
@@ -202,7 +206,7 @@ def _facts(
             filled |= {c.path_in_schema for c in chunks if c.statistics.null_count < group.num_rows}
     return StagingFacts(
         columns=[name for name in contract.columns if name in filled],
-        precision_ms=min((precision for _, _, precision in found), default=1),
         pickup_minutes=minutes,
         negative_rows=negative_rows,
+        mended_rows=sum(file.rows for file in of_kind(stored, "mends")),
     )

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+import numpy as np
+import numpy.typing as npt
 from pydantic import BaseModel
 
 from taxi_assets import sql
@@ -16,10 +18,10 @@ MINUTES_IN_A_DAY = 1440
 
 class StagingFacts(BaseModel):
     columns: list[str]  # those with a value in any valid row
-    precision_ms: int  # of its times: a minute, a second or a millisecond
     pickup_minutes: dict[date, str]  # for each day, a hexadecimal number with a bit for each minute
     negative_rows: int
     used_shapes: bool = False  # to find the zones of its points
+    mended_rows: int | None = None  # see mends.py; None if they were never looked for
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,26 @@ class StagedBatch:
         return StagingFacts.model_validate(self.output.facts)
 
     @cached_property
-    def minutes(self) -> dict[date, int]:
-        return {day: int(bits, 16) for day, bits in self.facts.pickup_minutes.items()}
+    def minutes(self) -> npt.NDArray[np.int64]:
+        """Those in which it has a pickup, counted from 1970."""
+        days = self.facts.pickup_minutes.values()
+        packed = b"".join(int(bits, 16).to_bytes(MINUTES_IN_A_DAY // 8, "little") for bits in days)
+        has_pickup = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
+        day, minute = np.divmod(np.flatnonzero(has_pickup), MINUTES_IN_A_DAY)
+        return self.days[day] * MINUTES_IN_A_DAY + minute
+
+    @cached_property
+    def days(self) -> npt.NDArray[np.int64]:
+        """Those on which it has a pickup, counted from 1970."""
+        return np.array([*self.facts.pickup_minutes], "datetime64[D]").view(np.int64)
+
+    @property
+    def pickup_months(self) -> dict[str, list[int]]:
+        """Its days, as the ledger lists them."""
+        months: dict[str, list[int]] = {}
+        for day in self.facts.pickup_minutes:
+            months.setdefault(f"{day:%Y-%m}", []).append(day.day)
+        return months
 
     def files(self, *kinds: str) -> list[StoredFile]:
         """Once a trip is outdated, its repeat may have to stand in, so repeats count as clean."""

@@ -1,0 +1,103 @@
+"""Whether the rows of two files agree because they are copies, or just by chance."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from taxi_assets.stages.core.pairing import (
+    EMPTY,
+    MINUTE,
+    Compared,
+    Rows,
+    count_agreeing,
+    hashed,
+    take,
+)
+
+_DAY = 1440 * MINUTE
+# Timetables repeat by the hour, but a short file would be moved out of the other's reach by that.
+_MOVES = (5 * MINUTE, 60 * MINUTE)
+_ROOM = 0.02  # real trips look alike somewhat more often than chance would have it
+_FEW = 4
+NEARLY_ALL = 0.9
+
+
+@dataclass
+class Evidence:
+    """Counts for the file with fewer rows in the time that both cover. They add up over time."""
+
+    rows: int = 0
+    agreeing: int = 0
+    by_chance: float = 0
+    is_one_moment: bool = True  # the files only touch, as two pieces of one file do
+
+    def gather(self, one: Rows, other: Rows, compared: Compared, vendor: str) -> None:
+        one, other = _on_shared_days(one, other, compared.pickup, vendor)
+        pickups = [rows[compared.pickup] for rows in (one, other)]
+        if not len(pickups[0]):
+            return
+        first, last = max(p.min() for p in pickups), min(p.max() for p in pickups)
+        # Whole minutes may have been rounded, and so lie just outside the other file's time.
+        slack = [MINUTE * bool((p % MINUTE == 0).any()) for p in pickups]
+        covered = [(p >= first - max(slack)) & (p <= last + max(slack)) for p in pickups]
+        if covered[0].sum() > covered[1].sum():
+            one, other, covered = other, one, covered[::-1]
+        fewer, count = take(one, covered[0]), int(covered[0].sum())
+        # Chance is how often the larger file's rows agree among themselves or, if that is more,
+        # how often the smaller file's still agree with them after being moved.
+        among_themselves = count_agreeing(other, None, compared) / len(other[compared.pickup])
+        moved = (count_agreeing(_moved(fewer, compared, by), other, compared) for by in _MOVES)
+        self.rows += count
+        self.agreeing += count_agreeing(fewer, other, compared)
+        self.by_chance += max(among_themselves * count, *moved)
+        self.is_one_moment &= bool(first >= last)
+
+    @property
+    def is_above_chance(self) -> bool:
+        return self._excess > 0
+
+    @property
+    def is_well_above_chance(self) -> bool:
+        return self._excess > _ROOM * self.rows
+
+    @property
+    def is_full(self) -> bool:
+        return self.agreeing >= NEARLY_ALL * self.rows > 0 and not self.is_one_moment
+
+    @property
+    def proves_copies(self) -> bool:
+        """For rows with no key: whether chance explains next to none of those that agree."""
+        if not (self.is_well_above_chance or self._excess > _FEW):
+            return False
+        odds = self.by_chance / (self.rows - self.by_chance)
+        return (self.rows - self.agreeing) * odds <= _ROOM * self.agreeing
+
+    @property
+    def cannot_tell(self) -> bool:
+        """For rows with no key: whether some may be copies, though nothing says which."""
+        return not self.proves_copies and (self.is_well_above_chance or self.is_full)
+
+    @property
+    def _excess(self) -> float:
+        """The agreeing rows beyond chance, and beyond four standard deviations of both counts."""
+        variance = self.by_chance * max(0, 1 - self.by_chance / max(1, self.rows))
+        return self.agreeing - self.by_chance - 4 * sqrt(2 * variance)
+
+
+def _on_shared_days(one: Rows, other: Rows, pickup: str, vendor: str) -> tuple[Rows, Rows]:
+    """The rows of each vendor's days that both files have, since others would dilute the shares."""
+    by_vendor = all(vendor in rows and (rows[vendor] != EMPTY).all() for rows in (one, other))
+    mine, theirs = (
+        hashed([rows[pickup] // _DAY, *([rows[vendor]] if by_vendor else [])], len(rows[pickup]))
+        for rows in (one, other)
+    )
+    shared = np.intersect1d(mine, theirs)
+    return take(one, np.isin(mine, shared)), take(other, np.isin(theirs, shared))
+
+
+def _moved(rows: Rows, compared: Compared, by: int) -> Rows:
+    """The earlier half goes later and the later half earlier, to stay within the file's time."""
+    pickup = rows[compared.pickup]
+    shift = np.where(pickup < np.median(pickup) if len(pickup) else True, by, -by)
+    return rows | {n: np.where(rows[n] == EMPTY, EMPTY, rows[n] + shift) for n in compared.times}

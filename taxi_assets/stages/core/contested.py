@@ -1,0 +1,121 @@
+"""Reading only the rows that could have a copy, or a reversal, in another file.
+
+Those have their pickup in the same minute, or in the next if a time was rounded. So only
+*contested* minutes are read: those near which two files have a pickup. Most months have a few
+dozen, or none.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from taxi_assets import sql
+from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
+from taxi_assets.stages.core.pairing import EMPTY, Numbers, Rows
+from taxi_assets.stages.core.ranking import coordinates
+from taxi_assets.stages.staging.staged_batch import (
+    MINUTES_IN_A_DAY,
+    StagedBatch,
+    is_negative,
+    pickup_minute,
+)
+from taxi_assets.warehouse.stage_files import StageFiles
+
+_MOST_STRETCHES = 8
+_ROWS_IN_A_PORTION = 700_000
+_MOST_PORTIONS = 16  # each may have to read the files whole
+
+
+def contested_minutes(
+    contract: Contract,
+    wanted: Collection[StagedBatch],
+    others: Collection[StagedBatch],
+    outdated: Numbers,
+) -> Numbers:
+    """The minutes, since 1970, in which a `wanted` batch may share a trip."""
+    everyone = [*wanted, *others]
+    if len(everyone) < 2:
+        return outdated
+    # Each minute also stands for the next, to which its pickups may have been rounded.
+    reached = [np.union1d(one.minutes, one.minutes + 1) for one in everyone]
+    shared = _in_two(reached, len(wanted))
+    found = [outdated, shared, shared - 1]
+    keyless = [one for one in everyone if not contract.has_key(one.facts.columns)]
+    if keyless:  # what chance explains is judged on whole days
+        days = _in_two([one.days for one in everyone], len(wanted))
+        days = np.intersect1d(days, np.concatenate([one.days for one in keyless]))
+        found.append(np.add.outer(days * MINUTES_IN_A_DAY, np.arange(MINUTES_IN_A_DAY)).ravel())
+    return np.unique(np.concatenate(found))
+
+
+def has_a_pickup_in(staged: StagedBatch, minutes: Numbers) -> bool:
+    return bool(np.isin(staged.minutes, minutes).any())
+
+
+def read_in_portions(
+    db: sql.Duck,
+    files: StageFiles,
+    batches: Sequence[StagedBatch],
+    minutes: Numbers,
+    columns: Collection[str],
+) -> Iterator[tuple[Rows, int | None]]:
+    """The rows of these minutes in order of time, and the minute that the next portion starts at.
+
+    Besides `columns` they have `trip_id`, `is_rejected` and `is_negative`.
+    """
+    contract = files.contract
+    rows = sum(one.batch.rows * np.isin(one.minutes, minutes).mean() for one in batches)
+    count = min(_MOST_PORTIONS, math.ceil(rows / _ROWS_IN_A_PORTION), len(minutes))
+    portions = np.array_split(minutes, count) if count else []
+    needed = {"trip_id", "rejection_reason", *columns}
+    needed |= set(contract.reversals.opposite if contract.reversals else ())
+    for place, portion in enumerate(portions, 1):
+        stretches = []
+        for first, after in _stretches(portion):
+            holders = (b for b in batches if ((b.minutes >= first) & (b.minutes < after)).any())
+            stored = [file for one in holders for file in one.files("clean", "rejected", "mends")]
+            stretches.append((files.scan(stored, needed), _time_of(first), _time_of(after)))
+        db.register("portion", pa.table({"minute": portion}))
+        query = sql.render(
+            "duckdb/contested_rows",
+            stretches=stretches,
+            columns={name: _as_a_number(contract, name) for name in columns},
+            empty=EMPTY,
+            pickup=sql.identifier(contract.roles.pickup),
+            minute=pickup_minute(contract),
+            is_negative=is_negative(contract),
+            unreadable=(UNREADABLE, MALFORMED),
+        )
+        read = {name: np.asarray(v, np.int64) for name, v in db.execute(query).fetchnumpy().items()}
+        yield read, int(portions[place][0]) if place < count else None
+
+
+def _as_a_number(contract: Contract, name: str) -> str:
+    column, value = contract.columns[name], sql.identifier(name)
+    if column.kind == "text":
+        return f"if({value} IS NULL, NULL, (hash({value}) >> 1)::BIGINT)"
+    if column.kind == "decimal":
+        scale = 6 if name in coordinates(contract) else column.scale
+        return f"({value}::DOUBLE * 1e{scale})::BIGINT"
+    return f"epoch_ms({value})" if column.kind == "time" else f"{value}::BIGINT"
+
+
+def _in_two(sets: list[Numbers], wanted: int) -> Numbers:
+    """The numbers that two or more sets have, of which one is among the first `wanted`."""
+    numbers, holders = np.unique(np.concatenate(sets), return_counts=True)
+    return np.intersect1d(numbers[holders > 1], np.concatenate([numbers[:0], *sets[:wanted]]))
+
+
+def _stretches(minutes: Numbers) -> list[tuple[int, int]]:
+    """A few ranges that cover the minutes, so that DuckDB can pass over the rest of each file."""
+    gaps = np.diff(minutes)
+    widest = np.argsort(-gaps)[: _MOST_STRETCHES - 1]
+    edges = [0, *sorted(widest[gaps[widest] > MINUTES_IN_A_DAY] + 1), len(minutes)]
+    return [(int(minutes[start]), int(minutes[end - 1]) + 1) for start, end in pairwise(edges)]
+
+
+def _time_of(minute: int) -> str:
+    return f"make_timestamp({minute * 60_000_000})"

@@ -1,0 +1,67 @@
+"""Two files that may share trips, though nothing proves which. The user is asked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from taxi_assets import sql
+from taxi_assets.errors import Cause, Refusal
+from taxi_assets.ledger.records import Batch
+from taxi_assets.stages.core.ranking import ComparedFile
+from taxi_assets.warehouse.stage_files import StageFiles
+
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Doubt:
+    files: tuple[ComparedFile, ComparedFile]
+    rows: int  # that look like a row of the other file
+    why: str
+    examples: Sequence[Sequence[int]]  # the trip_ids of rows that look alike
+
+    @property
+    def arrivals(self) -> frozenset[int]:
+        return frozenset(file.first.arrival_id for file in self.files)
+
+    def describe(self, db: sql.Duck, stored: StageFiles, newer: ComparedFile) -> tuple[str, Batch]:
+        """What is alike, as said of the newer file; and the other file's batch that has it."""
+        (older,) = (file for file in self.files if file is not newer)
+        ids = {trip_id // sql.TRIP_ID_STRIDE for pair in self.examples for trip_id in pair}
+        other = next((b.batch for b in older.batches if b.batch.batch_id in ids), older.first)
+        return (
+            f"{self.rows:,} of its rows look like trips of batch {other.batch_id} "
+            f"({other.source_file_name}): they have {self.why}. For example:\n"
+            f"{self._side_by_side(db, stored, newer)}\n"
+        ), other
+
+    def _side_by_side(self, db: sql.Duck, stored: StageFiles, newer: ComparedFile) -> str:
+        from tabulate import tabulate
+
+        contract = stored.contract
+        filled = self.files[0].columns | self.files[1].columns
+        names = [name for name in contract.key_columns or contract.columns if name in filled]
+        batches = [one for file in self.files for one in file.batches]
+        rows = stored.scan(file for one in batches for file in one.files("clean", "rejected"))
+        ids = [trip_id for pair in self.examples for trip_id in pair]
+        text = ", ".join(f"left({sql.identifier(name)}::VARCHAR, 30)" for name in names)
+        query = f"SELECT trip_id, {text} FROM {rows} WHERE trip_id IN {ids}"
+        found = {trip_id: values for trip_id, *values in db.execute(query).fetchall()}
+        its_own = {one.batch.batch_id for one in newer.batches}
+        places = [
+            divmod(trip_id, sql.TRIP_ID_STRIDE)
+            for pair in self.examples
+            for trip_id in sorted(pair, key=lambda one: one // sql.TRIP_ID_STRIDE not in its_own)
+        ]
+        lines = [[*place, *found[place[0] * sql.TRIP_ID_STRIDE + place[1]]] for place in places]
+        return tabulate(lines, ["batch", "row", *names], disable_numparse=True)
+
+
+def ask_about(problem: str, other: Batch) -> Refusal:
+    """The refusal of a file that may or may not have the trips of another."""
+    return Refusal(
+        Cause.LOOK_ALIKE,
+        problem,
+        "Core is unchanged. If it is a copy, run `taxi unload {batch}`. If it replaces that file, "
+        f"run `taxi quarantine release {{batch}} --replace {other.batch_id}`. If these are other "
+        "trips, run `taxi quarantine release {batch} --add`.",
+    )
