@@ -35,14 +35,17 @@ _WITHOUT_AMOUNTS = (
     ("pickup minute", "dropoff minute", "zones"),
     ("pickup minute", "zones", "vendor"),
     ("pickup minute", "dropoff minute", "vendor"),
+    ("pickup second", "dropoff second"),
     ("pickup second", "zones"),
-    ("dropoff minute", "zones", "vendor"),
+    ("pickup second", "vendor"),
+    ("dropoff second", "zones"),
+    ("dropoff second", "vendor"),
     ("seconds ridden", "day", "zones", "vendor"),
     ("seconds ridden", "second of the hour", "vendor"),
     ("minute of the hour", "day", "zones", "vendor"),
 )
-_MOVES = {"pickup minute": 15, "dropoff minute": 15, "pickup second": 900, "miles": 100}
-_MOVES |= {"seconds ridden": 60, "minute of the hour": 15}
+_MOVES = {"pickup minute": 15, "dropoff minute": 15, "minute of the hour": 15, "miles": 100}
+_MOVES |= {"pickup second": 900, "dropoff second": 900, "seconds ridden": 60}
 _SAMPLED_ROWS = 200_000  # of all files together
 _FEWEST_AND_MOST_OF_A_FILE = (100, 5000)
 # Different real trips look alike in about 0.2% of cases, a little more than chance explains.
@@ -142,6 +145,7 @@ def _values(contract: Contract) -> dict[str, str]:
         "pickup minute": f"{pickup} // 60",
         "dropoff minute": f"{dropoff} // 60",
         "pickup second": f"if({pickup} % 60 <> 0, {pickup}, NULL)",
+        "dropoff second": f"if({dropoff} % 60 <> 0, {dropoff}, NULL)",
         "seconds ridden": f"{dropoff} - {pickup}",
         "second of the hour": f"({pickup} % 3600)::SMALLINT",
         "minute of the hour": f"({pickup} % 3600 // 60)::SMALLINT",
