@@ -17,7 +17,8 @@ from taxi_assets.ledger.records import ImportFile
 from taxi_assets.months import utc_now
 from taxi_assets.object_storage import place_of
 from taxi_assets.operations.retries import Retries
-from taxi_assets.sources.inbox import arrivals_in, has_arrived, relative_name
+from taxi_assets.sources.inbox import has_arrived, relative_name
+from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
 from taxi_assets.warehouse.connect import open_ledger
 
 
@@ -41,19 +42,12 @@ def inbox_sensor(
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
         settings, runs = taxi_warehouse.settings(), unfinished_runs(context.instance)
         inbox = settings.inbox
-        found = {relative_name(one.path, inbox): one for one in arrivals_in(inbox, settings)}
-        arriving = [
-            name
-            for name, one in found.items()
-            if cursor.seen.get(name) != one.version or not has_arrived(one, 0)
-        ]
-        cursor.seen = {name: one.version for name, one in found.items()}
-        cursor.files.keep_only(found)
 
         def is_from_the_inbox(file: ImportFile) -> bool:
             return inbox in place_of(file.file_path).parents
 
         with closing(open_ledger(settings)) as ledger:
+            found = {relative_name(f.path, inbox): f for f in waiting_in_inbox(ledger, settings)}
             kept_out = [
                 str(problem)
                 for problem in read_account(ledger, contracts).problems
@@ -66,12 +60,21 @@ def inbox_sensor(
                 cursor.months,
                 is_from_the_inbox,
             )
+        arriving = [
+            name
+            for name, one in found.items()
+            if cursor.seen.get(name) != one.version or not has_arrived(one, 0)
+        ]
+        cursor.seen = {name: one.version for name, one in found.items()}
+        cursor.files.keep_only(found)
         if not any(run.job_name == INTAKE_JOB for run in runs):
             arrived = [name for name in found if name not in arriving]
             if due := [n for n in arrived if cursor.files.try_now(n, cursor.seen[n], utc_now())]:
                 config = {"ops": {INTAKE_STEP: {"config": {"inbox_files": due}}}}
                 requests.append(dg.RunRequest(job_name=INTAKE_JOB, run_config=config))
-        why_not = f"Still arriving: {', '.join(arriving)}." if arriving else f"{inbox} is empty."
+        why_not = f"{inbox} is empty, or has only files that were taken."
+        if arriving:
+            why_not = f"Still arriving: {', '.join(arriving)}."
         if len(found) > len(arriving):
             why_not = (
                 "What is in the inbox is being loaded, or waits for another try after a failure."

@@ -8,13 +8,10 @@ import hashlib
 import json
 import os
 import re
-import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path
 
 from taxi_assets.errors import Cause, Refusal
@@ -24,6 +21,7 @@ from taxi_assets.readers import limits
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parts_archive import write_archive
 from taxi_assets.settings import Settings
+from taxi_assets.sources.writers import is_open_for_writing
 
 _TEMPORARY = re.compile(r".*(\.(te?mp|(file)?part|partial|(cr)?download|swp|_copying_)|~)")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
@@ -112,13 +110,18 @@ def relative_name(path: Place, folder: Place) -> str:
 
 
 def has_arrived(found: Found, quiet_seconds: float = 0.5) -> bool:
-    """Whether it is as it was found, after a quiet moment, and nothing is writing it."""
+    """Whether it is as it was found, after a quiet moment, and has no known writer."""
     if found.unfinished:
         return False
     # A copy may keep its original's modification time, but not its change time.
     changed = max((max(s.st_mtime, s.st_ctime) for s in found.files.values()), default=0)
     time.sleep(min(quiet_seconds, max(0, changed + quiet_seconds - time.time())))
     return is_unchanged(found) and not any(map(is_open_for_writing, found.files))
+
+
+def is_closed(found: Found) -> bool:
+    """Whether it is as it was found, and the system shows that nothing is writing it."""
+    return all(is_open_for_writing(path) is False for path in found.files) and is_unchanged(found)
 
 
 def is_unchanged(found: Found) -> bool:
@@ -150,45 +153,29 @@ def pack_parts(found: Found, target: Path) -> None:
     )
 
 
-def remove_from_inbox(found: Found, inbox: Place) -> bool:
-    """Remove what was taken, and the folders that this empties. False if it changed or is held."""
-    if found.refusal or not is_unchanged(found):
+def remove_from_inbox(found: Found) -> bool:
+    """Remove what was taken. False if it may still be being written, or the system refuses.
+
+    Folders stay, since a sender may be about to put its next file in one.
+    """
+    if found.refusal or not is_closed(found):
         return False
-    paths = [*found.files, *found.markers]
+    markers = list(found.markers)
     try:
         if found.is_folder:
             write_json(found.path / _TAKEN, _stamps(found.files | found.markers, found.path))
-            paths.append(found.path / _TAKEN)
-        for path in paths:
+            markers.append(found.path / _TAKEN)
+        for path, stat in found.files.items():
+            with suppress(FileNotFoundError):
+                if found.is_folder and not is_closed(Found(path, {path: stat})):
+                    return False  # its writer came back while the parts before it were removed
+                path.unlink()
+        for path in markers:
             with suppress(FileNotFoundError):
                 path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
     except OSError:
         return False
-    top = inbox.resolve()
-    emptied = _partitions(found.path) if found.is_folder else [found.path.parent]
-    for folder in [one.resolve() for one in emptied]:
-        for inside in takewhile(lambda one: top in one.parents, (folder, *folder.parents)):
-            with suppress(OSError):  # it is not empty
-                inside.rmdir()
     return True
-
-
-def is_open_for_writing(path: Place) -> bool:
-    """Linux grants no read lease on such a file. Elsewhere only the quiet moment tells."""
-    if sys.platform != "linux":
-        return False
-    if not isinstance(path, Path):
-        return False
-    import fcntl
-
-    try:
-        with path.open("rb") as stream:
-            # A broken lease sends a signal, and the usual one would end this process.
-            fcntl.fcntl(stream, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _walk(
