@@ -7,6 +7,9 @@ from datetime import datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
+from taxi_assets.contracts.source import DatabaseSource
+from taxi_assets.reporter import Reporter
+from taxi_assets.sources.database.table import Table
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.origin import LOAD, NOON, with_ids
 from taxi_assets_tests.ticking import Ticker
@@ -76,6 +79,40 @@ def test_transaction_that_commits_below_the_watermark_is_found(site, origin, wat
     site.extract("old")
 
     assert site.hashes() == hashes(trips([9, 1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    ("watermark", "value"),
+    [("credit_id", "id"), ("updated_at", "changed_at"), ("version", "int4send(id)")],
+)
+def test_update_that_does_not_move_the_watermark_is_found(site, origin, watermark, value):
+    query = f"""SELECT *, {value} AS {watermark} FROM "Rides" """
+    origin.declare(KEYED, table=None, query=query, primary_key=["id"], watermark_column=watermark)
+    origin.add(with_ids(trips(2)))
+    origin.add(with_ids(trips([2]), 2), LATER)
+    site.extract("old")
+    origin.update(0, trip(7), NOON)
+
+    site.extract("old")
+
+    assert site.hashes() == hashes(trips([7, 1, 2]))
+
+
+def test_only_a_tables_rowversion_is_sure_to_show_updates(server_site, database):
+    statements = ["CREATE TABLE dbo.Marks (id INT PRIMARY KEY, a ROWVERSION, b BINARY(8))"]
+    if "Babelfish" in server_site.one("SELECT @@VERSION"):
+        statements.insert(0, "EXEC sp_babelfish_configure '%escape_hatch_rowversion', 'ignore'")
+    database.execute(*statements)
+    fields = {"name": "old", "source_type": "database", "source_system": "old"}
+    fields |= {"load_type": "incremental", "table": "dbo.Marks"}
+    sources = [DatabaseSource(**fields, watermark_column=name) for name in "ab"]
+
+    with database.server.engine().connect() as connection:
+        shown = [Table(source, connection, Reporter()).mark_shows_updates() for source in sources]
+
+    database.server.engine().dispose()
+    database.execute("DROP TABLE dbo.Marks")
+    assert shown == [True, False]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,11 +1,10 @@
 """Extracting from a source with a key: the rows that are new, updated or deleted.
 
-Each load reads every row's key and watermark, and compares them with Bronze. So it sees deletions,
-and a transaction that commits below the last watermark. It then fetches from the lowest watermark
-that differs.
+Each load reads every row and compares it with Bronze, so it also sees deletions, and a transaction
+that commits below the last watermark. If every update is sure to move the watermark, it reads only
+each row's key and watermark, and then fetches from the lowest watermark that differs.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -23,8 +22,6 @@ from taxi_assets.sources.database.table import PARSERS, Condition, Table, waterm
 from taxi_assets.sources.extract import Extract, Window
 from taxi_assets.sources.text_rows import text_writer
 
-_NAMES_A_CHANGE = re.compile(r"(?i)updat|modif|chang|edit|version")
-
 
 def extract_changed(
     table: Table, earlier: Sequence[Extract], folder: Path, window: Window | None, db: sql.Duck
@@ -41,7 +38,7 @@ def extract_changed(
         yield from table.files(condition, folder)
         return
     changes, keys = Changes(db, earlier, table.key, table.names, folder), None
-    if _shows_updates(table) and not window:
+    if table.mark_shows_updates() and not window:
         only = [*table.key, str(table.mark_name)]
         keys = _one_file(table, sa.true(), folder / "keys", only)
         condition = _may_have_changed(table, changes, keys, earlier)
@@ -54,13 +51,6 @@ def extract_changed(
     )
     for path in _pieces(written.path, source.rows_per_file) if written.rows else ():
         yield replace(fetched, path=path, details=fetched.details | written.details)
-
-
-def _shows_updates(table: Table) -> bool:
-    """An id or a creation time does not move with an update, so all rows must be compared."""
-    if not table.mark_name or table.mark_name in table.key:
-        return False
-    return bool(_NAMES_A_CHANGE.search(table.mark_name)) or isinstance(table.highest_mark, bytes)
 
 
 def _one_file(

@@ -70,13 +70,22 @@ class Table:
         if source.primary_key or not isinstance(self._rows, sa.TableClause):
             return [*map(self._as_named, source.primary_key)]
         if self._connection.dialect.name == "mssql":
-            name = ".".join(map(sql.bracketed, str(source.table).split(".")))
-            found = self._connection.scalars(
-                sa.text(sql.render("sqlserver/key_of")), {"name": name}
-            )
-            return [*map(self._as_named, found.all())]
+            return [*map(self._as_named, self._ask_sql_server("key_of"))]
         own = sa.inspect(self._connection).get_pk_constraint(self._rows.name, self._rows.schema)
         return [*map(self._as_named, own["constrained_columns"])]
+
+    def mark_shows_updates(self) -> bool:
+        """Only a rowversion is sure to. That a column has moved with some updates proves nothing."""
+        if not self.mark_name or self.mark_name in self.key:
+            return False
+        if self._connection.dialect.name != "mssql" or not self.source.table:
+            return False
+        return any(self._ask_sql_server("is_rowversion", column=self.mark_name))
+
+    def _ask_sql_server(self, template: str, **values: str) -> Sequence[Any]:
+        name = ".".join(map(sql.bracketed, str(self.source.table).split(".")))
+        query = sa.text(sql.render(f"sqlserver/{template}"))
+        return self._connection.scalars(query, {"name": name} | values).all()
 
     @cached_property
     def highest_mark(self) -> Any:
