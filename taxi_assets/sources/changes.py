@@ -42,6 +42,7 @@ class Changes:
         self._earlier = list({one.file_hash: one for one in earlier}.values())
         self._folder = folder
         self._found_for: str | None = None  # which keys `latest` has
+        self._shared: dict[str, Any] = {"fresh": None}  # see share_keys
         self._columns = [name for name in columns if name != DELETED]
         of_columns = " || chr(31) || ".join(map(sql.identifier, key)) or "NULL"
         # An event without a key is known by its place in the topic, for when it is replayed.
@@ -62,6 +63,10 @@ class Changes:
         )
         for chunk in self._db.sql(query).to_arrow_reader():
             yield chunk[0].to_pylist()
+
+    def share_keys(self, fresh: Path, key_columns: Sequence[str]) -> None:
+        """Earlier events that were kept without a key take that of a fresh event for their row."""
+        self._shared = {"fresh": self._scan([fresh]), "key_columns": key_columns}
 
     def write(self, fresh: Path, *, keep_unchanged: bool, all_keys: Sequence[Path] = ()) -> Written:
         """Given `all_keys`, the files that have every key of the source, the others are deleted."""
@@ -111,6 +116,7 @@ class Changes:
                 wanted=wanted,
                 mark=mark,
                 added=added_columns,
+                **self._shared,
             )
         )
 

@@ -12,6 +12,7 @@ import pytest
 
 from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.errors import TaxiError
+from taxi_assets.sources.stream import events_file
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.kafka import PARTITIONS, Cluster, as_json
 from taxi_assets_tests.ticking import Ticker
@@ -193,6 +194,102 @@ def test_debeziums_times_with_a_zone_are_converted(site, kafka):
     site.extract("live")
 
     assert site.hashes() == hashes([trip()])
+
+
+def labelled(row, hours=5):
+    """Its times as Debezium writes those with a zone."""
+    return row | {
+        name: f"{row[name] + timedelta(hours=hours):%Y-%m-%dT%H:%M:%S.%fZ}"
+        for name in (PICKUP, DROPOFF)
+    }
+
+
+def flattened(op, row, marks=("__op", "__deleted")):
+    """As ExtractNewRecordState writes it. With no marks, only its schema shows Debezium."""
+    added = {"__op": op, "__deleted": str(op == "d").lower()}
+    if marks:
+        return labelled(row) | {name: added[name] for name in marks}
+    fields = [{"field": n, "name": "io.debezium.time.ZonedTimestamp"} for n in (PICKUP, DROPOFF)]
+    return None if op == "d" else {"schema": {"fields": fields}, "payload": labelled(row)}
+
+
+@pytest.mark.parametrize("marks", [("__op", "__deleted"), ("__op",), ("__deleted",), ()])
+def test_core_follows_flattened_events_among_whole_ones(site, kafka, marks):
+    chance, table = random.Random(len("".join(marks))), {}
+    for round_number in range(2):
+        for number in range(round_number * 12, round_number * 12 + 12):
+            key = chance.randrange(6)
+            op = chance.choice("uud") if key in table else "c"
+            row = table.pop(key) if op == "d" else trip(number)
+            table |= {} if op == "d" else {key: row}
+            row = row | {"id": key}
+            event = debezium(op, row) if number % 4 == 3 else flattened(op, row, marks)
+            kafka.send([event], key={"id": key})
+
+        assert not any(receipt.refusal for receipt in site.extract("live"))
+
+        assert site.hashes() == hashes(table.values())
+
+
+@pytest.mark.parametrize(("times", "hours"), [("utc", 5), ("local", 0)])
+def test_debeziums_times_follow_the_contracts_clock_and_are_converted_once(
+    site, kafka, times, hours
+):
+    site.declare("live", **CONTRACT, times=times)
+    kafka.send([debezium("c", labelled(trip(1), hours)), labelled(trip(2), hours) | {"__op": "c"}])
+
+    site.extract("live")
+
+    assert site.hashes() == hashes(trips([1, 2]))
+
+
+def test_time_whose_schema_says_that_it_has_no_zone_is_not_shifted(site, kafka):
+    fields = [{"field": n, "name": "io.debezium.time.IsoTimestamp"} for n in (PICKUP, DROPOFF)]
+    whole = {"fields": [{"field": "after", "fields": fields}]}
+    kafka.send([{"schema": {"fields": fields}, "payload": labelled(trip(1), 0)}])
+    kafka.send([{"schema": whole, "payload": debezium("c", labelled(trip(2), 0))}])
+
+    site.extract("live")
+
+    assert site.hashes() == hashes(trips([1, 2]))
+
+
+def test_flattened_change_without_a_key_is_no_second_trip(site, kafka):
+    kafka.send([flattened("c", trip(1)), flattened("u", trip(2)), flattened("d", trip(3))])
+
+    report, _ = site.extract("live")
+
+    assert "2 events of rides cannot be applied" in str(report.refusal)
+    assert site.hashes() == hashes([trip(1)])
+
+
+@pytest.mark.parametrize("key", [lambda number: {"id": number}, str], ids=["object", "text"])
+def test_replay_mends_flattened_events_that_were_taken_for_plain_ones(
+    site, kafka, monkeypatch, key
+):
+    for number, (op, its_id) in enumerate([("c", 1), ("c", 2), ("u", 1), ("d", 2)]):
+        kafka.send([flattened(op, trip(number) | {"id": its_id})], key=key(its_id))
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(events_file, "SIGNS", ())
+        earlier_release.setattr(events_file, "key_of", lambda _: None)
+        site.declare("live", **CONTRACT, times="local")
+        site.extract("live")
+    site.declare("live", **CONTRACT)
+    assert site.count() == 4
+
+    site.extract("live", "0..99")
+
+    assert site.hashes() == hashes([trip(2)])
+
+
+def test_change_reaches_a_row_that_came_before_its_topic_had_a_key(site, kafka):
+    kafka.send([trip(1) | {"id": 1}, trip(2) | {"id": 2}])
+    site.extract("live")
+    kafka.send([flattened("u", trip(3) | {"id": 1})], key={"id": 1})
+
+    site.extract("live")
+
+    assert site.hashes() == hashes(trips([2, 3]))
 
 
 def test_change_that_cannot_be_applied_is_reported(site, kafka):

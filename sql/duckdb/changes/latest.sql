@@ -1,11 +1,21 @@
 {# Each key's versions in Bronze, and the latest of them. A row from before its source had a key
    is a key of its own. #}
+{% set place_in_topic = added.PARTITION ~ " || '@' || " ~ added.OFFSET %}
+{% set signs = [place_in_topic] + ([key_columns | map("id") | join(" || chr(31) || ")] if key_columns else []) if fresh else [] %}
 CREATE OR REPLACE TEMP TABLE versions AS
 FROM (
-    SELECT coalesce({{ key }}, 'row ' || _taxi_place) AS key, _taxi_place AS place,
+    SELECT coalesce({% for _ in signs %}_taxi_shared_{{ loop.index }}, {% endfor %}{{ key }}, 'row ' || _taxi_place) AS key, _taxi_place AS place,
         {{ added.CHANGE }} AS change, {{ mark }}::VARCHAR AS mark,
         {{ added.PARTITION }} AS its_partition, {{ added.OFFSET }} AS its_offset
     FROM {{ versions }}
+{# An event without a key takes that of a fresh one in its place, or with its values in the key's columns. #}
+{% for sign in signs %}
+    LEFT JOIN (
+        SELECT {{ sign }} AS _taxi_sign_{{ loop.index }}, min({{ added.KEY }}) AS _taxi_shared_{{ loop.index }}
+        FROM {{ fresh }}
+        GROUP BY ALL
+    ) ON _taxi_sign_{{ loop.index }} = if({{ key }} = {{ place_in_topic }}, {{ sign }}, NULL)
+{% endfor %}
     WHERE {{ added.CHANGE }} IS DISTINCT FROM '{{ added.Change.OUTDATED }}'
 )
 WHERE {{ wanted }};

@@ -9,7 +9,7 @@ SELECT
 {% endfor %}
 {% if has_keys %}
     {{ key }} AS {{ added.KEY }},
-    if(is_deletion, 'true', {{ value(deleted) if primary_key else "NULL" }}) AS {{ deleted }},
+    if(is_deletion, 'true', NULL) AS {{ deleted }},
 {% endif %}
     if(is_deletion IS NOT true AND (found IS NULL {{ "OR (" ~ key ~ ") IS NULL" if primary_key }}
     {% for spellings in required %}

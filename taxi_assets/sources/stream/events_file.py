@@ -3,7 +3,6 @@
 import json
 import threading
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,10 +11,11 @@ import pyarrow as pa
 from taxi_assets import added_columns, sql
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import plain_name
+from taxi_assets.contracts.source import StreamSource
 from taxi_assets.readers import limits
 from taxi_assets.sources.changes import DELETED
 from taxi_assets.sources.growing_file import GrowingFile
-from taxi_assets.sources.stream.envelopes import SIGNS, Truncation, unwrap
+from taxi_assets.sources.stream.envelopes import SIGNS, Truncation, key_of, unwrap
 from taxi_assets.sources.stream.topic import Events, Message
 
 _SCHEMA = pa.schema(
@@ -33,22 +33,35 @@ class EventsFile:
     """Groups of events are turned into columns by other threads, while the next are consumed."""
 
     def __init__(
-        self, path: Path, db: sql.Duck, contract: AnyContract, primary_key: Sequence[str]
+        self, path: Path, db: sql.Duck, contract: AnyContract, source: StreamSource
     ) -> None:
         self._file = GrowingFile(path)
         self._db = db
         self._contract = contract
-        self._primary_key = primary_key
+        self._primary_key = source.primary_key
+        self._key_fields = list(source.primary_key)  # or else those of the events' Kafka key
+        self._converts_times = not source.times  # which, if given, is applied to the whole extract
         self._group: list[pa.RecordBatch] = []
         self._threads = ThreadPoolExecutor(_THREADS)
         self._waiting: deque[Future[pa.Table]] = deque()
         self._others: dict[str, str] = {}  # the unknown fields' columns, by their plain names
         self._naming = threading.Lock()
         self.events = self.bytes = self._bytes_submitted = 0
-        self.has_keys = bool(primary_key)
+        self.has_keys = bool(source.primary_key)
         self.not_applied: list[str] = []  # where each such event is, and what it does
 
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that hold the key's fields; none unless the rows have them all."""
+        names = self._others | self._contract.columns_by_spelling
+        plain = [plain_name(field) for field in self._key_fields]
+        return [names[name] for name in plain] if names.keys() >= set(plain) else []
+
     def add(self, events: Events) -> None:
+        if not self._key_fields:
+            keys = (message.key() for message in events.messages)
+            key = key_of(next((key for key in keys if key and key.startswith(b"{")), None))
+            self._key_fields = list(key) if isinstance(key, dict) else []
         values = [message.value() for message in events.messages]
         try:
             texts = pa.array(values, pa.binary()).cast(pa.string())
@@ -99,7 +112,7 @@ class EventsFile:
             query = sql.render(
                 "duckdb/events/rows",
                 columns=columns,
-                fields=[*dict.fromkeys([*key, DELETED, *fields])],
+                fields=[*dict.fromkeys([*key, *fields])],
                 primary_key=key,
                 required=required,
                 deleted=DELETED,
@@ -129,7 +142,7 @@ class EventsFile:
     def _unwrap(self, message: Message, value: bytes | None) -> tuple[str | None, str | None, bool]:
         """Its row as JSON, its key, and whether it is a deletion. An empty row is malformed."""
         try:
-            found = unwrap(message.key(), value)
+            found = unwrap(message.key(), value, converts_times=self._converts_times)
         except Truncation:
             return self._cannot_apply(message, "empties the table")
         if not found:

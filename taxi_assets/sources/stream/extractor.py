@@ -67,12 +67,15 @@ class Stream(Extractor):
     ) -> Iterator[Extract | Refusal]:
         source, before, path = self.source, dict(topic.position), folder / "events.parquet"
         with duckdb_for(self.settings, self.reporter, folder) as db:
-            with closing(EventsFile(path, db, self.contract, source.primary_key)) as events:
+            with closing(EventsFile(path, db, self.contract, source)) as events:
                 self._fill(events, topic)
             if not events.events:
                 return
+            columns = pq.read_schema(path).names
+            key = events.key_columns if set(events.key_columns) <= set(columns) else []
             if events.has_keys or is_a_replay:
-                changes = Changes(db, earlier, (), pq.read_schema(path).names, folder)
+                changes = Changes(db, earlier, (), columns, folder)
+                changes.share_keys(path, key)
                 written = changes.write(path, keep_unchanged=True)
                 if not written.rows:
                     return

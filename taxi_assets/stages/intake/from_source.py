@@ -101,6 +101,7 @@ def extract_source(
     )
     origin["source_name"] = source.name
     options = options.but(times=options.times or source.times)
+    source = source.model_copy(update={"times": options.times})
 
     def record(refusal: Refusal) -> Receipt:
         # A gap gets its own name, so that a later failure does not count as a retry of it.
