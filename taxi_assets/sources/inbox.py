@@ -68,6 +68,12 @@ class Found:
         return relative_name(self.path, self.path.parent) + PARTS_SUFFIX * self.is_folder
 
     @property
+    def parts_by_name(self) -> dict[str, Place]:
+        """A folder such as color=green holds a column's value in its own name, so that is kept."""
+        base = self.path.parent if _PARTITION.fullmatch(self.path.name) else self.path
+        return {relative_name(part, base): part for part in self.files}
+
+    @property
     def version(self) -> str:
         """Changes when any of its files does."""
         stamps = _stamps(self.files | self.markers, self.path)
@@ -139,11 +145,9 @@ def pack_parts(found: Found, target: Path) -> None:
     if found.refusal:
         raise found.refusal
     limits.enforce(sum(stat.st_size for stat in found.files.values()), limits.FILE_BYTES, "bytes")
-    # A folder such as color=green holds a column's value in its own name.
-    base = found.path.parent if _PARTITION.fullmatch(found.path.name) else found.path
     if has_arrived(found):
         with suppress(FileNotFoundError):  # the check below tells
-            write_archive({relative_name(part, base): part for part in found.files}, target)
+            write_archive(found.parts_by_name, target)
         if is_unchanged(found):
             return
     raise Refusal(

@@ -105,6 +105,16 @@ def test_file_ends_up_whole_wherever_its_sender_stalls(blind, seed):
     blind.taxi("status", "--check")
 
 
+@pytest.mark.parametrize("sent", [10, 39], ids=["too few to replace it", "nearly all"])
+def test_file_that_is_sent_again_and_stalls_ends_up_whole(blind, sent):
+    for rows in (40, sent, 40):
+        write(blind.inbox / OFFICIAL, trips(rows))
+        (receipt,) = load(blind)
+
+    assert (receipt.refusal, blind.hashes()) == (None, hashes(trips(40)))
+    blind.taxi("status", "--check")
+
+
 def test_rows_without_a_key_are_not_doubled_even_if_they_were_added(blind):
     ride = {"dispatching_base_num": "B1", "pickup_datetime": "2024-01-05 10:00:00"}
     for rows in (2, 5):

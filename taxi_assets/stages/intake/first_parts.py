@@ -7,75 +7,83 @@ import zipfile
 from typing import IO
 
 from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.ledger.store import Ledger
 from taxi_assets.object_storage import Place
-from taxi_assets.readers.naming import PARTS_SUFFIX
-from taxi_assets.stages.intake.arrival import Options, Receipt
+from taxi_assets.sources.inbox import Found, is_unchanged
+from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake, supersede
 
 
-def replace_first_parts(intake: Intake, whole: ImportFile, receipt: Receipt) -> None:
-    """`whole` is the arrival that the receipt is for."""
+def receive_whole(intake: Intake, found: Found, options: Options, fleet: str | None) -> Receipt:
     ledger = intake.ledger
-    if not (waiting := [batch for batch in receipt.batches if batch.is_waiting]):
-        return
-    first_parts = _first_parts(intake, whole)
+    copies = [] if options.max_rows else _earlier_copies(intake, found)
+    parts = [file for file, growth in copies if growth]
+    was_loaded_whole = len(parts) < len(copies)
+    if was_loaded_whole and any(b.is_current or b.is_waiting for b in _batches_of(ledger, parts)):
+        options = options.but(rebuild=True)  # it was sent again, and its first part replaced it
+    receipt = intake.receive(Arrival.of(found, options, fleet))
+    if parts and not is_unchanged(found):  # it may have been overwritten before it was copied
+        still = {file.import_file_id for file, _ in _earlier_copies(intake, found)}
+        parts = [part for part in parts if part.import_file_id in still]
+    if parts and receipt.batches:
+        _replace(ledger, parts, receipt.batches)
+    return receipt
+
+
+def _replace(ledger: Ledger, parts: list[ImportFile], whole: list[Batch]) -> None:
     with ledger.transaction():
-        earlier = [
-            batch
-            for file in first_parts
-            for batch in ledger.batches(import_file_id=file.import_file_id)
-        ]
+        earlier = _batches_of(ledger, parts)
         for batch in earlier:
             if not batch.is_current:
-                supersede(ledger, batch, waiting[0])
+                supersede(ledger, batch, whole[0])
         in_core = {_place(batch): batch for batch in earlier if batch.is_current}
         # `replace` reaches only a batch's own month. Should the whole file have lost a month,
         # core takes it for a correction, which reaches them all.
-        if in_core.keys() <= set(map(_place, receipt.batches)):
-            for batch in waiting:
+        if in_core.keys() <= set(map(_place, whole)):
+            for batch in whole:
                 if (part := in_core.get(_place(batch))) and not Options.of(batch).replace:
                     options = batch.options | {"replace": part.batch_id}
                     ledger.update_batch(batch.batch_id, options=options)
+
+
+def _batches_of(ledger: Ledger, files: list[ImportFile]) -> list[Batch]:
+    return [batch for file in files for batch in ledger.batches(import_file_id=file.import_file_id)]
 
 
 def _place(batch: Batch) -> tuple[str, str | None]:
     return batch.fleet, batch.source_month
 
 
-def _first_parts(intake: Intake, whole: ImportFile) -> list[ImportFile]:
-    """The latest arrivals from the same path, as far back as the whole file begins with them."""
-    copy, found = _copy_of(intake, whole), []
-    for file in reversed(intake.ledger.imports(file_name=whole.file_name)):
-        if file.file_path != whole.file_path or file.file_hash == whole.file_hash:
-            continue
-        if copy and (part := _copy_of(intake, file)):
-            if not _has_grown_from(copy, part, is_folder=whole.file_name.endswith(PARTS_SUFFIX)):
+def _earlier_copies(intake: Intake, found: Found) -> list[tuple[ImportFile, int]]:
+    """The latest arrivals from its path whose bytes it begins with, each with its growth since."""
+    copies, path = [], str(found.path).encode(errors="replace").decode()  # as the ledger has it
+    for file in reversed(intake.ledger.imports(file_name=found.name)):
+        if file.file_path == path and (copy := intake.folders.kept_copy(file)):
+            if (growth := _growth(found, copy)) is None:
                 break
-            found.append(file)
-    return found
+            copies.append((file, growth))
+    return copies
 
 
-def _copy_of(intake: Intake, file: ImportFile) -> Place | None:
-    """An arrival that was skipped or released has its bytes under another."""
-    same_bytes = intake.ledger.imports(file_hash=file.file_hash) if file.file_hash else []
-    return next(filter(None, map(intake.folders.kept_copy, same_bytes)), None)
+def _growth(found: Found, copy: Place) -> int | None:
+    """How many bytes it has gained since an earlier copy. None if it has changed otherwise."""
+    size = sum(stat.st_size for stat in found.files.values())
+    try:
+        with copy.open("rb") as earlier:
+            if not found.is_folder:
+                return size - earlier.tell() if _begins_with(found.path, earlier) else None
+            with zipfile.ZipFile(earlier) as archive:
+                parts, entries = found.parts_by_name, archive.infolist()
+                if all(_begins_with(parts[e.filename], archive.open(e)) for e in entries):
+                    return size - sum(entry.file_size for entry in entries)
+    except (OSError, KeyError, zipfile.BadZipFile):
+        pass  # a part is gone; intake tells of a file that cannot be read
+    return None
 
 
-def _has_grown_from(whole: Place, part: Place, *, is_folder: bool) -> bool:
-    with whole.open("rb") as later, part.open("rb") as earlier:
-        if not is_folder:
-            return _begins_with(later, earlier)
-        try:
-            with zipfile.ZipFile(later) as after, zipfile.ZipFile(earlier) as before:
-                return set(before.namelist()) <= set(after.namelist()) and all(
-                    _begins_with(after.open(name), before.open(name)) for name in before.namelist()
-                )
-        except zipfile.BadZipFile:  # it is a file that only has such a name
-            return False
-
-
-def _begins_with(whole: IO[bytes], part: IO[bytes]) -> bool:
-    while block := part.read(1 << 20):
-        if whole.read(len(block)) != block:
-            return False
+def _begins_with(whole: Place, part: IO[bytes]) -> bool:
+    with whole.open("rb") as stream:
+        while block := part.read(1 << 20):
+            if stream.read(len(block)) != block:
+                return False
     return True

@@ -16,8 +16,8 @@ from taxi_assets.sources.inbox import (
     relative_name,
     remove_from_inbox,
 )
-from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
-from taxi_assets.stages.intake.first_parts import replace_first_parts
+from taxi_assets.stages.intake.arrival import Options, Receipt
+from taxi_assets.stages.intake.first_parts import receive_whole
 from taxi_assets.stages.intake.receive import Intake
 
 _TAKEN = "taken_from_inbox"  # in the source_details of an arrival that stayed there
@@ -51,13 +51,12 @@ def receive_from_inbox(
 
 def _take(intake: Intake, found: Found, options: Options, fleet: str | None) -> Receipt:
     ledger, worker = intake.ledger, intake.worker
-    receipt = intake.receive(Arrival.of(found, options, fleet))
+    receipt = receive_whole(intake, found, options, fleet)
     if not receipt.is_kept or options.max_rows:
         return receipt
-    file = ledger.imports(file_name=found.name, execution_id=worker.run_id or worker.id)[-1]
-    replace_first_parts(intake, file, receipt)
     if remove_from_inbox(found):
         return receipt
+    file = ledger.imports(file_name=found.name, execution_id=worker.run_id or worker.id)[-1]
     taken = {_TAKEN: _name_and_version(found, worker.settings)}
     ledger.move_file(file, source_details=file.source_details | taken)
     why = "it cannot be removed" if is_closed(found) else "it may still be being written"
