@@ -8,8 +8,8 @@ from taxi_assets.cli.terminal import TerminalReporter
 from taxi_assets.contracts.model import Contract
 from taxi_assets.runs.targets import Target
 from taxi_assets.settings import Settings
-from taxi_assets.sources.inbox import arrivals_in
 from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
 from taxi_assets.stages.intake.from_tlc import last_version
 from taxi_assets.warehouse.connect import open_ledger
 
@@ -18,7 +18,7 @@ def describe_targets(settings: Settings, contract: Contract, targets: Sequence[T
     tlc = open_tlc(settings, TerminalReporter())
     rows: list[tuple[str, str, int | None]] = []
     with closing(open_ledger(settings)) as ledger:
-        for target in targets or [one.path for one in arrivals_in(settings.inbox, settings)]:
+        for target in targets or [one.path for one in waiting_in_inbox(ledger, settings)]:
             if not isinstance(target, str):
                 rows.append((target.name, "read" if target.exists() else "missing", None))
             elif found := tlc.look(contract, target, one_of_many=True):

@@ -45,6 +45,7 @@ class DatabaseSource(_Source):
     table: str | None = None
     query: str | None = None
     watermark_column: str | None = None
+    updates_move_watermark: bool = False  # a promise, which spares reading every row
     primary_key: tuple[str, ...] = ()  # else the table's own, unless it is append-only
     on_delete: Literal["remove", "keep"] = "remove"
     append_only: bool = False
@@ -76,9 +77,16 @@ class StreamSource(_Source):
     options: dict[str, str | int | bool] = Field({})  # librdkafka's
     options_env: dict[str, _Variable] = Field({})  # more, each with the variable that holds it
     primary_key: tuple[str, ...] = ()  # else a Debezium event's key
+    append_only: bool = False  # a promise that events with the same Kafka key are different rows
     batch_events: int = Field(1_000_000, ge=1)
     batch_megabytes: int = Field(1000, ge=1)
     batch_seconds: float = Field(60, gt=0)
+
+    @model_validator(mode="after")
+    def _has_one_answer(self) -> Self:
+        if self.append_only and self.primary_key:
+            raise MistakeAt("give `append_only` or `primary_key`, not both", "append_only")
+        return self
 
     @model_validator(mode="after")
     def _keeps_no_secret(self) -> Self:

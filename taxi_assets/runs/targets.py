@@ -18,6 +18,7 @@ from taxi_assets.runs.loading import unfinished_months
 from taxi_assets.runs.requests import Run, intake_run, month_run
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import arrivals_in, path_order
+from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
 from taxi_assets.warehouse.connect import open_ledger
 
 Target = Place | str  # a file, a folder of parts, or a month
@@ -70,9 +71,8 @@ def runs_for(
             runs = [
                 month_run(*place) for place in unfinished_months(ledger) if place[0] in contracts
             ]
-        return runs + [intake_run(fleet=fleet, **options)] * bool(
-            arrivals_in(settings.inbox, settings)
-        )
+            waiting = waiting_in_inbox(ledger, settings)
+        return runs + [intake_run(fleet=fleet, **options)] * bool(waiting)
     runs = [
         month_run(contract.fleet, month, fetch=True, inbox_files=None, **options)
         for month in targets

@@ -68,6 +68,17 @@ class Changes:
         """Earlier events that were kept without a key take that of a fresh event for their row."""
         self._shared = {"fresh": self._scan([fresh]), "key_columns": key_columns}
 
+    def repeated_key(self, fresh: Path, key_columns: Sequence[str]) -> tuple[int, int] | None:
+        """The partition and offset of a keyless event whose `key_columns` equal another event's."""
+        query = sql.render(
+            "duckdb/changes/repeated_key",
+            fresh=self._scan([fresh]),
+            everything=self._scan([*map(self._file, range(len(self._earlier))), fresh]),
+            key_columns=key_columns,
+            added=added_columns,
+        )
+        return self._db.execute(query).fetchone()
+
     def write(self, fresh: Path, *, keep_unchanged: bool, all_keys: Sequence[Path] = ()) -> Written:
         """Given `all_keys`, the files that have every key of the source, the others are deleted."""
         db, target = self._db, self._folder / "changes.parquet"

@@ -74,6 +74,7 @@ def database(bench):
         _fill(url, bench.month("2024-01", ROWS, ".csv"))
         contract = {"source_type": "database", "load_type": "incremental", "table": "rides"}
         contract |= {"url_env": "TAXIPIPELINE_ORIGIN", "watermark_column": "updated_at"}
+        contract |= {"updates_move_watermark": True}
         settings = _compare(bench, "PostgreSQL", url, contract, BARE_DATABASE)
 
         def load_changes():

@@ -12,7 +12,7 @@ import pytest
 from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import Refusal
-from taxi_assets.files import sha256_of
+from taxi_assets.files import files_below, sha256_of
 from taxi_assets.readers.parts_archive import part_of
 from taxi_assets.sources.inbox import (
     arrivals_in,
@@ -72,14 +72,14 @@ def test_spark_tree_is_one_arrival_that_can_be_reprocessed(site):
     assert site.hashes() == sorted(map(row_hash, trips(10) + trips(10, "2024-02")))
 
 
-def test_inbox_is_read_with_its_subfolders_and_left_empty(site):
+def test_inbox_is_read_with_its_subfolders_and_left_without_files(site):
     folder(site.inbox / "from spark", SPARK)
     (site.inbox / "from spark/year=2023").mkdir()
     write(site.inbox / "a/b/march.csv", trips(3, "2024-03"))
 
     site.taxi("load")
 
-    assert (site.count(), list(site.inbox.iterdir())) == (23, [])
+    assert (site.count(), files_below(site.inbox)) == (23, [])
 
 
 def test_charge_and_reversal_in_different_parts(site):
@@ -283,8 +283,8 @@ def test_only_what_was_taken_is_removed(site):
     write(path / "notes.txt", "x")
 
     assert before.version != after.version
-    assert not remove_from_inbox(before, site.inbox)
-    assert remove_from_inbox(after, site.inbox)
+    assert not remove_from_inbox(before)
+    assert remove_from_inbox(after)
     assert list(path.iterdir()) == [path / "notes.txt"]
 
 
@@ -299,7 +299,7 @@ def test_removal_that_the_system_refuses_leaves_no_smaller_arrival(site, monkeyp
         unlink(self, **options)
 
     monkeypatch.setattr(Path, "unlink", held_open)
-    removed = [remove_from_inbox(one, site.inbox) for one in arrivals_in(site.inbox, site.settings)]
+    removed = [remove_from_inbox(one) for one in arrivals_in(site.inbox, site.settings)]
 
     assert (removed, (path / "part-1.csv").exists()) == ([False, False], True)
     assert names_in(site, site.inbox) == ["part-1.csv"]

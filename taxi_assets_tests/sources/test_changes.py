@@ -67,6 +67,7 @@ def test_changes_reach_a_month_whose_rows_retention_has_cleared(any_site, origin
 @pytest.mark.parametrize("watermark", ["changed_at", "id", None])
 def test_transaction_that_commits_below_the_watermark_is_found(site, origin, watermark):
     origin.declare(KEYED, watermark_column=watermark, primary_key=None if watermark else ["ID"])
+    origin.redeclare(updates_move_watermark=watermark == "changed_at")
     origin.add(with_ids(trips(3)))
     early = NOON + timedelta(minutes=1)
     with origin.engine.begin() as slow:
@@ -98,6 +99,19 @@ def test_update_that_does_not_move_the_watermark_is_found(site, origin, watermar
     assert site.hashes() == hashes(trips([7, 1, 2]))
 
 
+def test_watermark_that_is_promised_to_move_spares_reading_the_rows_below_it(site, origin):
+    origin.declare(KEYED, updates_move_watermark=True)
+    origin.add(with_ids(trips(2)))
+    origin.add(with_ids(trips([2]), 2), LATER)
+    site.extract("old")
+    origin.update(0, trip(7), NOON)
+    origin.update(1, trip(8), LATER)
+
+    site.extract("old")
+
+    assert site.hashes() == hashes(trips([0, 8, 2]))
+
+
 def test_only_a_tables_rowversion_is_sure_to_show_updates(server_site, database):
     statements = ["CREATE TABLE dbo.Marks (id INT PRIMARY KEY, a ROWVERSION, b BINARY(8))"]
     if "Babelfish" in server_site.one("SELECT @@VERSION"):
@@ -119,7 +133,7 @@ def test_only_a_tables_rowversion_is_sure_to_show_updates(server_site, database)
 def test_core_is_what_the_table_gives_afresh_after_any_changes(site, origin, seed):
     """Few kinds of trips, so that repeats, reversals and rejected rows come and go."""
     chance, table, at = random.Random(seed), {}, NOON
-    origin.declare(KEYED, rows_per_file=7)
+    origin.declare(KEYED, rows_per_file=7, updates_move_watermark=seed > 0)
 
     def any_row():
         row = trip(chance.randrange(4), chance.choice(["2024-01", "2024-01", "2024-02"]))
@@ -239,7 +253,7 @@ def test_deleting_invalid_rows_is_not_blocked_by_the_gate(site, origin):
 
 
 def test_key_and_watermark_of_other_types(site, origin):
-    origin.declare(KEYED)
+    origin.declare(KEYED, updates_move_watermark=True)
     origin.add(with_ids(trips(6)))
     for change in (
         "id DROP DEFAULT",

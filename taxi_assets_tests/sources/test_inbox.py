@@ -124,6 +124,16 @@ def test_rows_without_a_key_are_not_doubled_even_if_they_were_added(blind):
     assert blind.count("core.FhvTrip") == 5
 
 
+def test_first_part_leaves_a_month_that_the_whole_file_does_not_have(blind):
+    rows = trips(1, "2023-12") + trips(400)
+    for end in (3, len(rows)):
+        write(blind.inbox / "rides.csv", rows[:end])
+        load(blind)
+
+    assert blind.hashes() == hashes(rows)
+    assert len({batch.arrival_id for batch in blind.batches(is_current=True)}) == 1
+
+
 def test_larger_file_of_the_same_name_is_not_taken_for_the_first_one_grown(blind):
     for rows in (trips(5), trips(20, "2024-02")):
         write(blind.inbox / "export.csv", rows)
@@ -146,6 +156,7 @@ def test_finished_file_is_taken_once_and_stays_unloaded(blind):
 
     assert "stays in the inbox" in blind.taxi("load").stderr
     assert (blind.count(), path.exists()) == (3, True)
+    assert "Nothing to load" in blind.taxi("load").output
     blind.unload(1)
 
     assert (load(blind), len(blind.imports())) == ([], 1)

@@ -292,6 +292,25 @@ def test_change_reaches_a_row_that_came_before_its_topic_had_a_key(site, kafka):
     assert site.hashes() == hashes(trips([2, 3]))
 
 
+@pytest.mark.parametrize(
+    ("answer", "left"), [({"primary_key": ["id"]}, [2, 3]), ({"append_only": True}, [1, 2, 3])]
+)
+def test_key_that_comes_again_in_an_unmarked_event_is_asked_about(site, kafka, answer, left):
+    for number in (1, 2):
+        kafka.send([trip(number) | {"id": number}], key={"id": number})
+    site.extract("live")
+    site.extract("live", "0..1")
+    kafka.send([trip(3) | {"id": 1}], key={"id": 1})
+
+    (held,) = site.extract("live")
+
+    assert "0:2 has the same id" in str(held.refusal)
+    assert site.hashes() == hashes(trips([1, 2]))
+    site.declare("live", **CONTRACT | answer)
+    site.extract("live")
+    assert site.hashes() == hashes(trips(left))
+
+
 def test_change_that_cannot_be_applied_is_reported(site, kafka):
     kafka.send([debezium("c", trip()), debezium("u", trip(1)), debezium("t", {})])
 

@@ -75,9 +75,11 @@ class Table:
         return [*map(self._as_named, own["constrained_columns"])]
 
     def mark_shows_updates(self) -> bool:
-        """Only a rowversion is sure to. That a column has moved with some updates proves nothing."""
+        """By the contract's promise, or as a rowversion. Having moved before proves nothing."""
         if not self.mark_name or self.mark_name in self.key:
             return False
+        if self.source.updates_move_watermark:
+            return True
         if self._connection.dialect.name != "mssql" or not self.source.table:
             return False
         return any(self._ask_sql_server("is_rowversion", column=self.mark_name))

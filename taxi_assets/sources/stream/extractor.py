@@ -72,9 +72,12 @@ class Stream(Extractor):
             if not events.events:
                 return
             columns = pq.read_schema(path).names
-            key = events.key_columns if set(events.key_columns) <= set(columns) else []
+            is_known = set(events.key_columns) <= set(columns) and not source.append_only
+            key = events.key_columns if is_known else []
+            changes = Changes(db, earlier, (), columns, folder)
+            if key and not source.primary_key and (at := changes.repeated_key(path, key)):
+                raise self._may_be_an_update(at, key)
             if events.has_keys or is_a_replay:
-                changes = Changes(db, earlier, (), columns, folder)
                 changes.share_keys(path, key)
                 written = changes.write(path, keep_unchanged=True)
                 if not written.rows:
@@ -127,6 +130,16 @@ class Stream(Extractor):
                     "Bronze has reached, so the topic was made anew or these are other brokers.",
                     f"To read it from its start, give {self.source.name}.yaml another name.",
                 )
+
+    def _may_be_an_update(self, at: tuple[int, int], key: Sequence[str]) -> Refusal:
+        """Flattened Debezium events may bear no mark, and a plain topic's key may be a vendor."""
+        return Refusal(
+            Cause.SCHEMA,
+            f"The event at {at[0]}:{at[1]} has the same {', '.join(key)} as another. That is their "
+            "Kafka key, and nothing shows whether the later one is an update or another row.",
+            f"In {self.source.name}.yaml, name those fields as the `primary_key` if it is an "
+            "update, or say `append_only: true`. The next load then goes on from here.",
+        )
 
     def _gap(self, lost: dict[int, tuple[int, int]], *, is_a_replay: bool) -> Refusal:
         ranges = ", ".join(f"{number}:{first}..{last}" for number, (first, last) in lost.items())
