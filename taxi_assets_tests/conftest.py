@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from taxi_assets.settings import Settings
+from taxi_assets.stages.staging import sorting
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 from taxi_assets.worker import working
 from taxi_assets_tests.database import Database
@@ -106,6 +107,13 @@ def server_site(database, site):
 def any_site(request):
     """A site on each warehouse. The tests that use it are the conformance suite."""
     return request.getfixturevalue("site" if request.param == "embedded" else "server_site")
+
+
+@pytest.fixture(params=["small", "large"])
+def either_path(request, monkeypatch):
+    """Staging has another path for large batches, which this makes the smallest take."""
+    if request.param == "large":
+        monkeypatch.setattr(sorting, "LARGE_BATCH_ROWS", 1)
 
 
 @pytest.fixture

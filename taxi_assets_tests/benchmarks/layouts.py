@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from dataclasses import replace
 
 import duckdb
 import pyarrow.parquet as pq
@@ -31,14 +32,21 @@ SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_dat
 FROM trips, LATERAL (SELECT (hash(tpep_pickup_datetime) % 11 * 31)::INT AS later)
 """
 CORRECTED = "SELECT * REPLACE (tip_amount + 1 AS tip_amount) FROM trips"
-OTHER_TRIPS = "SELECT * REPLACE (trip_distance + 0.07 AS trip_distance) FROM trips"
 HALF_A_MONTH_LATER = """
 SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_datetime,
     tpep_dropoff_datetime + to_days(later) AS tpep_dropoff_datetime)
 FROM trips, LATERAL (SELECT if(day(tpep_pickup_datetime) < 16, 31, 0) AS later)
 """
 HALF_OF_THE_TRIPS = "FROM trips WHERE hash(tpep_pickup_datetime) % 2 = 0"
-EVERY_OTHER_TRIP = "SELECT * REPLACE (trip_distance + hash(tpep_pickup_datetime) % 2 * 0.07 AS trip_distance) FROM trips"
+EVERY_OTHER_TRIP = """
+FROM (FROM trips WHERE hash(tpep_pickup_datetime) % 2 = 0 UNION ALL FROM '{}' WHERE hash(tpep_pickup_datetime) % 2 = 1)
+ORDER BY date_trunc('hour', tpep_pickup_datetime)
+"""
+WITHOUT_SECONDS = """
+SELECT * REPLACE (date_trunc('minute', tpep_pickup_datetime) AS tpep_pickup_datetime,
+    date_trunc('minute', tpep_dropoff_datetime) AS tpep_dropoff_datetime)
+FROM ({})
+"""
 DECIMAL_COMMAS = "SELECT replace(COLUMNS(*)::VARCHAR, '.', ',') FROM trips"
 
 
@@ -146,21 +154,27 @@ def _in_parts(source, target):
         pq.write_table(table.slice(part * rows, rows), target / f"part-{part:05}.parquet")
 
 
+def _other_trips(bench):
+    return replace(bench, seed=bench.seed + 1000).month("2024-01", MONTH_ROWS)
+
+
 def overlap(bench):
     plain = bench.month("2024-01", MONTH_ROWS)
+    mixed = EVERY_OTHER_TRIP.format(_other_trips(bench))
     for what, name, query in (
         ("A second file of just half of its trips", "half.parquet", HALF_OF_THE_TRIPS),
-        ("One as large, with every other trip in common", "mixed.parquet", EVERY_OTHER_TRIP),
+        ("One as large, with every other trip in common", "mixed.parquet", mixed),
+        ("The same, without seconds", "minutes.parquet", WITHOUT_SECONDS.format(mixed)),
         ("One as large, half of it in the next month", "later.parquet", HALF_A_MONTH_LATER),
     ):
         _after_a_load(bench, what, 1.5, plain, ["load", _variant(bench, name, _copied(query))])
 
 
 def changes(bench):
-    plain = bench.month("2024-01", MONTH_ROWS)
+    plain, others = bench.month("2024-01", MONTH_ROWS), f"FROM '{_other_trips(bench)}'"
     for what, arguments in (
         ("A republished month", ["load", _variant(bench, plain.name, _copied(CORRECTED))]),
-        ("A second file for it", ["load", _variant(bench, "more.parquet", _copied(OTHER_TRIPS))]),
+        ("A second file for it", ["load", _variant(bench, "more.parquet", _copied(others))]),
         ("The same file again", ["load", plain]),
         ("`taxi reprocess`", ["reprocess", 1]),
         ("`taxi verify`", ["verify"]),

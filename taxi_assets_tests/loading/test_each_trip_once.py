@@ -224,7 +224,7 @@ def test_disjoint_files_without_a_key_keep_trips_that_look_alike(any_site, alike
         ),
     }
 )
-def test_reversals_across_files(any_site, files, expected):
+def test_reversals_across_files(any_site, either_path, files, expected):
     load_all(any_site, files)
 
     cancelled = any_site.sql("SELECT pickup_datetime FROM core.Trip WHERE is_reversed = 1")

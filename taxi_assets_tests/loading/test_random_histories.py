@@ -147,7 +147,7 @@ class History:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("fleet", FLEETS, ids=lambda fleet: fleet.name)
-def test_core_and_marts_have_the_known_trips_after_every_step(any_site, fleet, seed):
+def test_core_and_marts_have_the_known_trips_after_every_step(any_site, either_path, fleet, seed):
     history = History(any_site, fleet, seed)
 
     for _ in range(_STEPS):

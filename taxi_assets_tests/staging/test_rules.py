@@ -73,7 +73,7 @@ BOUNDARIES = [
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_each_rule_at_its_boundary(any_site, suffix):
+def test_each_rule_at_its_boundary(any_site, either_path, suffix):
     rows = [trip(number, **changes) for number, (changes, _) in enumerate(BOUNDARIES)]
 
     any_site.load(f"a_2024-01.{suffix}", rows)
@@ -88,7 +88,7 @@ def test_each_rule_at_its_boundary(any_site, suffix):
     assert all(reason.startswith(rule) for _, rule, reason in rejected)
 
 
-def test_row_hash_is_the_documented_one(any_site):
+def test_row_hash_is_the_documented_one(any_site, either_path):
     row = trip(
         0,
         VendorID=2,
@@ -110,7 +110,7 @@ def test_row_hash_is_the_documented_one(any_site):
     ) == Decimal("19.80")
 
 
-def test_unreadable_value_is_named_and_kept_as_text(any_site):
+def test_unreadable_value_is_named_and_kept_as_text(any_site, either_path):
     any_site.load(
         "a.csv",
         [trip(0), trip(1, fare_amount='12 "é" \\x', extra="1e400"), trip(2, **{PICKUP: "soon"})],
@@ -131,7 +131,7 @@ def test_unreadable_value_is_named_and_kept_as_text(any_site):
     ]
 
 
-def test_code_words_become_codes_and_unknown_ones_are_counted(any_site):
+def test_code_words_become_codes_and_unknown_ones_are_counted(any_site, either_path):
     words = [
         ("CMT", "Credit", "1"),
         ("vts", "CAS ", "n"),

@@ -51,7 +51,7 @@ WITH sizes AS (
 )
 SELECT counts.file, other, counts.look, counts.trips, alike,
     greatest(moved / counts.trips, overall.share, daily.share) AS chance,
-    counts.trips = rows AS is_whole_file
+    counts.trips = rows AS is_every_trip
 FROM counts
 JOIN sizes USING (file)
 LEFT JOIN own AS overall ON overall.file = other AND overall.look = counts.look AND overall.day IS NULL

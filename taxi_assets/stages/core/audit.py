@@ -46,6 +46,8 @@ _WITHOUT_AMOUNTS = (
 )
 _MOVES = {"pickup minute": 15, "dropoff minute": 15, "minute of the hour": 15, "miles": 100}
 _MOVES |= {"pickup second": 900, "dropoff second": 900, "seconds ridden": 60}
+_ENOUGH_ROWS = 100_000  # of a file
+_FEW_STRETCHES = 8
 _SAMPLED_ROWS = 200_000  # of all files together
 _FEWEST_AND_MOST_OF_A_FILE = (100, 5000)
 # Different real trips look alike in about 0.2% of cases, a little more than chance explains.
@@ -64,7 +66,7 @@ class _Count:
     trips: int
     alike: int
     chance: float  # as a share
-    is_whole_file: bool
+    is_every_trip: bool  # that the matcher has left of the file
 
     @property
     def is_beyond_chance(self) -> bool:
@@ -72,7 +74,7 @@ class _Count:
         # A weak look varies with the hour and the district, so it gets more room.
         if share <= self.chance + _ROOM + self.chance * (1 - self.chance) / 2:
             return False
-        if self.is_whole_file and share == 1 and not self.chance:
+        if self.is_every_trip and share == 1 and not self.chance:
             return True
         usual = max(self.chance, _USUAL_SHARE)
         surprise = share * log(share / usual)
@@ -96,26 +98,21 @@ def audit(
     if not looks:
         return []
     batches = [(one, place) for place, file in enumerate(files) for one in file.batches]
-    held = [(one, place, day) for one, place in batches for day in np.intersect1d(one.days, days)]
-    db.register(
-        "batch_days",
-        pa.table(
-            {
-                "batch_id": [one.batch.batch_id for one, _, _ in held],
-                "file": [place for _, place, _ in held],
-                "day": [day for _, _, day in held],
-            }
-        ),
-    )
+    unpaired = _unpaired(db, stored, files, days)
+    if not (chosen := _days_to_look_at(unpaired, days, len(files))):
+        return []
+    db.register("unpaired", unpaired.filter(np.isin(unpaired["day"], chosen)))
+    held = [(one, place, day) for one, place in batches for day in np.intersect1d(one.days, chosen)]
+    columns = zip(*((one.batch.batch_id, place, day) for one, place, day in held), strict=True)
+    db.register("batch_days", pa.table([*map(list, columns)], ["batch_id", "file", "day"]))
     fewest, most = _FEWEST_AND_MOST_OF_A_FILE
     parts = {
-        "values": {name: values[name] for look in looks for name in look} | {"day": values["day"]},
+        "values": {name: values[name] for look in looks for name in look if name != "day"},
         "looks": looks,
         "moves": _MOVES,
         "rows": stored.scan(file for one, _ in batches for file in one.files("clean")),
         "pickup": sql.identifier(contract.roles.pickup),
-        "days": days,
-        "files": len(files),
+        "stretches": _stretches(chosen),
         "sampled": min(most, max(fewest, _SAMPLED_ROWS // len(files))),
         "room": _ROOM,
     }
@@ -132,8 +129,58 @@ def audit(
         rows, examples = sql.one_row(db, query)
         why = f"the same {', '.join(look[:-1])} and {look[-1]}, far more often than chance explains"
         doubts.append(Doubt((files[count.file], files[count.other]), rows, why, examples))
-    db.execute("DROP TABLE audited")
+    db.execute("DROP TABLE audited").unregister("unpaired")
     return doubts
+
+
+def _unpaired(
+    db: sql.Duck, stored: StageFiles, files: Sequence[ComparedFile], days: Sequence[int]
+) -> pa.Table:
+    """The trips that core would have on these days, but for those that every file has."""
+    found = db.sql(
+        "SELECT trip_id, if(trip_id IN (SELECT trip_id FROM left_out), 0, "
+        "coalesce(duplicate_of, 0)) AS duplicate_of FROM duplicates"
+    ).fetchnumpy()
+    kept, copies = np.unique(found["duplicate_of"], return_counts=True)
+    settled = np.sort(np.concatenate([found["trip_id"], kept[copies >= len(files) - 1]]))
+    pickup, tables = stored.contract.roles.pickup, []
+    for place, file in enumerate(files):
+        for one in file.batches:
+            first_id = one.batch.batch_id * sql.TRIP_ID_STRIDE
+            start, end = np.searchsorted(settled, [first_id, first_id + sql.TRIP_ID_STRIDE])
+            query = (
+                f"SELECT trip_id, CAST({sql.identifier(pickup)} AS DATE) AS day "
+                f"FROM {stored.scan(one.files('clean'), ['trip_id', pickup])} WHERE day IS NOT NULL"
+            )
+            rows = db.sql(query).to_arrow_table()
+            ids, day = rows["trip_id"].to_numpy(), rows["day"].cast(pa.int32()).to_numpy()
+            wanted = np.isin(day, days) & ~np.isin(ids, settled[start:end], kind="table")
+            its_file = np.full(wanted.sum(), place, np.int32)
+            tables.append(pa.table({"trip_id": ids[wanted], "file": its_file, "day": day[wanted]}))
+    return pa.concat_tables(tables)
+
+
+def _days_to_look_at(unpaired: pa.Table, days: Sequence[int], files: int) -> list[int]:
+    """All that could hide a copy or, for a large file, those with the most trips that could be."""
+    day = np.searchsorted(days, unpaired["day"])
+    counts = np.bincount(day * files + unpaired["file"].to_numpy(), minlength=len(days) * files)
+    counts = counts.reshape(len(days), files)
+    chosen = np.zeros(len(days), bool)
+    for own in counts.T:
+        possible = np.minimum(own, counts.sum(axis=1) - own)
+        most_first = np.argsort(-possible, kind="stable")[: np.count_nonzero(possible)]
+        chosen[most_first[: 1 + np.searchsorted(possible[most_first].cumsum(), _ENOUGH_ROWS)]] = (
+            True
+        )
+        for busiest in most_first[:1]:
+            chosen[busiest : busiest + 2] = True  # a copy may be a day late
+    return [day for day, is_chosen in zip(days, chosen, strict=True) if is_chosen]
+
+
+def _stretches(days: list[int]) -> list[tuple[int, int]]:
+    """Ranges that cover the days. If they are few, DuckDB passes over the rest of each file."""
+    runs = np.split(days, np.flatnonzero(np.diff(days) > 1) + 1)
+    return [(run[0], run[-1] + 1) for run in (runs if len(runs) <= _FEW_STRETCHES else [days])]
 
 
 def _values(contract: Contract) -> dict[str, str]:
@@ -141,7 +188,7 @@ def _values(contract: Contract) -> dict[str, str]:
     roles, quoted = contract.roles, sql.identifier
     pickup, dropoff = (f"(epoch_ms({quoted(n)}) // 1000)" for n in (roles.pickup, roles.dropoff))
     values = {
-        "day": f"({pickup} // 86400)::INT",
+        "day": "day",
         "pickup minute": f"{pickup} // 60",
         "dropoff minute": f"{dropoff} // 60",
         "pickup second": f"if({pickup} % 60 <> 0, {pickup}, NULL)",

@@ -20,6 +20,7 @@ _DAY = 1440 * MINUTE
 _MOVES = (5 * MINUTE, 60 * MINUTE)
 _ROOM = 0.02  # real trips look alike somewhat more often than chance would have it
 _FEW = 4
+_SLOTS = (1 << 20) - 1  # small numbers can be looked up, where hashes would have to be sorted
 NEARLY_ALL = 0.9
 
 
@@ -32,15 +33,14 @@ class Evidence:
     by_chance: float = 0
     is_one_moment: bool = True  # the files only touch, as two pieces of one file do
 
-    def gather(self, one: Rows, other: Rows, compared: Compared, vendor: str) -> None:
+    def gather(self, one: Rows, other: Rows, *, compared: Compared, vendor: str) -> None:
         one, other = _on_shared_days(one, other, compared.pickup, vendor)
         pickups = [rows[compared.pickup] for rows in (one, other)]
         if not len(pickups[0]):
             return
         first, last = max(p.min() for p in pickups), min(p.max() for p in pickups)
         # Whole minutes may have been rounded, and so lie just outside the other file's time.
-        slack = [MINUTE * bool((p % MINUTE == 0).any()) for p in pickups]
-        covered = [(p >= first - max(slack)) & (p <= last + max(slack)) for p in pickups]
+        covered = [(p > first - MINUTE) & (p < last + MINUTE) for p in pickups]
         if covered[0].sum() > covered[1].sum():
             one, other, covered = other, one, covered[::-1]
         fewer, count = take(one, covered[0]), int(covered[0].sum())
@@ -92,8 +92,10 @@ def _on_shared_days(one: Rows, other: Rows, pickup: str, vendor: str) -> tuple[R
         hashed([rows[pickup] // _DAY, *([rows[vendor]] if by_vendor else [])], len(rows[pickup]))
         for rows in (one, other)
     )
-    shared = np.intersect1d(mine, theirs)
-    return take(one, np.isin(mine, shared)), take(other, np.isin(theirs, shared))
+    mine, theirs = mine & _SLOTS, theirs & _SLOTS
+    return take(one, np.isin(mine, theirs, kind="table")), take(
+        other, np.isin(theirs, mine, kind="table")
+    )
 
 
 def _moved(rows: Rows, compared: Compared, by: int) -> Rows:

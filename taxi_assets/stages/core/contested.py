@@ -7,6 +7,7 @@ dozen, or none.
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import MALFORMED, UNREADABLE, Contract
-from taxi_assets.stages.core.pairing import EMPTY, Numbers, Rows
+from taxi_assets.stages.core.pairing import EMPTY, MINUTE, Numbers, Rows, take
 from taxi_assets.stages.core.ranking import coordinates
 from taxi_assets.stages.staging.staged_batch import (
     MINUTES_IN_A_DAY,
@@ -67,40 +68,54 @@ def read_in_portions(
     Besides `columns` they have `trip_id`, `is_rejected` and `is_negative`.
     """
     contract = files.contract
-    rows = sum(one.batch.rows * np.isin(one.minutes, minutes).mean() for one in batches)
-    count = min(_MOST_PORTIONS, math.ceil(rows / _ROWS_IN_A_PORTION), len(minutes))
+    expected = sum(one.batch.rows * np.isin(one.minutes, minutes).mean() for one in batches)
+    count = min(_MOST_PORTIONS, math.ceil(expected / _ROWS_IN_A_PORTION), len(minutes))
     portions = np.array_split(minutes, count) if count else []
-    needed = {"trip_id", "rejection_reason", *columns}
-    needed |= set(contract.reversals.opposite if contract.reversals else ())
-    for place, portion in enumerate(portions, 1):
+    opposite = contract.reversals.opposite if contract.reversals else ()
+    needed = {"trip_id", "rejection_reason", *columns, *opposite}
+    outdated = db.sql("SELECT trip_id FROM left_out").fetchnumpy()["trip_id"] if count else []
+
+    def read(reader: sql.Duck, portion: Numbers) -> Rows:
         stretches = []
         for first, after in _stretches(portion):
             holders = (b for b in batches if ((b.minutes >= first) & (b.minutes < after)).any())
             stored = [file for one in holders for file in one.files("clean", "rejected", "mends")]
-            stretches.append((files.scan(stored, needed), _time_of(first), _time_of(after)))
-        db.register("portion", pa.table({"minute": portion}))
+            stretches.append((files.scan(stored, needed), first * MINUTE, after * MINUTE))
+        reader.register("portion", pa.table({"minute": portion}))
         query = sql.render(
             "duckdb/contested_rows",
             stretches=stretches,
-            columns={name: _as_a_number(contract, name) for name in columns},
-            empty=EMPTY,
+            has_gaps=portion[-1] - portion[0] >= len(portion),
+            columns={name: contract.columns[name] for name in columns},
+            coordinates=coordinates(contract),
             pickup=sql.identifier(contract.roles.pickup),
             minute=pickup_minute(contract),
             is_negative=is_negative(contract),
             unreadable=(UNREADABLE, MALFORMED),
         )
-        read = {name: np.asarray(v, np.int64) for name, v in db.execute(query).fetchnumpy().items()}
-        yield read, int(portions[place][0]) if place < count else None
+        table = reader.sql(query).to_arrow_table()
+        rows = {name: _as_numbers(table[name]) for name in table.column_names}
+        is_left_out = rows.pop("is_unreadable") > rows["is_negative"]
+        is_left_out |= np.isin(rows["trip_id"], outdated)
+        return take(rows, ~is_left_out) if is_left_out.any() else rows
+
+    # The next portion is read while the caller compares this one.
+    with sql.another_connection(db) as reader, ThreadPoolExecutor(1) as thread:
+        coming = [thread.submit(read, reader, portion) for portion in portions[:1]]
+        for following in portions[1:]:
+            rows = coming.pop().result()
+            coming.append(thread.submit(read, reader, following))
+            yield rows, int(following[0])
+        for last in coming:
+            yield last.result(), None
 
 
-def _as_a_number(contract: Contract, name: str) -> str:
-    column, value = contract.columns[name], sql.identifier(name)
-    if column.kind == "text":
-        return f"if({value} IS NULL, NULL, (hash({value}) >> 1)::BIGINT)"
-    if column.kind == "decimal":
-        scale = 6 if name in coordinates(contract) else column.scale
-        return f"({value}::DOUBLE * 1e{scale})::BIGINT"
-    return f"epoch_ms({value})" if column.kind == "time" else f"{value}::BIGINT"
+def _as_numbers(column: pa.ChunkedArray) -> Numbers:
+    values = column.combine_chunks()
+    if pa.types.is_decimal(values.type):  # of at most 18 digits, so the lower 64 bits are all
+        halves = np.frombuffer(values.buffers()[1], np.int64, 2 * len(values))
+        return np.where(values.is_null().to_numpy(zero_copy_only=False), EMPTY, halves[::2])
+    return np.asarray(values.cast(pa.int64()).fill_null(EMPTY))
 
 
 def _in_two(sets: list[Numbers], wanted: int) -> Numbers:
@@ -115,7 +130,3 @@ def _stretches(minutes: Numbers) -> list[tuple[int, int]]:
     widest = np.argsort(-gaps)[: _MOST_STRETCHES - 1]
     edges = [0, *sorted(widest[gaps[widest] > MINUTES_IN_A_DAY] + 1), len(minutes)]
     return [(int(minutes[start]), int(minutes[end - 1]) + 1) for start, end in pairwise(edges)]
-
-
-def _time_of(minute: int) -> str:
-    return f"make_timestamp({minute * 60_000_000})"

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -222,7 +223,7 @@ class DistinctTrips:
         audited = dict.fromkeys(file for day in days for file in by_day[day])
         files = self._as_files(self._as_changed(b.batch) for file in audited for b in file.batches)
         before()
-        return audit(self.db, self.files, files, days, lambda *two: self._is_in_question(*two, new))
+        return audit(self.db, self.files, files, days, partial(self._is_in_question, new=new))
 
     def _is_in_question(self, one: ComparedFile, other: ComparedFile, new: list[Batch]) -> bool:
         if one.is_of_one_series_with(other):

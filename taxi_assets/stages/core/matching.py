@@ -6,6 +6,7 @@ agree, chance.py whether that proves anything, and ranking.py which copy stays.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,38 @@ from taxi_assets.stages.core.ranking import (
 from taxi_assets.stages.staging.staged_batch import StagedBatch, pickup_minute
 from taxi_assets.warehouse.stage_files import StageFiles
 
-Meeting = tuple[int, int, Way]  # the places of two files, and a way to pair their rows
+Between = tuple[int, int, Way]  # the places of two files, and a way to pair their rows
+_AMPLE_PAIRS = 10_000
+
+
+@dataclass
+class _Meeting:
+    """The pairs that two files make in one way, and whether they are taken for copies."""
+
+    evidence: Evidence = field(default_factory=Evidence)
+    pairs: int = 0
+    examples: list[list[int]] = field(default_factory=list)
+    answers: set[bool] = field(default_factory=set)  # that portions of rows have gone by
+    is_settled: bool = False
+
+    def are_copies(self, way: Way) -> bool:
+        found = self.evidence
+        if way == Way.WITHOUT_KEY:
+            # A file that cannot be told is held. For one in core already, this is the best guess.
+            return found.proves_copies or found.is_full
+        if found.agreeing >= NEARLY_ALL * found.rows:
+            return True
+        return found.is_well_above_chance if way == Way.WITHOUT_AMOUNTS else found.is_above_chance
+
+    def needs_evidence(self, way: Way) -> bool:
+        is_proven = way != Way.WITHOUT_KEY and self.pairs > _AMPLE_PAIRS and self.answers == {True}
+        return not (self.is_settled or is_proven)
+
+    def settle(self, way: Way) -> bool:
+        """Take no more evidence. Returns whether any rows went by another answer than the last."""
+        was_wrong = self.answers - {self.are_copies(way)}
+        self.is_settled, self.answers = True, set()
+        return bool(was_wrong)
 
 
 class Matcher:
@@ -43,36 +75,23 @@ class Matcher:
         self._files, self._contested = files, contested
         self._batches = [one for file in files for one in file.batches]
         self._has_key = np.array([self._contract.has_key(file.columns) for file in files], bool)
-        self._evidence: dict[Meeting, Evidence] = {}
-        self._examples: dict[Meeting, list[list[int]]] = {}
-        self._by_chance: set[Meeting] = set()
+        self._meetings: dict[Between, _Meeting] = defaultdict(_Meeting)
 
     def run(self, *, with_reversals: bool = True) -> list[Doubt]:
         """Returns the files without a key of which it cannot tell whether they share trips.
 
-        Rows are first paired on trust. If some pairs then prove to be chance, it starts anew.
+        Each portion of rows goes by the evidence so far. If the whole differs, it starts anew.
         """
         self._db.register("arrow_minutes", pa.table({"minute": self._contested}))
         self._db.execute("CREATE OR REPLACE TEMP TABLE contested AS FROM arrow_minutes")
-        judged: dict[Meeting, Evidence] = {}
-        while True:
-            self._evidence = defaultdict(Evidence)
+        self._match_all(with_reversals)
+        while sum(meeting.settle(way) for (_, _, way), meeting in self._meetings.items()):
             self._match_all(with_reversals)
-            judged |= self._evidence
-            by_chance = {m for m, found in self._evidence.items() if not _counts(m[2], found)}
-            if not by_chance:
-                break
-            self._by_chance |= by_chance
         why = "the same values, but these rows have no key, and different trips could too"
         return [
-            Doubt(
-                (self._files[one], self._files[other]),
-                found.agreeing,
-                why,
-                self._examples[one, other, way],
-            )
-            for (one, other, way), found in judged.items()
-            if way == Way.WITHOUT_KEY and found.cannot_tell
+            Doubt((self._files[one], self._files[other]), meeting.pairs, why, meeting.examples)
+            for (one, other, way), meeting in self._meetings.items()
+            if way == Way.WITHOUT_KEY and meeting.evidence.cannot_tell
         ]
 
     def find_marks(self) -> dict[int, str]:
@@ -154,24 +173,24 @@ class Matcher:
         trip[is_plain] = some_row[is_plain]
         unsettled = np.flatnonzero(~is_plain & _any_of_group(block, file != file[some_row]))
         unsettled = unsettled[np.argsort(rows["trip_id"][unsettled], kind="stable")]
-        for meeting in self._meetings(block[unsettled], file[unsettled]):
-            self._pair(meeting, rows, file, trip, unsettled)
+        for between in self._to_compare(block[unsettled], file[unsettled]):
+            self._pair(between, rows, file, trip, unsettled)
         return trip
 
-    def _meetings(self, block: Numbers, file: Numbers) -> list[Meeting]:
+    def _to_compare(self, block: Numbers, file: Numbers) -> list[Between]:
         found = []
         for one in np.unique(file).tolist():
             others = np.unique(file[np.isin(block, block[file == one])])
             for other in others[others > one].tolist():
                 ways = ways_between(self._contract, self._files[one], self._files[other])
                 found += [(one, other, way) for way in ways]
-        return sorted((m for m in found if m not in self._by_chance), key=lambda m: m[2])
+        return sorted(found, key=lambda between: between[2])
 
     def _pair(
-        self, meeting: Meeting, rows: Rows, file: Numbers, trip: Numbers, unsettled: Numbers
+        self, between: Between, rows: Rows, file: Numbers, trip: Numbers, unsettled: Numbers
     ) -> None:
         """Join the trips of the two files' rows that agree. Rows that have a copy take part too."""
-        one, other, way = meeting
+        one, other, way = between
         names = self._names([one, other])
         compared = self._compared(
             self._without_amounts(names) if way == Way.WITHOUT_AMOUNTS else names
@@ -194,20 +213,21 @@ class Matcher:
         if not len(mine):
             return
         if way != Way.EQUAL_KEY:
-            # Without a key, the rows that a third file has linked are evidence like any others.
-            sides = (
-                (file == one, file == other)
-                if way == Way.WITHOUT_KEY
-                else apart(np.arange(len(trip)))
-            )
-            self._evidence[meeting].gather(
-                take(needed, sides[0]),
-                take(needed, sides[1]),
-                compared,
-                self._contract.roles.vendor,
-            )
-            ids = rows["trip_id"]
-            self._examples[meeting] = ids[np.stack([mine, theirs], 1)[:EXAMPLES]].tolist()
+            meeting = self._meetings[between]
+            if meeting.needs_evidence(way):
+                # Without a key, rows that a third file has linked are evidence like any others.
+                everyone = np.flatnonzero(file == one), np.flatnonzero(file == other)
+                sides = everyone if way == Way.WITHOUT_KEY else apart(np.concatenate(everyone))
+                meeting.evidence.gather(
+                    *(take(needed, side) for side in sides),
+                    compared=compared,
+                    vendor=self._contract.roles.vendor,
+                )
+                meeting.pairs += len(mine)
+                meeting.examples = rows["trip_id"][np.stack([mine, theirs], 1)[:EXAMPLES]].tolist()
+            meeting.answers.add(are_copies := meeting.are_copies(way))
+            if not are_copies:
+                return
         # A trip has at most one row in each file, so a pair that would break this is left apart.
         into = np.arange(len(trip))
         into[trip[theirs]] = trip[mine]
@@ -222,15 +242,16 @@ class Matcher:
         compared = self._compared([*reversals.same, *reversals.opposite], by_sign=False)
         needed = {name: rows[name] for name in compared.names}
         negative = np.flatnonzero(is_first & (rows["is_negative"] == 1))
-        valid = np.flatnonzero(is_first & (rows["is_rejected"] == 0))
         if not len(negative):
             return negative
-        valid = valid[np.argsort(rows["trip_id"][valid], kind="stable")]
         cancelling = take(needed, negative)
         for name in reversals.opposite:
             cancelling[name] = np.where(cancelling[name] == EMPTY, EMPTY, -cancelling[name])
+        near = pairing.near_each_other(cancelling, needed, compared)[1]
+        valid = near[is_first[near] & (rows["is_rejected"][near] == 0)]
+        valid = valid[np.argsort(rows["trip_id"][valid], kind="stable")]
         _, twins = pairing.agreeing_pairs(cancelling, take(needed, valid), compared)
-        return rows["trip_id"][valid[twins]]
+        return rows["trip_id"].take(valid[twins])
 
     def _names(self, places: Iterable[int]) -> list[str]:
         """The key or, if one of these files has none, every column; as far as any is filled."""
@@ -257,16 +278,6 @@ class Matcher:
             self._db.register("arrow_ids", pa.table(columns))
             self._db.execute(f"INSERT INTO {table} FROM arrow_ids")
             self._db.unregister("arrow_ids")
-
-
-def _counts(way: Way, evidence: Evidence) -> bool:
-    """Whether the pairs that were made in this way are copies."""
-    if way == Way.WITHOUT_KEY:
-        # A file that cannot be told is held, unless it is in core already. This is the best guess.
-        return evidence.proves_copies or evidence.is_full
-    if evidence.agreeing >= NEARLY_ALL * evidence.rows:
-        return True
-    return evidence.is_well_above_chance if way == Way.WITHOUT_AMOUNTS else evidence.is_above_chance
 
 
 def _copies_that_stay(rows: Rows, trip: Numbers, ranking: Ranking, compared: Compared) -> Numbers:

@@ -229,9 +229,9 @@ class _Swap:
         for month, batches in results.items():
             for one in (one for one in batches if one.has_changed):
                 batch, trips = one.staged.batch, one.facts.trips
-                said = {"decisions": self.decisions.get(batch.batch_id, [])}
+                judged = {"decisions": self.decisions.get(batch.batch_id, [])}
                 ledger.set_output(
-                    batch, Stage.CORE, replace(one.output, facts=one.output.facts | said)
+                    batch, Stage.CORE, replace(one.output, facts=one.output.facts | judged)
                 )
                 duplicates = batch.count("cleaned") - trips
                 ledger.update_batch(

@@ -17,13 +17,14 @@ import numpy.typing as npt
 
 Numbers = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
-# Columns of equal length. Times are milliseconds, coordinates millionths, and text is its hash.
+# Columns of equal length. Times are microseconds, coordinates millionths, and text is its hash.
 Rows = dict[str, Numbers]
 
 EMPTY = np.iinfo(np.int64).min
-MINUTE = 60_000
-_MS_BY_GRAIN = (1, 1000, MINUTE)
-_EMPTY_GRAIN = len(_MS_BY_GRAIN)
+_SECOND = 1_000_000
+MINUTE = 60 * _SECOND
+_STEP_BY_GRAIN = (1, _SECOND, MINUTE)
+_EMPTY_GRAIN = len(_STEP_BY_GRAIN)
 # Through float32, or rounded twice, a coordinate moves by under 8 millionths of a degree. Of five
 # grids that are offset by so much, one has all four coordinates of both copies in the same cells.
 _OFFSETS = range(0, 40, 8)
@@ -67,8 +68,10 @@ def hashed(columns: Iterable[Numbers], count: int) -> Numbers:
 def grain(values: Numbers, *, is_time: bool) -> Numbers:
     is_empty = values == EMPTY
     if not is_time:
-        return is_empty * _EMPTY_GRAIN
-    whole = (values % 1000 == 0).astype(np.int64) + (values % MINUTE == 0)
+        return np.where(is_empty, _EMPTY_GRAIN, 0)
+    # Dividing by a constant is several times as fast as taking the remainder.
+    whole = (values // _SECOND * _SECOND == values).astype(np.int64)
+    whole += values // MINUTE * MINUTE == values
     return np.where(is_empty, _EMPTY_GRAIN, whole)
 
 
@@ -91,6 +94,25 @@ def blocks(rows: Rows, compared: Compared) -> Numbers:
     return numbers
 
 
+def near_each_other(one: Rows, other: Rows, compared: Compared) -> tuple[Numbers, Numbers]:
+    """The places, on each side, of the rows that share a block with a row of the other side."""
+    pickup, names = compared.pickup, compared.others
+    if not (len(one[pickup]) and len(other[pickup])):
+        return np.arange(0), np.arange(0)
+    filled = [name for name in names if EMPTY not in (one[name].min(), other[name].min())]
+    likeness = [hashed((rows[n] for n in filled), len(rows[pickup])) for rows in (one, other)]
+    kept = _perhaps_in_both(likeness[0], likeness[1])
+    both = {
+        pickup: np.concatenate([one[pickup][kept[0]], other[pickup][kept[1]]]),
+        "likeness": np.concatenate([likeness[0][kept[0]], likeness[1][kept[1]]]),
+    }
+    block = blocks(both, Compared((pickup,), (), ("likeness",)))
+    mine, theirs = np.split(block, [len(kept[0])])
+    return kept[0][_is_among(mine, theirs, len(block))], kept[1][
+        _is_among(theirs, mine, len(block))
+    ]
+
+
 def equal_pairs(one: Rows, other: Rows, compared: Compared) -> tuple[Numbers, Numbers]:
     """The places of the rows that are equal in every column, copy for copy."""
     mine, theirs = (
@@ -102,7 +124,7 @@ def equal_pairs(one: Rows, other: Rows, compared: Compared) -> tuple[Numbers, Nu
 
 def agreeing_pairs(one: Rows, other: Rows, compared: Compared) -> tuple[Numbers, Numbers]:
     """The places of the rows that agree, copy for copy. Those that agree in more come first."""
-    near = _near_each_other(one, other, compared)
+    near = near_each_other(one, other, compared)
     one, other = take(one, near[0]), take(other, near[1])
     partner = np.full(len(near[0]), -1)
     is_taken = np.zeros(len(near[1]), bool)
@@ -133,7 +155,7 @@ def count_agreeing(one: Rows, other: Rows | None, compared: Compared) -> int:
         block = blocks(one, compared)
         one = other = take(one, np.bincount(block)[block] > 1)
     else:
-        near = _near_each_other(one, other, compared)
+        near = near_each_other(one, other, compared)
         one, other = take(one, near[0]), take(other, near[1])
     every = [np.arange(len(rows[compared.pickup])) for rows in (one, other)]
     found = np.zeros(len(every[0]), bool)
@@ -161,7 +183,7 @@ class _Reading:
     def _coarse(self, name: str, values: Numbers) -> Numbers:
         if name in self.compared.coordinates:
             return (values + self.offset) // _CELL
-        step = _MS_BY_GRAIN[self.grains[name]]
+        step = _STEP_BY_GRAIN[self.grains[name]]
         return values if step == 1 else (values + step // 2 * self.is_rounded) // step
 
 
@@ -193,18 +215,26 @@ def _by_grains(rows: Rows, places: Numbers, compared: Compared) -> list[tuple[Nu
     return [(group, [int(one[0]) for one in grains(group[:1])]) for group in groups]
 
 
-def _near_each_other(one: Rows, other: Rows, compared: Compared) -> tuple[Numbers, Numbers]:
-    """The places, on each side, of the rows that share a block with a row of the other side."""
-    needed = {name: one[name] for name in (compared.pickup, *compared.others)}
-    block = blocks(joined(needed, other), compared)
-    mine, theirs = np.split(block, [len(one[compared.pickup])])
-    has_mine, has_theirs = (np.bincount(side, minlength=len(block)) > 0 for side in (mine, theirs))
-    return np.flatnonzero(has_theirs[mine]), np.flatnonzero(has_mine[theirs])
+def _perhaps_in_both(mine: Numbers, theirs: Numbers) -> tuple[Numbers, Numbers]:
+    """The places of hashes whose lowest bits the other side has too. It spares the rest a sort."""
+    slots = 1 << (16 * min(len(mine), len(theirs))).bit_length()
+    mine, theirs = mine & (slots - 1), theirs & (slots - 1)
+    return np.flatnonzero(_is_among(mine, theirs, slots)), np.flatnonzero(
+        _is_among(theirs, mine, slots)
+    )
+
+
+def _is_among(numbers: Numbers, others: Numbers, limit: int) -> Mask:
+    is_there = np.zeros(limit, bool)
+    is_there[others] = True
+    return is_there[numbers]
 
 
 def _one_to_one(mine: Numbers, theirs: Numbers) -> tuple[Numbers, Numbers]:
     """The places of equal keys: the first of a key with the first, the second with the second."""
-    my_order, their_order = np.argsort(mine, kind="stable"), np.argsort(theirs, kind="stable")
+    my_order, their_order = _perhaps_in_both(mine, theirs)
+    my_order = my_order[np.argsort(mine[my_order], kind="stable")]
+    their_order = their_order[np.argsort(theirs[their_order], kind="stable")]
     mine, theirs = mine[my_order], theirs[their_order]
     copy_number = np.arange(len(mine)) - np.searchsorted(mine, mine)
     place = np.searchsorted(theirs, mine) + copy_number

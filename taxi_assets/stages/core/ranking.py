@@ -104,9 +104,10 @@ class Ranking:
         self._file = np.array([place for _, _, place, *_ in entries])
         self._name = _ranks([(name,) for _, _, _, name, _ in entries])
         self._is_official = np.array([batch.is_official for batch, *_ in entries])
-        self._is_leaving = np.array([file.is_leaving for _, file, *_ in entries])
-        self._was_added = np.array([file.was_added for _, file, *_ in entries])
-        self._month = np.array([bounds(batch.month) for batch, *_ in entries], "datetime64[ms]")
+        self._is_never_overruled: Mask = np.array(
+            [file.was_added or file.is_leaving for _, file, *_ in entries]
+        )
+        self._month = np.array([bounds(batch.month) for batch, *_ in entries], "datetime64[us]")
         self._standing = _ranks(
             [
                 (file.is_leaving, -batch.arrival_id * file.mends, not batch.is_official)
@@ -153,7 +154,7 @@ class Ranking:
             | (_coarseness(rejected, compared) < _coarseness(valid, compared))
             | (self._name[better] == self._name[worse])
         )
-        return knows_more & ~(self._was_added[worse] | self._is_leaving[worse])
+        return knows_more & ~self._is_never_overruled[worse]
 
     def _batches_of(self, trip_ids: Numbers) -> Numbers:
         return np.searchsorted(self._batch_ids, trip_ids // sql.TRIP_ID_STRIDE)
@@ -169,7 +170,8 @@ def _has_versions(batch: Batch, name: str, files: Sequence[ComparedFile], names:
 
 
 def _coarseness(rows: Rows, compared: Compared) -> Numbers:
-    return np.sum([grain(rows[name], is_time=True) for name in compared.times], axis=0)
+    first, *others = (grain(rows[name], is_time=True) for name in compared.times)
+    return sum(others, first)
 
 
 def _ranks(keys: Sequence[tuple[object, ...]]) -> Numbers:

@@ -1,7 +1,7 @@
 """Sorting a batch's rows into clean, repeated and rejected ones, and storing each kind.
 
 Encoding rows is most of a load's time, so each is written once. A large batch's *plain* rows, which
-are valid and share their times with no other, go straight to a clean file. The few others are then
+are valid and look like no other, go straight to a clean file. The few others are then
 *set aside* in a table, where repeats and reversals are found.
 """
 
@@ -30,6 +30,7 @@ from taxi_assets.warehouse.stage_files import StageFiles, of_kind
 SET_ASIDE = "set_aside"
 # A smaller batch is set aside whole, which takes fewer queries.
 LARGE_BATCH_ROWS = 150_000
+_FEW_ALIKE = 0.2
 Ids = npt.NDArray[np.uint64]
 
 
@@ -119,19 +120,26 @@ def _find_alike(
     db: sql.Duck, contract: Contract, queries: RowQueries, rows: int
 ) -> tuple[npt.NDArray[np.bool_], Ids]:
     """Which ids the batch has, and those of the rows that could be repeats or reversals."""
-    matched_on = [contract.key_columns, contract.reversals.same if contract.reversals else ()]
-    times = [contract.roles.pickup]
-    if all(contract.roles.dropoff in names for names in matched_on if names):
-        times.append(contract.roles.dropoff)
-    likeness = (
-        f"hash({', '.join(map(sql.identifier, times))})" if any(matched_on) else "hash(raw_id)"
-    )
+    reversals, roles = contract.reversals, contract.roles
+    matched_on = [names for names in (contract.key_columns, reversals and reversals.same) if names]
+    shared = [name for name in contract.columns if all(name in names for names in matched_on)]
+    times = [name for name in shared if name in (roles.pickup, roles.dropoff)]
+    every_id, alike = _alike_in(db, queries, times if matched_on else [], rows)
+    if len(alike) > _FEW_ALIKE * rows and shared != times:  # its times have no seconds
+        every_id, alike = _alike_in(db, queries, shared, rows)
+    return every_id, alike
+
+
+def _alike_in(
+    db: sql.Duck, queries: RowQueries, names: list[str], rows: int
+) -> tuple[npt.NDArray[np.bool_], Ids]:
+    likeness = f"hash({', '.join(map(sql.identifier, names)) or 'raw_id'})"
     # Hash and id share one integer, so that sorting in place brings alike rows together:
     # three times as fast as a GROUP BY, in 8 bytes a row.
     id_limit = 1 << limits.ROWS.bit_length()
     query = (
         f"SELECT ({likeness} & {(1 << 64) - id_limit}::UBIGINT) | raw_id::UBIGINT "
-        f"FROM ({queries.only(times)})"
+        f"FROM ({queries.only(names)})"
     )
     packed, filled = np.empty(rows, np.uint64), 0
     has_id = np.zeros(id_limit, bool)  # memory that is not touched takes no room
