@@ -12,7 +12,7 @@ LOOKUP = (
 )
 
 
-def test_one_negative_row_reverses_one_trip_of_any_batch(any_site):
+def test_one_negative_row_reverses_one_trip_of_any_batch(any_site, either_path):
     twins = [trip(0), trip(0), trip(0, passenger_count=2), trip(0, passenger_count=3)]
     near_misses = [
         reversal(trip(1)) | change

@@ -47,7 +47,7 @@ class _Pickups:
 
     def is_a_window_before(self, other: "_Pickups") -> bool:
         """Whether the other has moved on at both ends. Misdated rows can hide the true ends."""
-        if self.shared == self.rows or other.shared == other.rows:
+        if None in (self.middle_of_its_own, other.middle_of_its_own):
             return False
         return (self.first_of_its_own < other.first and other.last_of_its_own > self.last) or (
             self.middle_of_its_own < other.early and other.middle_of_its_own > self.late
