@@ -30,6 +30,7 @@ columns:
   sr_flag:
     type: SMALLINT
     description: Set for a shared ride
+    words: {"Y": 1, "YES": 1, "TRUE": 1, "N": null, "NO": null, "FALSE": null}
   affiliated_base_number:
     type: TEXT
     description: The base that the vehicle belongs to

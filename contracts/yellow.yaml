@@ -152,8 +152,8 @@ fleet_signs:
   mixed_aliases:
     pickup_datetime: [tpep_pickup_datetime, lpep_pickup_datetime]
     dropoff_datetime: [tpep_dropoff_datetime, lpep_dropoff_datetime]
-  # The yellow CSVs of 2010 to 2014 would otherwise fit green as well.
-  telltale_names: {surcharge: yellow}
+  # The yellow CSVs of 2010 to 2014, and BigQuery's yellow tables, would otherwise fit green as well.
+  telltale_names: {surcharge: yellow, imp_surcharge + airport_fee: yellow}
 
 # Rows that agree on all of these are one trip. The order is the order inside row_hash.
 primary_key:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dotenv import dotenv_values
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     contracts_dir: Path | None = None
     file_pattern: str = "*"
     csv_delimiter: str | None = None
+    zoned_times: Literal["local", "utc"] | None = None
     bulk_copy_batch_size: int = Field(100_000, gt=0)
     bulk_copy_timeout_seconds: int = Field(3600, ge=0)
     land_rejected_only: bool = False

@@ -1,33 +1,28 @@
-{# The evidence for each order of day and month, among dates that begin with one of the two. #}
+{# Each date that needs an order: its rows, its reading in each order, and the orders in which it
+   lies within a day of `partner`. #}
 WITH starts AS (
-    SELECT left(value, 11) AS start, count(*) AS rows
-    FROM ({{ values }})
-    WHERE NOT (starts_with(value, '20') AND strpos(value, '-') = 5)
+    SELECT left({{ column }}, 11) AS start, left({{ partner }}::VARCHAR, 11) AS partner, count(*) AS rows
+    FROM {{ relation }}
+    WHERE NOT (starts_with({{ column }}, '20') AND strpos({{ column }}, '-') = 5)
     GROUP BY ALL
 ), days AS (
     SELECT
-        regexp_extract(tidy(start), '^\d\d?[-/.] ?\d\d?[-/.] ?(\d{4}|\d\d)') AS day,
-        rows, month_first(day) AS month_first, day_first(day) AS day_first
+        {# Not a WHERE, which DuckDB would apply to every row before it groups them. #}
+        unordered_day(start) AS day,
+        if(day = '', NULL, unordered_day(partner)) AS partner_day,
+        if(day = '', NULL, try_cast(left(partner, 10) AS DATE)) AS plain_partner,
+        sum(rows) AS rows
     FROM starts
-), evidence AS (
-    SELECT
-        CASE
-            {# Not a WHERE, which DuckDB would apply to every row before it groups them. #}
-            WHEN coalesce(month_first, day_first) IS NULL THEN NULL
-            WHEN day_first IS NULL THEN 'month_first'
-            WHEN month_first IS NULL THEN 'day_first'
-            WHEN month_first <> day_first THEN 'either'
-        END AS allows,
-        {'day': min(day), 'rows': sum(rows)} AS found,
-        sum(rows) FILTER (strftime(month_first, '%Y-%m') = {{ month | literal }}) AS in_month_first,
-        sum(rows) FILTER (strftime(day_first, '%Y-%m') = {{ month | literal }}) AS in_day_first
-    FROM days
-    GROUP BY allows
+    GROUP BY ALL
 )
 SELECT
-    any_value(found) FILTER (allows = 'month_first'),
-    any_value(found) FILTER (allows = 'day_first'),
-    any_value(found) FILTER (allows = 'either'),
-    coalesce(sum(in_month_first), 0)::BIGINT,
-    coalesce(sum(in_day_first), 0)::BIGINT
-FROM evidence
+    day,
+    rows,
+    [{% for order in orders %}{{ order }}(day)::DATE, {% endfor %}],
+    [
+    {% for order in orders %}
+        if(abs({{ order }}(day)::DATE - coalesce({{ order }}(partner_day)::DATE, plain_partner)) <= 1, '{{ order }}', NULL),
+    {% endfor %}
+    ]
+FROM days
+ORDER BY day

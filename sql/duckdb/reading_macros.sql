@@ -39,6 +39,12 @@ CREATE MACRO month_first(day) AS
 CREATE MACRO day_first(day) AS
     with_century(try_strptime(spaced(day), ['%d %m %y', '%d %m %Y']));
 
+CREATE MACRO year_first(day) AS try_strptime(spaced(day), '%y %m %d');
+
+{# The date that begins a text, if it could be read in more than one of those orders. #}
+CREATE MACRO unordered_day(text) AS
+    regexp_extract(tidy(text), '^\d\d?[-/.] ?\d\d?[-/.] ?(\d{4}|\d\d)');
+
 CREATE MACRO plain_day(day) AS with_century(try_strptime(spaced(day),
     ['%d %b %y', '%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%Y %b %d', '%Y %m %d', '%Y%m%d']));
 
@@ -66,12 +72,30 @@ CREATE MACRO any_time(text, date_order) AS coalesce(
         CASE
             WHEN date_order = 'month_first' THEN month_first(part.day)
             WHEN date_order = 'day_first' THEN day_first(part.day)
-            WHEN coalesce(month_first(part.day) = day_first(part.day), true)
+            WHEN date_order = 'year_first' THEN year_first(part.day)
+            WHEN year_first(part.day) IS NULL AND coalesce(month_first(part.day) = day_first(part.day), true)
                 THEN coalesce(month_first(part.day), day_first(part.day))
         END,
         plain_day(part.day)
     ) + to_microseconds(time_of_day(part.clock, part.half)))[1]
 );
+
+{# What follows the time of day, such as Z or -05:00. The usual endings are spared the pattern. #}
+CREATE MACRO zone_label(text) AS CASE
+    WHEN strlen(text) = 19 AND text LIKE '____-__-__ __:__:__' THEN ''
+    WHEN ends_with(text, ' AM') OR ends_with(text, ' PM') THEN ''
+    WHEN ends_with(text, 'Z') THEN 'Z'
+    WHEN ends_with(text, '+00:00') THEN '+00:00'
+    WHEN ends_with(text, ' UTC') THEN 'UTC'
+    WHEN NOT regexp_matches(text, '[^\d:.]\d*(:\d\d)?$') THEN ''
+    ELSE regexp_extract(tidy(text),
+        '(?i)\d:\d\d[\d:.,]*[\s\x{a0}\x{202f}]*(?:[AP]\.?M\b\.?)?[\s\x{a0}\x{202f}]*(.*)', 1)
+END;
+
+CREATE MACRO offset_of(label) AS list_transform(
+    [regexp_extract(label, '([+-])(\d\d?):?(\d\d)?$', ['sign', 'hours', 'minutes'])],
+    lambda part: to_minutes(coalesce(try_cast(part.sign || part.hours AS INT), 0) * 60
+        + coalesce(try_cast(part.sign || part.minutes AS INT), 0)))[1];
 
 {# The quick reading of a time leaves what it could misread to any_time. DuckDB's cast would
    ignore AM and PM, and take the word "epoch" for a time. #}

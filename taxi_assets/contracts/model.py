@@ -50,7 +50,7 @@ class Column(_Part):
     type: str = Field(pattern=_TYPE)
     description: str = ""
     aliases: tuple[str, ...] = ()
-    words: dict[StrictStr, StrictInt | StrictStr] = {}
+    words: dict[StrictStr, StrictInt | StrictStr | None] = {}  # None leaves the value empty
     filled_from: Name | None = None
 
     @property
@@ -77,7 +77,7 @@ class Column(_Part):
     def _words_fit_the_type(self) -> Self:
         wanted = {"integer": int, "text": str}.get(self.kind)
         for word, value in self.words.items():
-            if type(value) is not wanted:
+            if not wanted or type(value) not in (wanted, type(None)):
                 raise MistakeAt(f"{value!r} does not fit a {self.type} column", "words", word)
         return self
 
@@ -129,7 +129,7 @@ class FleetSigns(_Part):
 
     columns: dict[str, dict[StrictStr, str]] = {}  # a column's name, its values, and their fleets
     mixed_aliases: dict[Name, tuple[str, ...]] = {}  # hold in files that have such a column
-    telltale_names: dict[str, str] = {}  # column names that only one fleet's own files use
+    telltale_names: dict[str, str] = {}  # a name, or `a + b`, that only one fleet's own files use
 
 
 class Gate(_Part):
@@ -184,6 +184,7 @@ class Contract(LandingRules):
     first_month: str = Field(pattern=f"^{MONTH.pattern}$")
     core_table: str | None = Field(None, pattern=r"^[A-Z][A-Za-z0-9]{0,39}$")
     source_type: Literal["file"] = "file"
+    zoned_times: Literal["local", "utc"] | None = None  # for files whose times are labelled UTC
 
     columns: dict[Name, Column]
     required_columns: tuple[Name, ...]

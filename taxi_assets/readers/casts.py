@@ -56,7 +56,10 @@ def cast(
     if column.kind == "time":
         return _time_from_text(text, sql.identifier(f"first {name}"), spelling)
     # CASE, since DuckDB may reorder the sides of an AND and run the slow one on every row.
-    present = f"CASE WHEN {lost} THEN NOT is_blank({text}) END"
+    is_filled = f"NOT is_blank({text})"
+    if empty := [sql.literal(word.upper()) for word, code in column.words.items() if code is None]:
+        is_filled += f" AND upper(tidy({text})) NOT IN ({', '.join(empty)})"
+    present = f"CASE WHEN {lost} THEN {is_filled} END"
     if column.kind == "text":
         if column.words:
             return Cast(_word(text, column), unknown_word=present)
@@ -71,7 +74,7 @@ def cast(
     return Cast(
         f"coalesce({number}, {_word(text, column)})",
         unreadable=f"CASE WHEN {lost} THEN {has_digit} END",
-        unknown_word=f"CASE WHEN {lost} THEN NOT is_blank({text}) AND NOT {has_digit} END",
+        unknown_word=f"CASE WHEN {lost} THEN {is_filled} AND NOT {has_digit} END",
     )
 
 

@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from taxi_assets.contracts.entity import AnyContract, fleets_among
@@ -24,6 +24,8 @@ _DELIMITERS = ",;\t|"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _TITLE_LINES = 100
 _CLOCK = re.compile(r"\d:\d\d")
+# A time of day that is not midnight, a spreadsheet's day count, or a count since 1970.
+_MOMENT = re.compile(r"(?<![\d:])(?!0?0:00(:00)?$)\d\d?:\d\d|^[345]\d{4}[.,]\d{3}|^1\d{9}")
 
 
 class CsvFile(SourceFile):
@@ -97,12 +99,20 @@ class CsvFile(SourceFile):
                 raise _other_delimiter()
             raise _no_known_header([fields for _, _, fields in readings], fleets)
         self._header_lines, self._delimiter, names = header
-        if len(lines) > self._header_lines:
-            self._header_bytes = list(_LINE_END.finditer(head))[self._header_lines - 1].end()
-        else:
-            raise no_rows()
         while len(names) > 1 and not names[-1].strip():
             names.pop()
+        above = [fields for number, _, fields in readings if number < self._header_lines]
+        if fleets and any(_is_like_a_trip(fields, len(names)) for fields in above):
+            self.passed_over = Refusal(
+                Cause.SCHEMA,
+                f"It has rows above its header, which is on line {self._header_lines}.",
+                "Move the header above them or, if they are no trips, remove them, and load it "
+                "again.",
+            )
+        ends = [end.end() for end in islice(_LINE_END.finditer(head), self._header_lines)]
+        if len(ends) < self._header_lines and not self.passed_over:
+            raise no_rows()
+        self._header_bytes = ends[-1] if len(ends) == self._header_lines else len(head)
         below = [
             fields
             for number, delimiter, fields in readings
@@ -112,6 +122,18 @@ class CsvFile(SourceFile):
             names.insert(0, "")
         limits.enforce(len(names), limits.COLUMNS, "columns")
         self.schema = Schema(tuple(name.strip() for name in names), ("text",) * len(names))
+
+
+def has_rows_like_trips(path: Path, width: int) -> bool:
+    """Whether a file of commas, with or without a header, begins with any."""
+    lines = TextStream(path).head.decode(errors="replace").split("\n")
+    return any(_is_like_a_trip(fields, width) for fields in csv.reader(lines))
+
+
+def _is_like_a_trip(fields: list[str], width: int) -> bool:
+    """A title may have a time or a few numbers. A trip has a time, and many."""
+    numbers = [field.strip() for field in fields if re.search(r"\d", field)]
+    return len(numbers) >= min(5, max(2, width // 2)) and any(map(_MOMENT.search, numbers))
 
 
 def _has_row_names(

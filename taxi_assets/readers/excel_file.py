@@ -11,11 +11,12 @@ from pathlib import Path
 
 import psutil
 
-from taxi_assets.contracts.entity import AnyContract
+from taxi_assets.contracts.entity import AnyContract, fleets_among
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.readers import limits
-from taxi_assets.readers.csv_file import CsvFile
-from taxi_assets.readers.header import Schema
+from taxi_assets.readers.csv_file import CsvFile, has_rows_like_trips
+from taxi_assets.readers.header import Schema, missing_columns
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
 
@@ -33,21 +34,29 @@ class ExcelFile(SourceFile):
             self.suffix = ".xls" if stream.read(len(_XLS_MARK)) == _XLS_MARK else ".xlsx"
         sheets: dict[str, CsvFile] = {}
         last_rows = _write_sheets(path, is_zipped=self.suffix == ".xlsx")
+        paths = {name: path.with_name(f"sheet{n}.csv") for n, name in enumerate(last_rows)}
         refusal = no_rows()
-        for number, name in enumerate(last_rows):
+        for name, written in paths.items():
             try:
-                sheets[name] = CsvFile(path.with_name(f"sheet{number}.csv"), contracts, None)
+                sheets[name] = CsvFile(written, contracts, None)
             except Refusal as not_trips:
                 refusal = refusal if not_trips.cause == Cause.EMPTY else not_trips
-        if len(sheets) > 1:
-            raise Refusal(
-                Cause.AMBIGUOUS,
-                f"Several of its sheets have trip columns: {', '.join(sheets)}.",
-                "Save each sheet that you want as a file of its own.",
-            )
         if not sheets:
             raise refusal
-        ((name, self._sheet),) = sheets.items()
+        name = _sheet_of_trips(sheets, fleets_among(contracts))
+        self._sheet = sheets[name]
+        self.passed_over = self._sheet.passed_over
+        if len(filled := [one for one in paths if last_rows[one]]) > 1:
+            self.decision = f"the sheet {name!r} is read, since no other has trips"
+            width = len(self._sheet.schema.names)
+            others = [one for one in filled if one != name]
+            if lost := [one for one in others if has_rows_like_trips(paths[one], width)]:
+                self.passed_over = Refusal(
+                    Cause.AMBIGUOUS,
+                    f"Beside the trips in its sheet {name!r}, the sheet {lost[0]!r} has rows like "
+                    "trips, with no header of trip columns above them.",
+                    "Save each sheet that you want as a file of its own, with the header.",
+                )
         self._is_full = last_rows[name] == _ROWS_IN_A_SHEET[self.suffix]
         self.schema = Schema(self._sheet.schema.names, ("cell",) * len(self._sheet.schema.names))
 
@@ -61,6 +70,23 @@ class ExcelFile(SourceFile):
                 "load the rows that it has.",
             )
         return self._sheet.read(reading)
+
+
+def _sheet_of_trips(sheets: dict[str, CsvFile], fleets: Collection[Contract]) -> str:
+    """A summary or a list of the columns may name some of them, but lacks the required ones."""
+    whole = [
+        name
+        for name, sheet in sheets.items()
+        if any(not missing_columns(sheet.schema.names, fleet) for fleet in fleets)
+    ]
+    first, *others = whole or sheets
+    if others:
+        raise Refusal(
+            Cause.AMBIGUOUS,
+            f"Several of its sheets have trip columns: {', '.join([first, *others])}.",
+            "Save each sheet that you want as a file of its own.",
+        )
+    return first
 
 
 def _write_sheets(path: Path, *, is_zipped: bool) -> dict[str, int]:

@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineWorkbook, CellError
 
 
 class _PastLimit(Exception):
@@ -44,14 +44,17 @@ def _write_sheets(
         if len(workbook.sheet_names) > most_sheets:
             raise _PastLimit("sheets")
         for number, name in enumerate(workbook.sheet_names):
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             with (folder / f"sheet{number}.csv").open("w", encoding="utf-8", newline="") as out:
                 lines = _OneLineEach(out, room)
                 if sheet.end:
                     last_row, last_column = sheet.end
                     if (last_row + 1) * (last_column + 1) > most_cells:
                         raise _PastLimit("cells")
-                    csv.writer(lines).writerows(sheet.iter_rows())
+                    csv.writer(lines).writerows(
+                        [cell.value if type(cell) is CellError else cell for cell in row]
+                        for row in sheet.iter_rows(preserve_errors=True)
+                    )
             room, last_rows[name] = lines.room, sheet.end[0] + 1 if sheet.end else 0
             del sheet  # or two sheets would be in memory at once
         return last_rows

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from taxi_assets import added_columns
 from taxi_assets.contracts.model import FLEET_NAME, Contract, plain_name
@@ -37,6 +37,21 @@ class Schema:
 class Header:
     positions: dict[str, int]  # of each contract column that the file has, and of FLEET_NAME
     unknown: list[str]
+    copies: dict[str, list[int]] = field(default_factory=dict)  # of the columns that it has twice
+
+    @property
+    def with_copies(self) -> "Header":
+        """For a reader, to which each copy is one more column."""
+        copies = {copy_name(at): at for positions in self.copies.values() for at in positions}
+        return Header(self.positions | copies, self.unknown)
+
+
+def copy_name(position: int) -> str:
+    return f"_copy_{position}"
+
+
+def known_names(names: Sequence[str], contract: Contract) -> int:
+    return len({*map(plain_name, names)} & contract.columns_by_spelling.keys())
 
 
 def best_fitting(names: Sequence[str], contracts: Iterable[Contract]) -> list[Contract]:
@@ -45,7 +60,7 @@ def best_fitting(names: Sequence[str], contracts: Iterable[Contract]) -> list[Co
 
     def fit(contract: Contract) -> tuple[int, bool]:
         known = {contract.columns_by_spelling.get(name, "") for name in plain} - {""}
-        return len(known), not _missing(known, contract)
+        return known_names(names, contract), not _missing(known, contract)
 
     def likeness(contract: Contract) -> tuple[int, bool]:
         spellings = " ".join(contract.columns_by_spelling)
@@ -66,22 +81,19 @@ def fleet_column(names: Sequence[str], contract: Contract) -> int | None:
 
 def match_header(names: Sequence[str], contract: Contract) -> Header:
     positions: dict[str, int] = {}
+    copies: dict[str, list[int]] = {}
     spellings = _spellings(names, contract)
     for position, name in enumerate(names):
         column = spellings.get(plain_name(name))
         if column in positions:
-            raise Refusal(
-                Cause.SCHEMA,
-                f"Its columns {names[positions[column]]!r} and {name!r} both stand for {column}.",
-                "Remove one of them and load it again.",
-            )
-        if column:
+            copies.setdefault(column, []).append(position)
+        elif column:
             positions[column] = position
     if missing_columns(names, contract):
         raise lacking_columns(names, contract)
     if (at := fleet_column(names, contract)) is not None:
         positions[FLEET_NAME] = at
-    return Header(positions, _unknown(names, contract))
+    return Header(positions, _unknown(names, contract), copies)
 
 
 def missing_columns(names: Sequence[str], contract: Contract) -> list[str]:

@@ -57,9 +57,9 @@ class ParquetFile(SourceFile):
                 "Its column file_row_number would hide the position of its rows.",
                 "Rename or drop that column and load it again.",
             )
-        positions = reading.header.positions
-        self._enforce_decoded_size(reading.db, [self._fields[at] for at in positions.values()])
-        columns = {name: _source_column(self._fields[at]) for name, at in positions.items()}
+        positions, fields = reading.header.positions, self._fields_as_scanned(reading.db)
+        self._enforce_decoded_size(reading.db, [fields[at] for at in positions.values()])
+        columns = {name: _source_column(fields[at]) for name, at in positions.items()}
         rows = RawRows(self._path, columns, is_rewritten=False)
         if MALFORMED in self.schema.names:
             rows = replace(rows, malformed=MALFORMED)
@@ -67,6 +67,17 @@ class ParquetFile(SourceFile):
             return rows
         first_rows = f"{rows.text_query} WHERE raw_id <= {reading.max_rows or limits.ROWS}"
         return rows.write_part(reading.db, first_rows, reading.batch_id, reading.target)
+
+    def typed_zones(self, position: int) -> set[str]:
+        return {getattr(self._fields[position].type, "tz", None) or ""}
+
+    def _fields_as_scanned(self, db: sql.Duck) -> list[pa.Field]:
+        """DuckDB renames the second of two columns such as `airport_fee` and `Airport_fee`."""
+        if len({*map(str.lower, self.schema.names)}) == len(self._fields):
+            return self._fields
+        scan = f"read_parquet({sql.file_literal(self._path)}, hive_partitioning = false)"
+        names = [name for name, *_ in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
+        return [field.with_name(name) for field, name in zip(self._fields, names, strict=True)]
 
     def _enforce_decoded_size(self, db: sql.Duck, fields: list[pa.Field]) -> None:
         """The footer's sizes are of encoded values, where one may stand for millions of copies."""

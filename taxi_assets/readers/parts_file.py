@@ -63,6 +63,9 @@ class PartsFile(SourceFile):
                     self._parts.append(_Part(name, unpacked, open_part(unpacked, name)))
         if not self._parts:
             raise no_rows()
+        for part in self._parts:
+            if part.source.passed_over:
+                self.passed_over = _of_part(part.name, part.source.passed_over)
         self._merge_schemas(contracts)
         if fleets := fleets_among(contracts):
             self._check_required_columns(fleets)
@@ -97,6 +100,10 @@ class PartsFile(SourceFile):
         rows = _write_as_one(list(layouts.values()), reading)
         self.rows_by_part = counts
         return rows
+
+    def typed_zones(self, position: int) -> set[str]:
+        parts = [part for part in self._parts if position in part.positions]
+        return {zone for one in parts for zone in one.source.typed_zones(one.positions[position])}
 
     def _merge_schemas(self, contracts: Collection[AnyContract]) -> None:
         known = {name: name for one in fleets_among(contracts) for name in one.fleet_words}
@@ -158,8 +165,12 @@ def _about_part(name: str) -> Iterator[None]:
         yield
     except Refusal as refusal:
         if refusal.cause != Cause.EMPTY:
-            problem = f"Its part {name} cannot be loaded. {refusal.problem}"
-            raise Refusal(refusal.cause, problem, refusal.next_step) from None
+            raise _of_part(name, refusal) from None
+
+
+def _of_part(name: str, refusal: Refusal) -> Refusal:
+    problem = f"Its part {name} cannot be loaded. {refusal.problem}"
+    return Refusal(refusal.cause, problem, refusal.next_step)
 
 
 def _read_part(part: _Part, reading: Reading) -> _PartRows:

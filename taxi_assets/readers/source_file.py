@@ -34,9 +34,16 @@ class SourceFile(ABC):
     suffix: str
     schema: Schema
     rows_by_part: dict[str, int] | None = None  # for a folder of parts, once it has been read
+    decision: str | None = None  # what was chosen in opening it, in words
+    # Set if it has trips that `read` would pass over. Only a file that is loaded already may.
+    passed_over: Refusal | None = None
 
     @abstractmethod
     def read(self, reading: Reading) -> RawRows: ...
+
+    def typed_zones(self, position: int) -> set[str]:
+        """The zone that a column's type names, or `""`, in each part. Text has its own labels."""
+        return {""}
 
 
 def no_rows() -> Refusal:

@@ -1,19 +1,16 @@
 """Finding how a file spells its numbers and dates. An ambiguous file is refused, not guessed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
-from typing import Literal
 
 from taxi_assets import sql
-from taxi_assets.contracts.model import FLEET_NAME, Contract, Kind
+from taxi_assets.contracts.model import Contract, Kind
 from taxi_assets.errors import Cause, Refusal
+from taxi_assets.readers.date_order import DateOrder, Dates, KnownMonths
+from taxi_assets.readers.evidence import LEAST_ROWS
 from taxi_assets.readers.raw_rows import RawRows
 
-DateOrder = Literal["month_first", "day_first"]
-
 _SAMPLE_ROWS = 2000
-# One stray value in a million should be rejected, not stop the file.
-_NOISE = 0.01
 _CLOCKS = ("%I:%M:%S %p", "%H:%M:%S", "%H:%M", "%I:%M %p", "%H:%M:%S.%f")
 _PLAIN_DAYS = ("%Y-%m-%d", "%Y %b %d", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y")
 _ISO = "iso_time({text})"
@@ -24,79 +21,74 @@ class Spelling:
     decimal_comma: bool = False
     date_order: DateOrder | None = None
     quick_time: str = _ISO  # SQL that reads most of its times, with `{text}` for the value
+    # For converting its times: each label that does not mean UTC, with its zone.
+    zones: dict[str, str] = field(default_factory=dict)
 
 
-def find_spelling(db: sql.Duck, rows: RawRows, contract: Contract, month: str | None) -> Spelling:
-    """`month` is the one in the file's name, if any."""
+def find_spelling(
+    db: sql.Duck, rows: RawRows, contract: Contract, months: KnownMonths
+) -> tuple[Spelling, list[str]]:
+    """The spelling, and what was decided, in words."""
 
     def text_columns(kind: Kind) -> list[str]:
         return [
-            sql.identifier(name)
+            name
             for name, source in rows.columns.items()
-            if source.kind == "text" and name != FLEET_NAME and contract.columns[name].kind == kind
+            if source.kind == "text" and contract.columns[name].kind == kind
         ]
 
     numbers, times = text_columns("decimal"), text_columns("time")
     if not (numbers or times):
-        return Spelling()
+        return Spelling(), []
     everything = f"({rows.query})"
     db.execute(f"CREATE OR REPLACE TEMP TABLE sample AS FROM {everything} LIMIT {_SAMPLE_ROWS}")
-    decimal_comma = bool(numbers) and _uses_decimal_comma(db, numbers, everything)
+    decimal_comma = bool(numbers) and _uses_decimal_comma(db, numbers, everything, months)
+    decisions = ["numbers have decimal commas"] if decimal_comma else []
     if not times:
-        return Spelling(decimal_comma)
-    order = _date_order(db, times, everything, month)
-    return Spelling(decimal_comma, order, _quick_time(db, times[0], order))
+        return Spelling(decimal_comma), decisions
+    order = None
+    pickup, dropoff = contract.roles.pickup, contract.roles.dropoff
+    name = _column_that_needs_an_order(db, times, pickup)
+    dates = Dates.read(db, everything, sql.identifier(name), months)
+    if dates.days:
+        partner = dropoff if name == pickup else pickup
+        order, decision = dates.order(
+            sql.identifier(partner) if partner in rows.columns else "NULL"
+        )
+        decisions.append(decision)
+    return Spelling(
+        decimal_comma, order, _quick_time(db, sql.identifier(times[0]), order)
+    ), decisions
 
 
-def _values(columns: list[str], relation: str) -> str:
-    return " UNION ALL ".join(f"SELECT {column} AS value FROM {relation}" for column in columns)
-
-
-def _uses_decimal_comma(db: sql.Duck, columns: list[str], everything: str) -> bool:
+def _uses_decimal_comma(
+    db: sql.Duck, names: list[str], everything: str, months: KnownMonths
+) -> bool:
+    columns = [*map(sql.identifier, names)]
     for relation in ("sample", everything):
-        query = sql.render("duckdb/decimal_marks", values=_values(columns, relation))
-        commas, points, unclear = sql.one_row(db, query)
-        if commas or points:
+        query = sql.render("duckdb/decimal_marks", columns=columns, relation=relation)
+        commas, points, with_a_comma, with_a_point = sql.one_row(db, query)
+        if abs(commas - points) >= LEAST_ROWS:
             return bool(commas > points)
-    if unclear:
+    # The mark matters only to a value such as 1,250. Any other is read right, or is rejected.
+    unclear = with_a_comma or (commas > points and with_a_point)
+    is_shown = max(commas, points) > min(commas, points) + sql.count(db, everything) // 2
+    if unclear and not (is_shown or months.on_record):
         raise Refusal(
             Cause.AMBIGUOUS,
-            f"Nothing in it shows whether the comma in {unclear!r} marks decimals or thousands.",
-            "Export it with decimal points and load it again.",
+            f"Too little in it shows whether the {'comma' if with_a_comma else 'point'} in "
+            f"{unclear!r} marks decimals or thousands.",
+            "Export it with decimal points and no other separators, and load it again.",
         )
-    return False
+    return bool(commas > points)
 
 
-def _date_order(
-    db: sql.Duck, columns: list[str], everything: str, month: str | None
-) -> DateOrder | None:
-    # One column of the whole file is evidence enough; a small file is all in the sample.
-    values = " UNION ALL ".join(
-        filter(None, (_values(columns[:1], everything), _values(columns[1:], "sample")))
-    )
-    query = sql.render("duckdb/date_orders", values=values, month=month)
-    only_month_first, only_day_first, either, in_month_first, in_day_first = sql.one_row(db, query)
-    counts = [found["rows"] if found else 0 for found in (only_month_first, only_day_first)]
-    if min(counts) > _NOISE * max(counts):
-        raise Refusal(
-            Cause.AMBIGUOUS,
-            f"It mixes dates with the month first ({only_month_first['day']}) and with the day "
-            f"first ({only_day_first['day']}).",
-            "Export it with dates as YYYY-MM-DD and load it again.",
-        )
-    # A handful of odd values must not outvote the month that the name gives.
-    if max(counts) > _NOISE * abs(in_month_first - in_day_first):
-        return "month_first" if counts[0] > counts[1] else "day_first"
-    if in_month_first != in_day_first:
-        return "month_first" if in_month_first > in_day_first else "day_first"
-    if either:
-        raise Refusal(
-            Cause.AMBIGUOUS,
-            f"Nothing in it shows whether the day or the month comes first in {either['day']}.",
-            "Put its month in its name as YYYY-MM, or export dates as YYYY-MM-DD, and load "
-            "it again.",
-        )
-    return None
+def _column_that_needs_an_order(db: sql.Duck, times: list[str], pickup: str) -> str:
+    """The pickup, unless the first rows show that only another time has such dates."""
+    times = sorted(times, key=lambda name: name != pickup)
+    begins_with_one = ", ".join(f"max(unordered_day({sql.identifier(one)})) > ''" for one in times)
+    found = sql.one_row(db, f"SELECT {begins_with_one} FROM sample")
+    return next((name for name, has in zip(times, found, strict=True) if has), times[0])
 
 
 def _quick_time(db: sql.Duck, column: str, order: DateOrder | None) -> str:
@@ -107,7 +99,9 @@ def _quick_time(db: sql.Duck, column: str, order: DateOrder | None) -> str:
     if others < _SAMPLE_ROWS / 2:
         return _ISO
     days = list(_PLAIN_DAYS)
-    if order:
+    if order == "year_first":
+        days += [mark.join(("%y", "%m", "%d")) for mark in "/-."]
+    elif order:
         first, second = ("%m", "%d") if order == "month_first" else ("%d", "%m")
         days += [mark.join((first, second, year)) for mark in "/-." for year in ("%Y", "%y")]
     candidates = [

@@ -39,6 +39,7 @@ class XmlFile(SourceFile):
         # UTF-16 comes to the parser as UTF-8, whatever the file declares.
         self._encoding = None if self._text.encoding == "utf-8" else "utf-8"
         self._is_cut_short = False
+        self._outside_rows: set[str] = set()  # the names of the values that no row holds
         self._refuse_a_document_type()
         self._stretches: list[Path] = []
         tags: dict[str, None] = {}
@@ -52,6 +53,12 @@ class XmlFile(SourceFile):
         if not tags:
             raise self._cut_short() if self._is_cut_short else no_rows()
         self._tags = list(tags)
+        if 2 * len(self._outside_rows & tags.keys()) > len(tags):
+            self.passed_over = Refusal(
+                Cause.SCHEMA,
+                "Some of its trips are nested less deeply than the others.",
+                "Export it with one element for each trip, all at one depth.",
+            )
         without_namespaces = tuple(tag.rpartition("}")[2] for tag in tags)
         self.schema = Schema(without_namespaces, ("xml",) * len(tags))
 
@@ -103,7 +110,8 @@ class XmlFile(SourceFile):
         depth = row_count = bytes_without_a_row = bytes_in_chunks = 0
 
         def take(*, to_the_end: bool) -> int:
-            rows = [_values(row) for row in _take_rows(document, depth, to_the_end)]
+            taken = _take_rows(document, depth, to_the_end, self._outside_rows)
+            rows = [_values(row) for row in taken]
             if rows := [row for row in rows if row]:
                 chunks.append(pa.Table.from_struct_array(pa.array(rows)))
                 limits.enforce(chunks[-1].num_columns, limits.COLUMNS, "columns")
@@ -154,14 +162,18 @@ def _depth_of_rows(document: Element) -> int:
     return best if values_by_depth[best] else 0
 
 
-def _take_rows(parent: Element, depth: int, to_the_end: bool) -> Iterator[Element]:
+def _take_rows(
+    parent: Element, depth: int, to_the_end: bool, outside: set[str]
+) -> Iterator[Element]:
     """Detach and return the complete rows. A last child may still be open, so it stays."""
     closed = len(parent) if to_the_end else max(0, len(parent) - 1)
+    outside.update(parent.attrib)
+    outside.update(child.tag for child in parent[:closed] if not len(child) and child.text)
     if depth == 1:
         yield from parent[:closed]
     elif depth:
         for at, child in enumerate(parent):
-            yield from _take_rows(child, depth - 1, at < closed)
+            yield from _take_rows(child, depth - 1, at < closed, outside)
     del parent[:closed]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from taxi_assets.ledger.records import Stage
 from taxi_assets.readers.naming import named_month
 from taxi_assets.stages.core import matching
 from taxi_assets.stages.intake import routing
@@ -30,10 +31,35 @@ def test_month_in_a_name(name, month):
     assert named_month(name) == month
 
 
-def test_strays_stay_with_their_file(site):
-    site.load("a.csv", trips(90) + trips(9, "2024-02") + trips(1, "2002-12"))
+@pytest.mark.parametrize(
+    ("name", "own", "others", "are_strays"),
+    [
+        ("a.csv", 1000, 4, True),
+        ("a.csv", 50, 1, True),
+        ("a.csv", 95, 5, False),
+        ("a_2024-01.csv", 95, 5, False),
+        (OFFICIAL, 95, 5, True),
+        (OFFICIAL, 70, 30, False),
+    ],
+)
+def test_only_a_few_strays_stay_with_their_file(read, name, own, others, are_strays):
+    found = read(name, trips(own) + trips(others, "2024-06") + trips(1, "2002-12"))
 
-    assert site.sql("SELECT source_month, count(*) FROM core.Trip GROUP BY 1") == [("2024-01", 100)]
+    assert found.months == (["2024-01"] if are_strays else ["2024-01", "2024-06"])
+
+
+def test_share_of_another_month_goes_there_from_an_official_file_too(site):
+    rows = trips(70) + trips(1, "2002-12") + trips(30, "2024-06")
+
+    site.taxi("load", site.file(OFFICIAL, rows))
+
+    months = site.sql("SELECT source_month, count(*) FROM core.Trip GROUP BY 1 ORDER BY 1")
+    assert months == [("2024-01", 71), ("2024-06", 30)]
+    with site.ledger() as ledger:
+        assert ledger.output(site.batch(1), Stage.LANDING).facts["decisions"] == [
+            "the fleet is yellow, by its columns",
+            "the month is 2024-01, which has 70 of its 101 pickups, and keeps 1 from other months",
+        ]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

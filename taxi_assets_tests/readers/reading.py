@@ -23,6 +23,9 @@ class Trips:
     valid: list[dict] = field(default_factory=list)
     rejected: list[dict] = field(default_factory=list)
     unknown_columns: list[str] = field(default_factory=list)
+    months: list[str] = field(default_factory=list)
+    decisions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     refusal: Refusal | None = None
 
     def values(self, *names):
@@ -45,21 +48,24 @@ class Trips:
         return sorted(row_hash(dict(zip(KEY, row, strict=True))) for row in self.values(*key))
 
 
-def read_trips(worker, name, content):
-    """Inspect a file as intake does, and type and judge its rows as staging does."""
+def read_trips(worker, name, content, months=(), **options):
+    """Inspect a file as intake does, and type and judge its rows as staging does.
+
+    With `months`, it is read as a file that was loaded into them before.
+    """
     contracts = load_contracts()
     path = write(worker.new_folder() / name, content)
     copy = path.rename(path.with_name("source"))
-    inspector = Inspector(worker, copy, name, Options(), contracts["yellow"], [])
+    inspector = Inspector(worker, copy, name, Options(**options), contracts["yellow"], [*months])
     try:
         inspector.open([*contracts.values()])
         by_month = inspector.read(1, contracts, None)
     except Refusal as refusal:
         return Trips(refusal=refusal)
-    rows = []
+    rows, in_utc = [], inspector.options.times == "utc"
     with worker.duckdb() as (db, _):
         for month, part in by_month.items():
-            typed = TypedRows(part.rows, inspector.contract, part.facts.spelling, False, [month])
+            typed = TypedRows(part.rows, inspector.contract, part.facts.spelling, in_utc, [month])
             lines = f"SELECT raw_id, source_line_number, malformed_line FROM ({part.rows.query})"
             query = f"FROM ({typed.judged()}) JOIN ({lines}) USING (raw_id)"
             rows += db.sql(query).to_arrow_table().to_pylist()
@@ -69,6 +75,9 @@ def read_trips(worker, name, content):
         [row for row in rows if not row["rejection_reason"]],
         [row for row in rows if row["rejection_reason"]],
         inspector.header.unknown,
+        inspector.months,
+        by_month[inspector.months[0]].facts.decisions,
+        inspector.warnings,
     )
 
 

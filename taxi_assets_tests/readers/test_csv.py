@@ -35,6 +35,7 @@ SAVINGS = {
     "columns reversed": as_csv([dict(reversed(row.items())) for row in ROWS]),
     "index column": as_csv([{"": n} | row for n, row in enumerate(ROWS)]),
     "title rows": f'sep=,\n"Trips by fare_amount, January"\n,,,\n\n{CLEAN}',
+    "titles with times and sums": f"From,2024-01-01 08:00,to,2024-01-31 23:59\n,1,2,3,4,5\n{CLEAN}",
     "blank rows": CLEAN.replace("\n", "\n\n" + "," * 16 + "\n", 5) + "\n \n",
     "repeated header": as_csv(ROWS[:20]) + "\ufeff" + as_csv(ROWS[20:]),
     "packed, whatever its name": gzip.compress(CLEAN.encode()),
@@ -113,6 +114,27 @@ def test_second_header_with_other_columns_is_not_read_by_position(read):
     text = CLEAN + as_csv([dict(reversed(row.items())) for row in trips(range(100, 105))])
 
     assert "another header" in read("a.csv", text).refusal.problem
+
+
+@pytest.mark.parametrize("above", [1, 30, 60])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_rows_above_the_header_are_not_taken_for_a_title(read, above, end):
+    lines = BODY.splitlines()
+    text = "\n".join([*lines[:above], HEADER, *lines[above:]]) + end
+
+    assert f"above its header, which is on line {above + 1}" in read("a.csv", text).refusal.problem
+
+
+def test_narrower_table_above_the_header_is_not_dropped(read):
+    wider = as_csv(trips(range(100, 105), airport_fee=0))
+
+    assert "rows above its header" in read("a.csv", CLEAN + wider).refusal.problem
+
+
+def test_file_that_was_loaded_without_the_rows_above_its_header_is_rebuilt_so(read):
+    above = as_csv(trips([99])).partition("\n")[2]
+
+    read("a.csv", above + CLEAN, months=["2024-01"]).assert_are(ROWS)
 
 
 def test_other_separator_is_a_setting(site):

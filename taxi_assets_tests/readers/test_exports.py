@@ -83,6 +83,17 @@ def test_bases_of_for_hire_layouts(read, text, bases):
     assert found.values("dispatching_base_num", "affiliated_base_number") == bases
 
 
+def test_shared_ride_may_be_a_word(read):
+    words = ["Y", "yes", "True", "1", "N", "no", "FALSE", ""]
+    lines = [f"B1,{TIMES},{word}\n" for word in words]
+
+    found = read(
+        "a.csv", "dispatching_base_num,pickup_datetime,dropoff_datetime,SR_Flag\n" + "".join(lines)
+    )
+
+    assert found.values("sr_flag", "unknown_words") == [(1, None)] * 4 + [(None, None)] * 4
+
+
 OLD_HVFHV = "hvfhs_license_num,dispatching_base_num,pickup_datetime,dropoff_datetime,PULocationID,"
 
 

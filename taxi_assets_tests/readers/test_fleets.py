@@ -36,21 +36,56 @@ def prefixed(prefix):
         (prefixed("tpep"), "green.csv", "yellow"),
         (prefixed("tpep") + " ehail_fee trip_type", "a.csv", "yellow"),
         (prefixed("lpep"), "yellow.csv", "green"),
-        (NINE + " trip_type", "a.csv", "green"),
+        (NINE + " trip_type ehail_fee", "a.csv", "green"),
+        (NINE + " imp_surcharge airport_fee", "a.csv", "yellow"),
+        (OLD_HVFHV, "2019_High_Volume_FHV_Trip_Data.csv", "fhvhv"),
+        (prefixed("tpep") + f" {TIMES}", "a.csv", "yellow"),
         (NINE + " surcharge", "a.csv", "yellow"),
         (NINE, "green_2024.csv", "green"),
         (NINE, "fhv_and_yellow.csv", "yellow"),
     ],
 )
 def test_header_decides_and_the_name_breaks_a_tie(names, file_name, fleet):
-    assert choose_contract(names.split(), file_name, ALL).fleet == fleet
+    assert choose_contract(names.split(), file_name, ALL)[0].fleet == fleet
+
+
+@pytest.mark.parametrize(
+    ("names", "fleet"),
+    [
+        (NINE, "yellow"),
+        (NINE, "green"),
+        (prefixed("tpep"), "yellow"),
+        (prefixed("lpep"), "green"),
+        (f"dispatching_base_num {TIMES} {ZONES} SR_Flag Affiliated_base_number", "fhv"),
+        (f"dispatching_base_num {TIMES} {ZONES}", "fhv"),
+        (HVFHV, "fhvhv"),
+    ],
+)
+def test_no_extra_column_changes_the_fleet(names, fleet):
+    def outcome(header, file_name):
+        try:
+            return choose_contract(header, file_name, ALL)[0].fleet
+        except Refusal as refusal:
+            return refusal.cause
+
+    # These two are not extras: each makes a layout that the TLC has used.
+    extras = {name for one in ALL for name in one.columns_by_spelling}
+    for extra in extras - {"surcharge", "hvfhslicensenum"}:
+        header = [*names.split(), extra]
+        assert (extra, outcome(header, f"{fleet}.csv")) == (extra, fleet)
+        assert (extra, outcome(header, "a.csv")) in [(extra, fleet), (extra, "ambiguous")]
+
+
+def test_name_that_contradicts_two_columns_is_a_question():
+    with pytest.raises(Refusal, match="--fleet NAME"):
+        choose_contract(f"{NINE} trip_type ehail_fee".split(), "yellow.csv", ALL)
 
 
 def test_tlc_layouts_need_no_name(real_files):
     paths = [*real_files.glob("csv_heads/*.csv"), *real_files.glob("cut_short/*.csv")]
     headers = {path.name: path.read_text().splitlines()[0].split(",") for path in paths}
 
-    found = {name: choose_contract(names, "a.csv", ALL).fleet for name, names in headers.items()}
+    found = {name: choose_contract(names, "a.csv", ALL)[0].fleet for name, names in headers.items()}
 
     assert found
     assert found == {name: name.partition("_")[0] for name in headers}
@@ -153,6 +188,12 @@ def test_rows_that_could_be_anothers_are_refused(site, rows, words):
         split(site.file("a.csv", rows))
 
     assert refused.value.cause == "ambiguous"
+
+
+def test_column_about_something_else_is_not_turned_by_one_value(site):
+    path = site.file("a.csv", labelled("color", "red", "green", "black"))
+
+    assert split(path) == {"yellow": [1, 2, 3]}
 
 
 def test_chosen_fleet_takes_the_rows_with_none(site):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from taxi_assets.stages.intake.arrival import Arrival
+from taxi_assets.stages.intake.arrival import Arrival, Options
 from taxi_assets.stages.landing import land_month
 from taxi_assets_tests.trips import DROPOFF, PICKUP, trips
 
@@ -70,11 +70,48 @@ def test_layout_with_zones(read, layout):
 def test_landing_shows_the_times_of_every_layout_as_written(site):
     with site.step() as step:
         for number, table in enumerate(ZONE_LAYOUTS.values()):
-            step.intake.receive(Arrival(path := site.file(f"{number}.parquet", table), path.name))
+            path = site.file(f"{number}.parquet", table)
+            step.intake.receive(Arrival(path, path.name, Options(times="local")))
         land_month(step.worker, step.warehouse, step.contracts["yellow"], "2024-01")
         step.warehouse.publish(step.contracts["yellow"])
     query = "SELECT left(min(pickup_datetime), 19) FROM landing.YellowTripRaw GROUP BY batch_id"
     assert site.sql(query) == [("2024-01-01 00:00:17",)] * len(ZONE_LAYOUTS)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_copied_column_may_be_spelt_otherwise_and_fills_the_gaps(read, suffix):
+    rows = [
+        row | {"pickup_datetime": f"{row[PICKUP]:%d %b %Y %H:%M:%S}", "Total Amount": None}
+        for row in ROWS
+    ]
+    rows[3][PICKUP] = None
+
+    read(f"a.{suffix}", rows).assert_are(ROWS)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_months_that_were_joined_keep_both_spellings_of_the_airport_fee(site, suffix):
+    rows = trips([0], airport_fee=1.25, Airport_fee=None)
+
+    site.load(f"a.{suffix}", rows + trips([1], airport_fee=None, Airport_fee=1.75))
+
+    assert site.sql("SELECT airport_fee FROM core.Trip ORDER BY 1") == [(1.25,), (1.75,)]
+    assert site.one("SELECT count(airport_fee) FROM landing.YellowTripRaw") == 2
+
+
+@pytest.mark.parametrize(("differing", "is_refused"), [(1, False), (5, True)])
+def test_copied_column_may_not_contradict_the_first(read, differing, is_refused):
+    rows = [
+        row | {"Total_Amt": row["total_amount"] + (n < differing)} for n, row in enumerate(ROWS)
+    ]
+
+    found = read("a.csv", rows)
+
+    if is_refused:
+        assert "differ in 5 of its rows, the first on line 2" in found.refusal.problem
+    else:
+        found.assert_are(ROWS)
+        assert found.decisions[-1].endswith("Total_Amt agrees in all rows but 1")
 
 
 def test_later_columns_are_loaded(any_site):

@@ -103,6 +103,9 @@ FILES = {
     "lines.json": "\ufeff" + LINES.replace("\n", "\r\n\r\n").rstrip(),
     "lines.ndjson.gz": LINES,
     "plain.xlsx": workbook(Trips=table(ROWS)),
+    "with_a_summary.xlsx": workbook(
+        Summary=[["payment_type", "total_amount"], [1, 123.5]], Trips=table(ROWS)
+    ),
     "titled.xlsx": workbook(
         Notes=[["Read\nme"]],
         Trips=[[], [None, "Trips"], [], *([None, *row] for row in table(ROWS)), []],
@@ -147,6 +150,38 @@ def test_excel_row_number_is_the_line_number(read):
     assert found.rejections("source_line_number") == [(5, "R001")]
 
 
+@pytest.mark.parametrize("error", ["#VALUE!", "#DIV/0!", "#REF!", "#N/A"])
+def test_error_in_a_cell_is_read_as_in_a_csv(read, error):
+    rows = [trip(0), trip(1, tip_amount=error)]
+
+    found = read("a.xlsx", workbook(Trips=table(rows)))
+
+    assert found.rejections() == read("a.csv", rows).rejections()
+    assert found.rejections() == ([] if error == "#N/A" else [("T001",)])
+
+
+def opened_in_a_spreadsheet(rows, *, swaps):
+    """It converts the days that could be months, and leaves the other dates as text."""
+
+    def cell(value):
+        if not isinstance(value, datetime):
+            return value
+        if value.day > 12:
+            return f"{value:%m/%d/%Y %H:%M:%S}"
+        return value.replace(month=value.day, day=value.month) if swaps else value
+
+    return workbook(Trips=[[*map(cell, row)] for row in table(rows)])
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a_2024-04.xlsx"])
+@pytest.mark.parametrize("numbers", [range(100), [*range(30), 70], [5, *range(50, 90)]], ids=str)
+def test_dates_that_a_spreadsheet_swapped_are_refused(read, name, numbers):
+    rows = trips(numbers, "2024-04")
+
+    assert "swapped" in read(name, opened_in_a_spreadsheet(rows, swaps=True)).refusal.problem
+    read(name, opened_in_a_spreadsheet(rows, swaps=False)).assert_are(rows)
+
+
 def far_corner():
     book, out = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"], book.active["XFD1048576"] = "a", "b"
@@ -163,6 +198,10 @@ def far_corner():
         ("a.jsonl", LINES[:-50], "cut_short"),
         ("a.xlsx", workbook(Trips=table(ROWS))[:-100], "corrupt"),
         ("a.xlsx", workbook(One=table(ROWS), Two=table(ROWS)), "ambiguous"),
+        ("a.xlsx", workbook(One=table(ROWS), Two=table(ROWS)[1:2]), "ambiguous"),
+        ("a.xlsx", workbook(One=[*table(ROWS)[1:3], *table(ROWS)]), "schema"),
+        ("a.zip", zipped({"a.csv": CSV, "b.csv": b"\n".join(CSV.splitlines()[::-1])}), "schema"),
+        ("a.xml", xml(ROWS[:20], "<a><day>", "</day>") + xml(ROWS[20:], "", "</a>"), "schema"),
         ("a.xlsx", workbook(), "empty"),
         ("a.xlsx", far_corner(), "too_large"),
         ("a.xls", old_workbook(table(ROWS))[:-3000], "corrupt"),

@@ -1,4 +1,5 @@
-from datetime import datetime
+import random
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -20,8 +21,8 @@ def dated(spell, rows=ROWS):
         "%d/%m/%Y %H:%M:%S",
         "%d.%m.%y %H:%M:%S",
         "%m-%d-%y %H:%M:%S",
-        "%Y-%m-%dT%H:%M:%S.000Z",
-        "%Y-%m-%d %H:%M:%S UTC",
+        "%y-%m-%d %H:%M:%S",
+        "%Y-%m-%dT%H:%M:%S.000-05:00",
         "%Y-%m-%d %H:%M:%S America/New_York",
         "%Y-%m-%d %I:%M:%S %p",
         "%Y/%m/%d %H:%M:%S",
@@ -49,6 +50,73 @@ def test_day_and_month_are_never_guessed(read):
     refusal = read("a.csv", dated("%m/%d/%Y %H:%M:%S", EARLY)).refusal
 
     assert "whether the day or the month comes first in 03/01/2024" in refusal.problem
+
+
+def on_days(days, month="2024-01", hour=8):
+    """A trip on each of these days. Those at 23 end on the next."""
+    starts = [datetime.fromisoformat(f"{month}-{day:02} {hour:02}:55:17") for day in days]
+    return [
+        trip(number, **{PICKUP: start, DROPOFF: start + timedelta(minutes=9)})
+        for number, start in enumerate(starts)
+    ]
+
+
+FORMS = ["%m/%d/%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%d.%m.%y %H:%M:%S", "%y-%m-%d %H:%M:%S"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("days", [[2, 3], [15, 16]], ids=str)
+def test_trips_across_midnight_show_the_order(read, form, days):
+    rows = on_days(days * 10) + on_days(days, hour=23)
+
+    read("a.csv", dated(form, rows)).assert_are(rows)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_no_typo_misdates_the_other_rows(read, seed):
+    chance = random.Random(seed)
+    first = chance.randint(1, 20)
+    days = range(first, first + chance.choice([1, 4, 9]))
+    rows = on_days(
+        chance.choices(days, k=40), f"20{chance.randint(10, 24)}-0{chance.randint(1, 9)}"
+    )
+    typo = f"{chance.randint(13, 28)}/05/2024 08:00:00"
+    typo = chance.choice([typo, f"05/{typo[:2]}{typo[5:]}"])
+    mistyped = trip(99, **dict.fromkeys(chance.choice([[PICKUP], [PICKUP, DROPOFF]]), typo))
+
+    found = read("a.csv", dated(FORMS[seed % 4], [*rows, mistyped]))
+
+    if found.refusal:
+        assert found.refusal.cause == "ambiguous"
+    else:
+        assert found.values("pickup_datetime")[:40] == [(row[PICKUP],) for row in rows]
+
+
+def test_typo_in_a_file_that_shows_its_order_is_rejected(read):
+    found = read("a.csv", dated(FORMS[0], [*trips(60), trip(99, **{PICKUP: "21/05/2024 08:00"})]))
+
+    assert (len(found.valid), found.rejections()) == (60, [("R001",)])
+    assert "dates are month first, since it has dates such as 01/13/2024" in found.decisions
+
+
+def test_one_unclear_date_among_plain_ones_is_rejected(read):
+    found = read("a.csv", [*ROWS, trip(500, **{PICKUP: "01/02/2024 08:00"})])
+
+    assert (len(found.valid), found.rejections()) == (len(ROWS), [("R001",)])
+
+
+def test_short_year_is_not_taken_for_the_day(read):
+    rows = on_days([15] * 3)
+
+    assert "the day or the year" in read("a.csv", dated(FORMS[3], rows)).refusal.problem
+    read("a_2024-01.csv", dated(FORMS[3], rows)).assert_are(rows)
+
+
+@pytest.mark.parametrize("month", ["2024-01", "2015-01"])
+def test_file_that_was_loaded_before_keeps_the_order_of_its_months(read, month):
+    found = read("a.csv", dated(FORMS[3], on_days([15] * 3)), months=[month])
+
+    assert {f"{time:%Y-%m}" for (time,) in found.values("pickup_datetime")} == {month}
 
 
 def test_mixed_orders_are_refused(read):
@@ -91,6 +159,14 @@ def test_comma_that_could_be_either_is_refused(read):
         "'1,250' marks decimals or thousands"
         in read("a.csv", [row | {"total_amount": "1,250"}]).refusal.problem
     )
+
+
+@pytest.mark.parametrize(("typo", "unclear"), [("12,5", "1.250"), ("12.5", "1,250")])
+def test_one_row_does_not_choose_the_decimal_mark(read, typo, unclear):
+    rows = [{n: int(v) if isinstance(v, float) else v for n, v in row.items()} for row in trips(9)]
+    rows[0]["tip_amount"], rows[1]["trip_distance"] = typo, unclear
+
+    assert f"{unclear!r} marks decimals or thousands" in read("a.csv", rows).refusal.problem
 
 
 @pytest.mark.parametrize("word", ["NULL", "null", "NA", "N/A", "NaN", "None", "\\N", " "])

@@ -13,16 +13,19 @@ import duckdb
 from taxi_assets import sql
 from taxi_assets.contracts.model import FLEET_NAME, Contract
 from taxi_assets.errors import Cause, Refusal
+from taxi_assets.readers.copied_columns import compare_copies, filled_from_copies
+from taxi_assets.readers.date_order import UNCLEAR_DATES_ARE_REJECTED, KnownMonths
 from taxi_assets.readers.fleets import choose_contract, fleets_in, rows_of
 from taxi_assets.readers.formats import format_of, open_source
 from taxi_assets.readers.header import Header, Schema, match_header
-from taxi_assets.readers.naming import check_name, named_month
+from taxi_assets.readers.naming import check_name, is_official, named_month
 from taxi_assets.readers.parquet_file import corrupt
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.readers.spelling import Spelling, find_spelling
 from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.clock import Clock
 from taxi_assets.stages.intake.landed_rows import LandingFacts, MonthRows
 from taxi_assets.stages.intake.routing import Pickups, split_by_month
 from taxi_assets.worker import Worker
@@ -35,9 +38,11 @@ class Inspector:
     name: str
     options: Options
     contract: Contract
-    months: list[str]  # if the file has been routed before
+    months: list[str]  # if the file has been loaded before. It is then read as it was, and not held
     schema: Schema | None = None
     passed: list[str] = field(default_factory=lambda: ["existence"])
+    warnings: list[str] = field(default_factory=list)
+    _why_this_fleet: str = field(init=False)
     source: SourceFile = field(init=False)
     header: Header = field(init=False)
     row_count: int = field(init=False)
@@ -50,13 +55,17 @@ class Inspector:
         kind = format_of(self.name, {kind for c in candidates for kind in c.expected_formats})
         self.source = open_source(self.copy, kind, candidates, self.worker.settings.csv_delimiter)
         self.schema = self.source.schema
-        self.contract = choose_contract(self.schema.names, self.name, candidates)
+        self.contract, self._why_this_fleet = choose_contract(
+            self.schema.names, self.name, candidates
+        )
         format_of(f"trips{self.source.suffix}", self.contract.expected_formats)
         self.passed += ["type", "encoding", "delimiter"]
         if self._named_month:
             check_name(self.name, self.contract)
         self.passed.append("name")
         self.header = match_header(self.schema.names, self.contract)
+        if self.source.passed_over and not self.months:
+            raise self.source.passed_over
 
     def read(
         self, batch_id: int, contracts: dict[str, Contract], chosen: str | None
@@ -75,33 +84,34 @@ class Inspector:
                     if (largest := contracts[next(iter(fleets))]) != self.contract:
                         self.contract, self.header = largest, match_header(names, largest)
                         rows = self.source.read(self._reading(db, batch_id))
-                return self._route(db, self._of_this_fleet(db, rows))
+                if any((self.options.fleets or {}).values()):
+                    column = self.source.schema.names[self.header.positions.get(FLEET_NAME, 0)]
+                    self._why_this_fleet = f"by its column {column}"
+                rows = self._of_this_fleet(db, rows)
+                filled = self.copy.with_name("filled.parquet")
+                return self._route(db, filled_from_copies(db, rows, self.header, filled))
 
     def _of_this_fleet(self, db: sql.Duck, rows: RawRows) -> RawRows:
         fleets, target = self.options.fleets or {}, self.copy.with_name("of_one_fleet.parquet")
-        if len(fleets) > 1:
-            query = f"FROM ({rows.query}) WHERE {rows_of(self.contract.fleet, fleets)}"
-            sql.write_parquet(db, query, target)
-            rows = rows.written_to(target)
-        return replace(rows, columns={n: c for n, c in rows.columns.items() if n != FLEET_NAME})
+        if len(fleets) < 2:
+            return rows
+        query = f"FROM ({rows.query}) WHERE {rows_of(self.contract.fleet, fleets)}"
+        sql.write_parquet(db, query, target)
+        return rows.written_to(target)
 
-    def _route(self, db: sql.Duck, rows: RawRows) -> dict[str, MonthRows]:
-        try:
-            spelling = find_spelling(db, rows, self.contract, self._named_month)
-        except Refusal:
-            if not self.options.fallback_month:
-                raise
-            spelling = Spelling()  # which rejects each date that could be read two ways
-        typed = TypedRows(rows, self.contract, spelling, self.options.times == "utc")
-        pickups = Pickups.count(db, typed)
-        self.row_count = pickups.rows
+    def _route(self, db: sql.Duck, as_read: RawRows) -> dict[str, MonthRows]:
+        contract, names = self.contract, self.source.schema.names
+        own = {name: one for name, one in as_read.columns.items() if name in contract.columns}
+        rows = replace(as_read, columns=own)
+        spelling, about_spelling = self._spelling(db, rows)
+        about_copies = compare_copies(db, as_read, self.header, names, contract, spelling)
         self.passed.append("cut_short")
-        # An increment of a few hours can end before the morning, and so seem quiet then.
-        can_tell = not self.options.fallback_month or pickups.cover_every_hour
-        if can_tell and not (self.options.times or self.months):
-            pickups.refuse_if_in_utc()
-        self.months = self.months or pickups.months(self.contract, self._named_month, self.options)
-        months = self.months
+        typed, pickups, clock = self._on_its_clock(db, rows, spelling)
+        self.row_count = pickups.rows
+        decisions = [self.source.decision, *about_copies, *about_spelling, clock.decision]
+        months = self.months = self.months or pickups.months(
+            contract, self._named_month, self.options, is_official=self._is_official
+        )
         self.passed.append("wrong_month")
         parts, whole_file = {months[0]: rows}, None
         if len(months) > 1:
@@ -116,14 +126,77 @@ class Inspector:
                 pickups.days_in(month, months),
                 LandingFacts(
                     columns=part.columns,
-                    spelling=spelling,
+                    spelling=typed.spelling,
                     first_and_last_day=pickups.first_and_last_day,
                     whole_file=whole_file,
                     rows_by_part=self.source.rows_by_part,
+                    decisions=[
+                        f"the fleet is {contract.fleet}, {self._why_this_fleet}",
+                        pickups.why_in(month, months),
+                        *filter(None, decisions),
+                    ],
                 ),
             )
             for month, part in sorted(parts.items())
         }
+
+    def _spelling(self, db: sql.Duck, rows: RawRows) -> tuple[Spelling, list[str]]:
+        is_an_increment = bool(self.options.fallback_month)  # whose month may be only a fallback
+        on_record = () if is_an_increment else self.months
+        months = KnownMonths(self.contract.months, self._named_month, on_record)
+        try:
+            return find_spelling(db, rows, self.contract, months)
+        except Refusal:
+            if not is_an_increment:
+                raise
+            return Spelling(), [UNCLEAR_DATES_ARE_REJECTED]
+
+    def _on_its_clock(
+        self, db: sql.Duck, rows: RawRows, spelling: Spelling
+    ) -> tuple[TypedRows, Pickups, Clock]:
+        """An answer from the contract or the settings joins the options, to stay with the batch."""
+        zone = self._typed_zone()
+        typed = TypedRows(rows, self.contract, spelling, self.options.times == "utc")
+        pickups = Pickups.count(db, typed, zone)
+        if self.options.times:
+            clock = Clock.given(self.options.times, "as was asked for")
+        elif self.months:
+            clock = Clock()
+        else:
+            clock = pickups.labels.choose_clock(self._standing_clock, is_official=self._is_official)
+            self.options = self.options.but(times=clock.times)
+        if clock.warning:
+            self.warnings.append(clock.warning)
+            self.worker.reporter.warn(f"{self.name}: {clock.warning}")
+        if clock.times == "utc":
+            spelling = replace(spelling, zones=pickups.labels.zones_to_convert_from())
+            if (converted := TypedRows(rows, self.contract, spelling, in_utc=True)) != typed:
+                return converted, Pickups.count(db, converted, zone), clock
+        return typed, pickups, clock
+
+    def _typed_zone(self) -> str:
+        zones = self.source.typed_zones(self.header.positions[self.contract.roles.pickup])
+        if len(zones) > 1 and not (self.months or self.options.times == "local"):
+            labels = " and ".join(sorted(zone or "with no zone" for zone in zones))
+            raise Refusal(
+                Cause.AMBIGUOUS,
+                f"Its parts' times are labelled {labels}.",
+                "Load the parts of each kind apart or, if all are New York's, run "
+                "`taxi quarantine release {batch} --times local`.",
+            )
+        return zones.pop() if len(zones) == 1 else ""
+
+    @property
+    def _standing_clock(self) -> Clock:
+        if times := self.contract.zoned_times:
+            return Clock.given(times, f"by zoned_times in {self.contract.fleet}.yaml")
+        if times := self.worker.settings.zoned_times:
+            return Clock.given(times, "by TAXIPIPELINE_ZONED_TIMES")
+        return Clock()
+
+    @property
+    def _is_official(self) -> bool:
+        return bool(self._named_month) and is_official(self.name, self.contract)
 
     @property
     def _named_month(self) -> str | None:
@@ -134,7 +207,7 @@ class Inspector:
         return Reading(
             db=db,
             batch_id=batch_id,
-            header=self.header,
+            header=self.header.with_copies,
             pickup=self.contract.roles.pickup,
             target=self.copy.with_name("raw_rows.parquet"),
             max_rows=self.options.max_rows,

@@ -18,6 +18,7 @@ class LandingFacts(BaseModel):
     # The gate judges a whole file, so for one that was split these are its rows and its rejected.
     whole_file: tuple[int, int] | None = None
     rows_by_part: dict[str, int] | None = None
+    decisions: list[str] = []  # what intake decided about the file and why, in short phrases
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""What a file's pickups tell: its months, and whether its times are New York's."""
+"""What a file's pickups tell: its days, its months, and the labels of its times."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
@@ -12,9 +12,13 @@ from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.clock import seem_to_be_utc
+from taxi_assets.stages.intake.clock import ZoneLabels
 
-_ONE_MONTH_SHARE = 0.9
+# Up to 0.2% of a TLC file's pickups lie in other months.
+_STRAY_SHARE = 0.005
+_MOST_STRAYS = 1000
+_OFFICIAL_STRAY_SHARE = 0.01
+_FEW_ROWS = 10
 _STRAY_DAY_SHARE = 0.05  # of the busiest day's pickups
 _FEW_MONTHS = 4
 # DuckDB holds all the rows of a partitioned write, and cannot spill enough of them.
@@ -24,21 +28,29 @@ _ROWS_IN_A_STRETCH = 4 * 122_880
 @dataclass(frozen=True)
 class Pickups:
     rows: int  # with those that have no readable pickup
-    by_hour: dict[datetime, int]
+    by_label: dict[str, Counter[datetime]]  # in each hour, for each label of a zone
+    typed_zone: str  # the zone that the column's type names, if any
 
     @classmethod
-    def count(cls, db: sql.Duck, typed: TypedRows) -> "Pickups":
+    def count(cls, db: sql.Duck, typed: TypedRows, typed_zone: str) -> "Pickups":
         pickup = typed.contract.roles.pickup
         hour = f"date_trunc('hour', {sql.identifier(pickup)})"
-        query = f"SELECT {hour}, count(*) FROM ({typed.only([pickup])}) GROUP BY ALL"
+        is_text = typed.rows.columns[pickup].kind == "text"
+        label = f"zone_label({sql.identifier(f'raw {pickup}')})" if is_text else "''"
+        query = f"SELECT {hour}, {label}, count(*) FROM ({typed.only([pickup])}) GROUP BY ALL"
         counts = db.execute(query).fetchall()
-        return cls(sum(n for _, n in counts), {hour: n for hour, n in counts if hour})
+        by_label: dict[str, Counter[datetime]] = defaultdict(Counter)
+        for its_hour, its_label, count in counts:
+            if its_hour:
+                by_label[its_label][its_hour] = count
+        return cls(sum(count for *_, count in counts), by_label, typed_zone)
 
     @cached_property
     def by_day(self) -> Counter[date]:
         days: Counter[date] = Counter()
-        for hour, count in self.by_hour.items():
-            days[hour.date()] += count
+        for hours in self.by_label.values():
+            for hour, count in hours.items():
+                days[hour.date()] += count
         return days
 
     @property
@@ -48,9 +60,11 @@ class Pickups:
         days = [day for day, count in self.by_day.items() if count >= least]
         return (min(days), max(days)) if days else None
 
-    @property
-    def cover_every_hour(self) -> bool:
-        return len({hour.hour for hour in self.by_hour}) == 24
+    @cached_property
+    def labels(self) -> ZoneLabels:
+        if not self.typed_zone:
+            return ZoneLabels(self.by_label)
+        return ZoneLabels({self.typed_zone: sum(self.by_label.values(), Counter())})
 
     def days_in(self, month: str, months: list[str]) -> dict[str, list[int]]:
         """The pickup days, by month, of the batch for one of the file's `months`."""
@@ -61,25 +75,27 @@ class Pickups:
                 days.setdefault(its_month, []).append(day.day)
         return days
 
-    def months(self, contract: Contract, named: str | None, options: Options) -> list[str]:
+    def months(
+        self, contract: Contract, named: str | None, options: Options, *, is_official: bool
+    ) -> list[str]:
         """The file's months. The first is the largest, and takes the rows that fit no other."""
         counts: Counter[str] = Counter()
         for day, count in self.by_day.items():
             counts[f"{day:%Y-%m}"] += count
         pickups = counts.total()
         largest_first = sorted(counts, key=lambda month: (-counts[month], month))
-        if named:
-            if counts[named] * 2 < pickups:
-                busiest = largest_first[0]
-                raise Refusal(
-                    Cause.WRONG_MONTH,
-                    f"Its name says {named}, but only {counts[named]:,} of its {pickups:,} "
-                    f"pickups are in that month; {counts[busiest]:,} are in {busiest}.",
-                    "Rename it, or run `taxi quarantine release {batch}` to go by its pickups.",
-                )
-            return [named]
+        if named and counts[named] * 2 < pickups:
+            busiest = largest_first[0]
+            raise Refusal(
+                Cause.WRONG_MONTH,
+                f"Its name says {named}, but only {counts[named]:,} of its {pickups:,} "
+                f"pickups are in that month; {counts[busiest]:,} are in {busiest}.",
+                "Rename it, or run `taxi quarantine release {batch}` to go by its pickups.",
+            )
         partitions = contract.months
         months = [month for month in largest_first if month in partitions]
+        if named:
+            months = [named, *(month for month in months if month != named)]
         if not months and options.fallback_month:
             return [options.fallback_month]
         if not months:
@@ -90,18 +106,24 @@ class Pickups:
                 "Check its pickup column, and load it again.",
             )
         # An update to an old trip is no stray: it belongs in that trip's month.
-        is_one_month = counts[months[0]] >= _ONE_MONTH_SHARE * pickups and not options.has_changes
-        return months[:1] if is_one_month else months
+        most_strays = 0 if options.has_changes else _most_strays(pickups, is_official)
+        return months[:1] if sum(counts[month] for month in months[1:]) <= most_strays else months
 
-    def refuse_if_in_utc(self) -> None:
-        if seem_to_be_utc(self.by_hour):
-            raise Refusal(
-                Cause.AMBIGUOUS,
-                "Its times seem to be UTC rather than New York's: its busy and quiet hours come "
-                "four or five hours later than the city's.",
-                "Run `taxi quarantine release {batch} --times utc` to convert them, or with "
-                "`--times local` to take them as written.",
-            )
+    def why_in(self, month: str, months: list[str]) -> str:
+        """What was decided about the month of one of the file's batches, in words."""
+        own = sum(count for day, count in self.by_day.items() if f"{day:%Y-%m}" == month)
+        strays = sum(count for day, count in self.by_day.items() if f"{day:%Y-%m}" not in months)
+        said = f"the month is {month}, which has {own:,} of its {self.by_day.total():,} pickups"
+        if strays and month == months[0]:
+            said += f", and keeps {strays:,} from other months"
+        return said
+
+
+def _most_strays(pickups: int, is_official: bool) -> float:
+    """How many pickups of other months may stay with a file's own. More go to their months."""
+    if is_official:
+        return max(_FEW_ROWS, _OFFICIAL_STRAY_SHARE * pickups)
+    return max(pickups >= _FEW_ROWS, min(_STRAY_SHARE * pickups, _MOST_STRAYS))
 
 
 def split_by_month(
