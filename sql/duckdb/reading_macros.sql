@@ -80,17 +80,9 @@ CREATE MACRO any_time(text, date_order) AS coalesce(
     ) + to_microseconds(time_of_day(part.clock, part.half)))[1]
 );
 
-{# What follows the time of day, such as Z or -05:00. The usual endings are spared the pattern. #}
-CREATE MACRO zone_label(text) AS CASE
-    WHEN strlen(text) = 19 AND text LIKE '____-__-__ __:__:__' THEN ''
-    WHEN ends_with(text, ' AM') OR ends_with(text, ' PM') THEN ''
-    WHEN ends_with(text, 'Z') THEN 'Z'
-    WHEN ends_with(text, '+00:00') THEN '+00:00'
-    WHEN ends_with(text, ' UTC') THEN 'UTC'
-    WHEN NOT regexp_matches(text, '[^\d:.]\d*(:\d\d)?$') THEN ''
-    ELSE regexp_extract(tidy(text),
-        '(?i)\d:\d\d[\d:.,]*[\s\x{a0}\x{202f}]*(?:[AP]\.?M\b\.?)?[\s\x{a0}\x{202f}]*(.*)', 1)
-END;
+{# What follows the time of day, such as Z or -05:00. #}
+CREATE MACRO zone_label(text) AS regexp_extract(tidy(text),
+    '(?i)\d:\d\d[\d:.,]*[\s\x{a0}\x{202f}]*(?:[AP]\.?M\b\.?)?[\s\x{a0}\x{202f}]*(.*)', 1);
 
 CREATE MACRO offset_of(label) AS list_transform(
     [regexp_extract(label, '([+-])(\d\d?):?(\d\d)?$', ['sign', 'hours', 'minutes'])],

@@ -34,10 +34,10 @@ class Pickups:
     @classmethod
     def count(cls, db: sql.Duck, typed: TypedRows, typed_zone: str) -> "Pickups":
         pickup = typed.contract.roles.pickup
-        hour = f"date_trunc('hour', {sql.identifier(pickup)})"
         is_text = typed.rows.columns[pickup].kind == "text"
-        label = f"zone_label({sql.identifier(f'raw {pickup}')})" if is_text else "''"
-        query = f"SELECT {hour}, {label}, count(*) FROM ({typed.only([pickup])}) GROUP BY ALL"
+        query = sql.render(
+            "duckdb/pickup_hours", rows=typed.only([pickup]), pickup=pickup, is_text=is_text
+        )
         counts = db.execute(query).fetchall()
         by_label: dict[str, Counter[datetime]] = defaultdict(Counter)
         for its_hour, its_label, count in counts:
