@@ -1,10 +1,11 @@
-{# How many rows have a value that can only have a decimal comma, and how many one that can only
-   have a point. Also a value that the one mark would multiply by 1,000, and one that the other would. #}
+{# The values that can only have a decimal comma, with their rows, and a value such as 1,250 that
+   could have either. Then the same for a point. #}
 SELECT
-    count(DISTINCT raw_id) FILTER (NOT grouped AND regexp_full_match(number, '[+-]?[\d. ]*,\d+([eE].*)?')),
-    count(DISTINCT raw_id) FILTER (NOT grouped AND regexp_full_match(number, '[+-]?[\d, ]*\.\d+([eE].*)?')),
-    min(number) FILTER (grouped AND contains(number, ',')),
-    min(number) FILTER (grouped AND contains(number, '.'))
+{% for mark, pattern in ((",", "[+-]?[\\d. ]*,\\d+([eE].*)?"), (".", "[+-]?[\\d, ]*\\.\\d+([eE].*)?")) %}
+    count(*) FILTER (NOT grouped AND regexp_full_match(number, '{{ pattern }}')),
+    count(DISTINCT raw_id) FILTER (NOT grouped AND regexp_full_match(number, '{{ pattern }}')),
+    min(number) FILTER (grouped AND contains(number, '{{ mark }}')),
+{% endfor %}
 FROM (
     SELECT raw_id, bare_number(value) AS number,
         regexp_full_match(number, '[+-]?[1-9]\d{0,2}[.,]\d{3}') AS grouped

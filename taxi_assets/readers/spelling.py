@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract, Kind
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.date_order import DateOrder, Dates, KnownMonths
-from taxi_assets.readers.evidence import LEAST_ROWS
+from taxi_assets.readers.evidence import LEAST_ROWS, is_noise
 from taxi_assets.readers.raw_rows import RawRows
 
 _SAMPLE_ROWS = 2000
@@ -23,6 +24,15 @@ class Spelling:
     quick_time: str = _ISO  # SQL that reads most of its times, with `{text}` for the value
     # For converting its times: each label that does not mean UTC, with its zone.
     zones: dict[str, str] = field(default_factory=dict)
+
+
+class _Mark(NamedTuple):
+    """What a file shows of one decimal mark."""
+
+    name: str
+    values: int  # that can have no other
+    rows: int  # with such a value
+    unclear: str | None  # a value such as 1,250
 
 
 def find_spelling(
@@ -67,20 +77,25 @@ def _uses_decimal_comma(
     columns = [*map(sql.identifier, names)]
     for relation in ("sample", everything):
         query = sql.render("duckdb/decimal_marks", columns=columns, relation=relation)
-        commas, points, with_a_comma, with_a_point = sql.one_row(db, query)
-        if abs(commas - points) >= LEAST_ROWS:
-            return bool(commas > points)
-    # The mark matters only to a value such as 1,250. Any other is read right, or is rejected.
-    unclear = with_a_comma or (commas > points and with_a_point)
-    is_shown = max(commas, points) > min(commas, points) + sql.count(db, everything) // 2
-    if unclear and not (is_shown or months.on_record):
+        found = sql.one_row(db, query)
+        comma, point = _Mark("comma", *found[:3]), _Mark("point", *found[3:])
+        usual, other = (comma, point) if comma.values > point.values else (point, comma)
+        if usual.rows >= LEAST_ROWS:
+            break
+    is_shown = usual.rows >= LEAST_ROWS or 2 * usual.rows > sql.count(db, everything)
+    # A wrong guess matters only if it takes decimals for thousands. Else the value is rejected.
+    if (
+        other.unclear
+        and not (is_shown and is_noise(other.rows, usual.rows))
+        and not months.on_record
+    ):
         raise Refusal(
             Cause.AMBIGUOUS,
-            f"Too little in it shows whether the {'comma' if with_a_comma else 'point'} in "
-            f"{unclear!r} marks decimals or thousands.",
+            f"Too little in it shows whether the {other.name} in {other.unclear!r} marks decimals "
+            "or thousands.",
             "Export it with decimal points and no other separators, and load it again.",
         )
-    return bool(commas > points)
+    return usual is comma
 
 
 def _column_that_needs_an_order(db: sql.Duck, times: list[str], pickup: str) -> str:

@@ -169,6 +169,24 @@ def test_one_row_does_not_choose_the_decimal_mark(read, typo, unclear):
     assert f"{unclear!r} marks decimals or thousands" in read("a.csv", rows).refusal.problem
 
 
+def test_whole_numbers_with_a_point_do_not_outvote_decimal_commas(read):
+    """A workbook has its numbers so, beside text that it could not convert."""
+
+    def spell(value):
+        return str(value).replace(".", ",") if isinstance(value, float) and value % 1 else value
+
+    read("a.csv", as_csv(trips(20, extra=0.5), spell=spell)).assert_are(trips(20))
+
+
+def test_file_with_both_marks_takes_no_decimals_for_thousands(read):
+    rows = [*trips(9), trip(9, trip_distance=1.125)]
+    commas = as_csv(trips(range(20, 60)), ";").replace(".", ",")
+
+    found = read("a.csv", commas + as_csv(rows, ";"))
+
+    assert "the point in '1.125'" in found.refusal.problem
+
+
 @pytest.mark.parametrize("word", ["NULL", "null", "NA", "N/A", "NaN", "None", "\\N", " "])
 def test_null_spelled_out_is_null(read, word):
     read(

@@ -24,7 +24,8 @@ def random_rows(chance, month):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_core_holds_each_valid_trip_of_the_current_batches_once(any_site, seed):
+def test_core_holds_each_valid_trip_of_the_current_batches_once(any_site, monkeypatch, seed):
+    monkeypatch.setattr("taxi_assets.stages.intake.routing._most_strays", lambda *_: 6)
     chance, held = random.Random(seed), {}
     for step in range(12):
         month = chance.choice(MONTHS)
