@@ -66,7 +66,7 @@ class Dates:
         are_few = 2 * rows < among and is_noise(rows, among)
         recorded = self.months.on_record
         if recorded and not are_few:
-            order = max(ORDERS, key=lambda one: (self._rows_in(recorded, one), self._read_by(one)))
+            order = self._order_on_record(partner)
             return order, f"dates are {_in_words(order)}, as when it was first loaded"
         try:
             order, why = self._shown_order(partner)
@@ -77,6 +77,11 @@ class Dates:
         if not recorded:
             self._refuse_if_half_converted(order)
         return order, f"dates are {_in_words(order)}, {why}"
+
+    def _order_on_record(self, partner: str) -> DateOrder:
+        fit = {o: (self._rows_in(self.months.on_record, o), self._read_by(o)) for o in ORDERS}
+        tied = [order for order in ORDERS if fit[order] == max(fit.values())]
+        return next(iter(self._whole_trips(tied, partner) if len(tied) > 1 else tied))
 
     def _shown_order(self, partner: str) -> tuple[DateOrder, str]:
         best = max(ORDERS, key=lambda one: (self._rows_as_named(one), self._read_by(one)))
@@ -145,11 +150,16 @@ class Dates:
                 "Export it with dates as YYYY-MM-DD and load it again.",
             )
 
-    def _order_of_whole_trips(self, orders: list[DateOrder], partner: str) -> DateOrder:
-        """In the wrong order, a trip across midnight lasts a month or a year."""
+    def _whole_trips(self, orders: list[DateOrder], partner: str) -> dict[DateOrder, int]:
+        """The trips that end within a day in each order, with the best order first."""
         trips = Dates.read(self.db, self.relation, self.column, self.months, partner).days
         sound = {one: _rows([d for d in trips if one in d.near_its_partner]) for one in orders}
-        first, second, *_ = sorted(orders, key=lambda order: -sound[order])
+        return dict(sorted(sound.items(), key=lambda item: -item[1]))
+
+    def _order_of_whole_trips(self, orders: list[DateOrder], partner: str) -> DateOrder:
+        """In the wrong order, a trip across midnight lasts a month or a year."""
+        sound = self._whole_trips(orders, partner)
+        first, second, *_ = sound
         unclear = self._at_stake(orders)
         if unclear and sound[first] - sound[second] < LEAST_ROWS:
             parts = sorted(order.removesuffix("_first") for order in unclear[0].readings)

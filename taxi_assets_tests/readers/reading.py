@@ -25,7 +25,6 @@ class Trips:
     unknown_columns: list[str] = field(default_factory=list)
     months: list[str] = field(default_factory=list)
     decisions: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
     refusal: Refusal | None = None
 
     def values(self, *names):
@@ -77,7 +76,6 @@ def read_trips(worker, name, content, months=(), **options):
         inspector.header.unknown,
         inspector.months,
         by_month[inspector.months[0]].facts.decisions,
-        inspector.warnings,
     )
 
 

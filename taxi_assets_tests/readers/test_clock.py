@@ -100,10 +100,8 @@ def test_one_labelled_row_holds_no_file_but_many_do(read):
     one = read("a.csv", FEW[1:] + converted(FEW[:1]))
     half = read("a.csv", FEW[15:] + converted(FEW[:15]))
 
-    assert (len(one.valid), one.warnings) == (
-        30,
-        ["The label +00:00 on 1 of its pickups is ignored."],
-    )
+    assert len(one.valid) == 30
+    assert one.decisions[-1] == "times are New York's, with the 1 labelled +00:00"
     assert half.refusal.problem.startswith("15 of its 30 pickups are labelled +00:00")
 
 
@@ -117,14 +115,16 @@ def test_official_name_does_not_hide_times_that_are_plainly_utc(read):
     assert read("yellow_tripdata_2024-03.parquet", converted(CITY)).refusal.cause == "ambiguous"
 
 
-def test_odd_rhythm_with_no_label_is_only_a_warning(read):
+def test_odd_rhythm_with_no_label_is_only_a_warning(read, caplog):
     late = with_times(lambda time: time + timedelta(hours=5), CITY)
 
     found = read("a.csv", late)
 
     found.assert_are(late)
-    assert "`--times utc`" in found.warnings[0]
-    assert read("a.csv", CITY).warnings == []
+    read("b.csv", CITY)
+    (warning,) = caplog.messages
+    assert warning.startswith("a.csv")
+    assert "`--times utc`" in warning
 
 
 def test_labelled_file_that_was_loaded_before_is_rebuilt_as_written(read):

@@ -119,6 +119,14 @@ def test_file_that_was_loaded_before_keeps_the_order_of_its_months(read, month):
     assert {f"{time:%Y-%m}" for (time,) in found.values("pickup_datetime")} == {month}
 
 
+@pytest.mark.parametrize("months", [(), ["2024-01"]], ids=["new", "rebuilt"])
+@pytest.mark.parametrize("form", FORMS[:2])
+def test_order_that_matters_only_to_the_dropoffs_is_found(read, form, months):
+    rows = on_days([1, 1]) + on_days([1], hour=23)
+
+    read("a.csv", dated(form, rows), months=months).assert_are(rows)
+
+
 def test_mixed_orders_are_refused(read):
     text = dated("%m/%d/%Y %H:%M:%S") + dated("%d/%m/%Y %H:%M:%S").partition("\n")[2]
 

@@ -107,15 +107,16 @@ class ZoneLabels:
 
     def _as_new_yorks(self, ignored: int, label: str, is_official: bool) -> Clock:
         if ignored:
-            return Clock(warning=f"The label {label} on {ignored:,} of its pickups is ignored.")
+            return Clock(None, f"times are New York's, with the {ignored:,} labelled {label}")
         if any(self.pickups):
             return Clock(None, "times are New York's, as they are labelled")
         written, converted = _both_readings({"UTC": self.pickups.get("", {})})
         if is_official or not (all(written) and _is_quieter(converted, written)):
             return Clock()
         return Clock(
+            decision="times are New York's, since they have no zone, though their rhythm is odd",
             warning="Its times are taken as New York's, but it is busier from 3 to 6 in the "
-            "morning than a few hours later. If they are UTC, load it again with `--times utc`."
+            "morning than a few hours later. If they are UTC, load it again with `--times utc`.",
         )
 
 

@@ -41,7 +41,6 @@ class Inspector:
     months: list[str]  # if the file has been loaded before. It is then read as it was, and not held
     schema: Schema | None = None
     passed: list[str] = field(default_factory=lambda: ["existence"])
-    warnings: list[str] = field(default_factory=list)
     _why_this_fleet: str = field(init=False)
     source: SourceFile = field(init=False)
     header: Header = field(init=False)
@@ -166,7 +165,6 @@ class Inspector:
             clock = pickups.labels.choose_clock(self._standing_clock, is_official=self._is_official)
             self.options = self.options.but(times=clock.times)
         if clock.warning:
-            self.warnings.append(clock.warning)
             self.worker.reporter.warn(f"{self.name}: {clock.warning}")
         if clock.times == "utc":
             spelling = replace(spelling, zones=pickups.labels.zones_to_convert_from())
