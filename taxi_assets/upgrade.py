@@ -9,7 +9,6 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
@@ -204,14 +203,7 @@ class _OldBatch:
             columns = {name: SourceColumn(text, "text") for name, text in expressions.items()}
         else:
             return None
-        days = [
-            date.fromisoformat(f"{month}-{day:02}")
-            for sibling in ledger.batches(import_file_id=file.import_file_id)
-            for month, day in sibling.pickup_days
-            if month in file.months
-        ]
-        span = (min(days), max(days)) if days else None
-        facts = LandingFacts(columns=columns, spelling=None, first_and_last_day=span)
+        facts = LandingFacts(columns=columns, spelling=None)
         return StageOutput(stored, facts.model_dump(mode="json"))
 
     @property

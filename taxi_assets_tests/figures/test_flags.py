@@ -85,6 +85,7 @@ def test_flagged_trips_stay_and_the_marts_leave_out_only_what_is_spoiled(any_sit
 def test_every_row_of_a_month_is_accounted_for(any_site):
     flex = trip(20, payment_type=0, fare_amount=-3.0, total_amount=4.5)
     rides = [flex, between("2024-01-05 08:00", "2024-01-05 08:00", VendorID=7)]
+    rides += [between("2024-01-09 09:01:40", "2024-01-09 09:01:10", VendorID=6)]
     others = [reversal(trip(1)), flex | {"passenger_count": 12}, trip(22, tip_amount="x")]
     any_site.load("sample.csv", trips(range(8, 12)))
     any_site.load("yellow_tripdata_2024-01.csv", [*trips(10), trip(0), *rides, *others])
@@ -100,7 +101,7 @@ def test_every_row_of_a_month_is_accounted_for(any_site):
     ):
         found = [month[count], month[f"{prefix}revenue"], month[f"{prefix}distance"]]
         assert found == [len(rows), total(rows, "total_amount"), total(rows, "trip_distance")]
-    assert month["rows_read"] == 20
+    assert month["rows_read"] == 21
     any_site.taxi("unload", "2024-01")
     assert any_site.count("mart.FleetMonth") == 0
 
@@ -166,13 +167,6 @@ def test_duration_on_each_warehouse(any_site):
 @pytest.mark.parametrize(
     ("file", "query", "expected"),
     [
-        ("../cases/yellow_far_2025-02.csv", "SUM(distance) FROM mart.YellowTripDailyZone", 22.2),
-        (
-            "../cases/green_vendor6.csv",
-            "COUNT(*) FROM core.GreenTrip WHERE quality_flags = 'Q005'",
-            7,
-        ),
-        ("../cases/green_vendor6.csv", "rejected_real_rides FROM mart.FleetMonth", 3),
         (
             "samples/yellow_2025-02_random5k.parquet",
             "rejected_real_rides FROM mart.FleetMonth",

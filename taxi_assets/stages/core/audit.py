@@ -18,7 +18,7 @@ from taxi_assets.stages.core.doubts import EXAMPLES, Doubt
 from taxi_assets.stages.core.ranking import ComparedFile
 from taxi_assets.warehouse.stage_files import StageFiles
 
-# Whichever two values a copy has changed, and by however much its clock is off, one look is left
+# Whichever two values a copy has changed, or if its clock is hours or days off, one look is left
 # that has none of them. Chance is measured by moving the first value of each.
 _WITH_AMOUNTS = (
     ("pickup minute", "dropoff minute", "zones"),
@@ -29,7 +29,7 @@ _WITH_AMOUNTS = (
     ("dropoff minute", "zones", "total"),
     ("miles", "day", "zones", "fare", "total"),
     ("seconds ridden", "day", "zones", "miles"),
-    ("seconds ridden", "second of the hour", "fare"),
+    ("seconds ridden", "second of the hour", "month", "fare"),
 )
 _WITHOUT_AMOUNTS = (
     ("pickup minute", "dropoff minute", "zones"),
@@ -41,7 +41,7 @@ _WITHOUT_AMOUNTS = (
     ("dropoff second", "zones"),
     ("dropoff second", "vendor"),
     ("seconds ridden", "day", "zones", "vendor"),
-    ("seconds ridden", "second of the hour", "vendor"),
+    ("seconds ridden", "second of the hour", "month", "vendor"),
     ("minute of the hour", "day", "zones", "vendor"),
 )
 _MOVES = {"pickup minute": 15, "dropoff minute": 15, "minute of the hour": 15, "miles": 100}
@@ -189,6 +189,7 @@ def _values(contract: Contract) -> dict[str, str]:
     pickup, dropoff = (f"(epoch_ms({quoted(n)}) // 1000)" for n in (roles.pickup, roles.dropoff))
     values = {
         "day": "day",
+        "month": f"last_day({quoted(roles.pickup)})",
         "pickup minute": f"{pickup} // 60",
         "dropoff minute": f"{dropoff} // 60",
         "pickup second": f"if({pickup} % 60 <> 0, {pickup}, NULL)",

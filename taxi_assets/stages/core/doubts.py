@@ -27,7 +27,10 @@ class Doubt:
         """What is alike, as said of the newer file; and the other file's batch that has it."""
         (older,) = (file for file in self.files if file is not newer)
         ids = {trip_id // sql.TRIP_ID_STRIDE for pair in self.examples for trip_id in pair}
-        other = next((b.batch for b in older.batches if b.batch.batch_id in ids), older.first)
+        months = {one.batch.month for one in newer.batches}
+        other = max(
+            (b.batch for b in older.batches), key=lambda b: (b.month in months, b.batch_id in ids)
+        )
         return (
             f"{self.rows:,} of its rows look like trips of batch {other.batch_id} "
             f"({other.source_file_name}): they have {self.why}. For example:\n"
@@ -56,12 +59,15 @@ class Doubt:
         return tabulate(lines, ["batch", "row", *names], disable_numparse=True)
 
 
-def ask_about(problem: str, other: Batch) -> Refusal:
+def ask_about(problem: str, file: Sequence[Batch], other: Batch) -> Refusal:
     """The refusal of a file that may or may not have the trips of another."""
+    release = "`taxi quarantine release {batch}"
+    replace = f"{release} --replace {other.batch_id}`"
+    if all(batch.month != other.month for batch in file):
+        replace = f"`taxi unload {other.batch_id}` and then {release}`"
     return Refusal(
         Cause.LOOK_ALIKE,
         problem,
         "Core is unchanged. If it is a copy, run `taxi unload {batch}`. If it replaces that file, "
-        f"run `taxi quarantine release {{batch}} --replace {other.batch_id}`. If these are other "
-        "trips, run `taxi quarantine release {batch} --add`.",
+        f"run {replace}. If these are other trips, run {release} --add`.",
     )

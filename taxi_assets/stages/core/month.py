@@ -184,8 +184,9 @@ class _Swap:
             if held.isdisjoint(doubt.arrivals):
                 newer = max(doubt.files, key=age)
                 held.add(arrival_id := newer.first.arrival_id)
-                refusal = ask_about(*doubt.describe(self.distinct.db, self.distinct.files, newer))
-                self._refuse([b for b in self.entering if b.arrival_id == arrival_id], refusal)
+                file = [batch for batch in self.entering if batch.arrival_id == arrival_id]
+                said, other = doubt.describe(self.distinct.db, self.distinct.files, newer)
+                self._refuse(file, ask_about(said, file, other))
 
     def _refuse(self, file: list[Batch], refusal: Refusal) -> None:
         refusal = refusal.for_batch(file[0].batch_id)

@@ -86,6 +86,7 @@ class Replacement:
                 f"It has the name of batch {other.batch_id}, and {found.shared_trips:,} of that "
                 f"file's {(found.later_trips if is_older else found.earlier_trips):,} trips: too "
                 "few for a correction, and too many for another file.",
+                file,
                 other,
             )
         if is_replacing := relation in (Relation.CORRECTION, Relation.PART):

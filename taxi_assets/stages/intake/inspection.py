@@ -126,7 +126,6 @@ class Inspector:
                 LandingFacts(
                     columns=part.columns,
                     spelling=typed.spelling,
-                    first_and_last_day=pickups.first_and_last_day,
                     whole_file=whole_file,
                     rows_by_part=self.source.rows_by_part,
                     decisions=[

@@ -1,7 +1,6 @@
 """A batch's raw rows as they are stored, with all that staging must know to type them."""
 
 from dataclasses import dataclass
-from datetime import date
 
 from pydantic import BaseModel
 
@@ -14,7 +13,6 @@ from taxi_assets.warehouse.stage_files import StageFiles
 class LandingFacts(BaseModel):
     columns: dict[str, SourceColumn]
     spelling: Spelling | None  # format 0001 did not keep it
-    first_and_last_day: tuple[date, date] | None  # of the whole file
     # The gate judges a whole file, so for one that was split these are its rows and its rejected.
     whole_file: tuple[int, int] | None = None
     rows_by_part: dict[str, int] | None = None

@@ -19,7 +19,6 @@ _STRAY_SHARE = 0.005
 _MOST_STRAYS = 1000
 _OFFICIAL_STRAY_SHARE = 0.01
 _FEW_ROWS = 10
-_STRAY_DAY_SHARE = 0.05  # of the busiest day's pickups
 _FEW_MONTHS = 4
 # DuckDB holds all the rows of a partitioned write, and cannot spill enough of them.
 _ROWS_IN_A_STRETCH = 4 * 122_880
@@ -52,13 +51,6 @@ class Pickups:
             for hour, count in hours.items():
                 days[hour.date()] += count
         return days
-
-    @property
-    def first_and_last_day(self) -> tuple[date, date] | None:
-        """Without the days of strays."""
-        least = _STRAY_DAY_SHARE * max(self.by_day.values(), default=0)
-        days = [day for day, count in self.by_day.items() if count >= least]
-        return (min(days), max(days)) if days else None
 
     @cached_property
     def labels(self) -> ZoneLabels:
