@@ -1,4 +1,8 @@
-"""Reading and writing the ledger. Every statement is written once, for both databases."""
+"""Reading and writing the ledger. Every statement is written once, for both databases.
+
+SQLite lets one transaction write at a time, but a server does not. So a write that depends on a
+read first locks the row, with `lock_batch` or `lock_import`: a batch before its file.
+"""
 
 import getpass
 import threading
@@ -40,6 +44,10 @@ from taxi_assets.months import utc_now
 
 Row = sa.Row[*tuple[Any, ...]]
 Condition = sa.ColumnElement[bool]
+
+
+class Overtaken(TaxiError):
+    """Another command moved the batch on since it was read."""
 
 
 class Ledger:
@@ -87,6 +95,10 @@ class Ledger:
         with self.transaction() as connection:
             connection.execute(table.update().where(where).values(values))
 
+    def _lock_row(self, column: sa.Column[Any], where: Condition) -> None:
+        """Until the transaction ends. An update that changes nothing does so on every database."""
+        self.update(column.table, where, **{column.name: column})
+
     def _rows(self, table: sa.Table, *where: Condition, **equal: object) -> Sequence[Row]:
         return self.select(
             table.select().where(*where).filter_by(**equal).order_by(*table.primary_key)
@@ -102,6 +114,18 @@ class Ledger:
         for batch in self.batches(batch_id=batch_id):
             return batch
         raise TaxiError(f"There is no batch {batch_id}. `taxi status` lists them.")
+
+    def lock_batch(self, batch: Batch) -> Batch:
+        """The batch as it is now, and as it stays for the rest of the caller's transaction."""
+        self._lock_row(tables.batches.c.state, tables.batches.c.batch_id == batch.batch_id)
+        return self.batch(batch.batch_id)
+
+    def of_run(self, run_id: str | None, *states: BatchState) -> list[Batch]:
+        """Those that the run took in, whoever carried them on, and those that it last worked on."""
+        taken_in = sa.select(tables.imports.c.import_file_id).filter_by(execution_id=run_id)
+        batch = tables.batches.c
+        is_its = batch.import_file_id.in_(taken_in) | (batch.dagster_run_id == run_id)
+        return self.batches(is_its, batch.state.in_(states))
 
     def current(self, fleet: str, month: str) -> list[Batch]:
         return self.batches(fleet=fleet, source_month=month, is_current=True)
@@ -140,8 +164,13 @@ class Ledger:
     ) -> Batch:
         """The only way that a batch's state changes. Its status and flags follow from the state."""
         with self.transaction():
-            batch = self.batch(batch.batch_id)
+            as_read, batch = batch.state, self.lock_batch(batch)
             if state not in BATCH_MOVES.get(batch.state, ()):
+                if batch.state != as_read:
+                    raise Overtaken(
+                        f"Another command has made batch {batch.batch_id} {batch.state} "
+                        "meanwhile. Run this one again."
+                    )
                 raise ValueError(f"Batch {batch.batch_id} cannot go from {batch.state} to {state}.")
             had_ended = batch.state in (*IN_CORE, BatchState.BLOCKED, BatchState.KEPT)
             if why_it_failed and not had_ended:
@@ -168,7 +197,7 @@ class Ledger:
         """
         why = first_line(error)
         with self.transaction():
-            if self.batch(batch.batch_id).is_waiting:
+            if self.lock_batch(batch).is_waiting:
                 self._log_error(batch, why, getattr(error, "number", None), step)
                 self.update_batch(
                     batch.batch_id,
@@ -201,7 +230,10 @@ class Ledger:
         return None
 
     def set_output(self, batch: Batch, stage: Stage, output: StageOutput) -> None:
-        self._put(tables.stage_outputs, batch_id=batch.batch_id, stage=stage, **asdict(output))
+        key = {"batch_id": batch.batch_id, "stage": stage}
+        with self.transaction():
+            self.lock_batch(batch)
+            self._put(tables.stage_outputs, key, asdict(output))
 
     def files_of(self, batch: Batch) -> list[StoredFile]:
         query = sa.select(tables.stage_outputs.c.files).filter_by(batch_id=batch.batch_id)
@@ -225,18 +257,19 @@ class Ledger:
         return [replace(CoreMonth(*row), mart_files=_stored(row.mart_files)) for row in rows]
 
     def update_core_month(self, fleet: str, month: str, **values: Any) -> None:
-        key = {"fleet": fleet, "source_month": month}
-        with self.transaction():
-            before = [row._asdict() for row in self._rows(tables.core_months, **key)]
-            self._put(tables.core_months, **(before or [key | {"mart_files": []}])[0] | values)
+        """Sets only these values. A month's first row is written under core's lock."""
+        self._put(tables.core_months, {"fleet": fleet, "source_month": month}, values, mart_files=[])
 
-    def _put(self, table: sa.Table, **values: Any) -> None:
-        """Insert a row, in place of any with the same key."""
+    def _put(
+        self, table: sa.Table, key: dict[str, Any], values: dict[str, Any], **if_new: Any
+    ) -> None:
+        """Update the row, or insert it. The caller keeps others from inserting it too."""
         with self.transaction() as connection:
-            connection.execute(
-                table.delete().where(*(c == values[c.name] for c in table.primary_key))
-            )
-            connection.execute(table.insert(), values)
+            if self._rows(table, **key):
+                self.update(table, sa.and_(*(table.c[n] == v for n, v in key.items())), **values)
+            else:
+                given = {name: value for name, value in values.items() if value is not None}
+                connection.execute(table.insert(), key | if_new | given)
 
     # Steps and findings
 
@@ -292,6 +325,12 @@ class Ledger:
         (file,) = self.imports(import_file_id=batch.import_file_id)
         return file
 
+    def lock_import(self, file: ImportFile) -> ImportFile:
+        """The file as it is now, and as it stays for the rest of the caller's transaction."""
+        column = tables.imports.c
+        self._lock_row(column.landing_status, column.import_file_id == file.import_file_id)
+        return self.imports(import_file_id=file.import_file_id)[0]
+
     def add_import(self, **values: Any) -> ImportFile:
         fresh = {
             "imported_at": utc_now(),
@@ -308,7 +347,7 @@ class Ledger:
         """Take a file through the states in turn, recording each, and set its other values."""
         file_id = file.import_file_id
         with self.transaction():
-            now = FileState(self.imports(import_file_id=file_id)[0].landing_status)
+            now = FileState(self.lock_import(file).landing_status)
             for state in states:
                 if state not in FILE_MOVES[now]:
                     raise ValueError(f"File {file_id} cannot go from {now} to {state}.")

@@ -32,7 +32,8 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
             require_overrides(embedded, intake.contracts[fleet])
     for table in (ZONES, MONTHLY_REPORT):
         if rows := WarehouseFolder.of(settings.data_dir).small_table(table).read():
-            intake.warehouse.replace_rows(table, rows)
+            with intake.worker.lock("reference"):
+                intake.warehouse.replace_rows(table, rows)
     shapes = settings.model_copy(update={"storage_url": None}).zone_shapes
     if shapes != settings.zone_shapes and shapes.exists():
         link_or_copy(shapes, settings.zone_shapes)

@@ -28,7 +28,7 @@ def clean(
     entities = load_entities(worker.settings.contracts_dir)
     for file in ledger.imports(tables.imports.c.landing_path.is_not(None)):
         contract = contracts.get(file.fleet) or entities.get(file.source_name or "")
-        if not contract or FileState.EXPIRED not in FILE_MOVES[FileState(file.landing_status)]:
+        if not (contract and _can_expire(file)):
             continue
         if utc_now() - file.imported_at < timedelta(days=contract.landing_retention_days):
             continue
@@ -44,11 +44,17 @@ def clean(
                         import_file_id=file.import_file_id, is_current=True
                     ):
                         warehouse.clear_rebuildable_rows(contract, batch)
-            folders.remove_folder(str(file.landing_path))
-            ledger.move_file(file, FileState.EXPIRED, landing_path=None)
+            with ledger.transaction():
+                if _can_expire(ledger.lock_import(file)):  # another command may have come first
+                    folders.remove_folder(str(file.landing_path))
+                    ledger.move_file(file, FileState.EXPIRED, landing_path=None)
     for contract in () if dry_run else contracts.values():
         with worker.lock(f"core-{contract.fleet}"):
             if warehouse.serves_stage_files and ledger.batches(fleet=contract.fleet):
                 warehouse.publish(contract)  # after a kill, readers may still have the old files
             warehouse.sweep(contract)
     return cleaning
+
+
+def _can_expire(file: ImportFile) -> bool:
+    return FileState.EXPIRED in FILE_MOVES[FileState(file.landing_status)]

@@ -10,7 +10,7 @@ from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import record_contract_in_use
 from taxi_assets.ledger.records import Batch, LoggedStep, Stage
 from taxi_assets.ledger.states import WAITING, BatchState
-from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.store import Ledger, Overtaken
 from taxi_assets.months import utc_now
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import no_rows
@@ -59,6 +59,8 @@ def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch)
         yield
     except Refusal as refusal:
         refuse_from_bronze(worker, ledger, contract, batch, refusal)
+    except Overtaken:
+        pass  # a later try of its file has taken its place
     except BaseException as error:
         ledger.record_interruption(batch, error)
         raise

@@ -266,8 +266,11 @@ class Intake:
 
 
 def supersede(ledger: Ledger, earlier: Batch, later: Batch) -> None:
-    """A batch that never reached core must not return, or ask for attention, after a later one."""
-    successor = {"replaced_by_batch_id": later.batch_id}
+    """A batch that never reached core must not return, or ask for attention, after a later one.
+
+    Call it inside a transaction.
+    """
+    earlier, successor = ledger.lock_batch(earlier), {"replaced_by_batch_id": later.batch_id}
     if earlier.is_waiting or earlier.state == BatchState.BLOCKED:
         ledger.move_batch(
             earlier, BatchState.DROPPED, f"Batch {later.batch_id} is newer.", **successor

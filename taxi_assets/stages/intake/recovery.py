@@ -23,7 +23,7 @@ def abandon(ledger: Ledger, settings: Settings, batch: Batch, why: str) -> None:
     """The file is still where it came from, so loading it again finishes the job."""
     folders = LandingFolders(settings)
     with ledger.transaction():
-        if ledger.batch(batch.batch_id).state != BatchState.RECEIVED:
+        if ledger.lock_batch(batch).state != BatchState.RECEIVED:
             return
         ledger.move_batch(batch, BatchState.ABANDONED, why)
         file = ledger.import_of(batch)

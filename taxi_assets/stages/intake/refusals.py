@@ -37,12 +37,13 @@ def refuse(
         folders.quarantine(file, copy, replace(inspection, refusal=refusal), contract)
         states.append(FileState.QUARANTINED)
         values["quarantine_path"] = quarantine_path(file)
-    if FileState.FAILED_VALIDATION not in FILE_MOVES[FileState(file.landing_status)]:
-        # It is in Bronze already, and may be in quarantine for another of its months.
-        states = [] if file.landing_status == FileState.QUARANTINED else states[1:]
     with ledger.transaction():
         for batch in batches:
             ledger.move_batch(batch, BatchState.REFUSED, str(refusal), dagster_run_id=worker.run_id)
+        file = ledger.lock_import(file)
+        if FileState.FAILED_VALIDATION not in FILE_MOVES[FileState(file.landing_status)]:
+            # It is in Bronze already, and may be in quarantine for another of its months.
+            states = [] if file.landing_status == FileState.QUARANTINED else states[1:]
         took = (utc_now() - file.imported_at).total_seconds()
         file = ledger.move_file(
             file, *states, error_count=file.error_count + 1, duration_seconds=took, **values

@@ -126,11 +126,11 @@ def _close_request(intake: Intake, parents: Sequence[Batch], receipt: Receipt) -
     """The quarantined copy goes only once its bytes have another home."""
     ledger = intake.ledger
     with ledger.transaction():
-        for parent in (ledger.batch(parent.batch_id) for parent in parents):
+        for parent in map(ledger.lock_batch, parents):
             was_turned_away = parent.state in (BatchState.REFUSED, BatchState.ABANDONED)
             if receipt.is_kept and was_turned_away and not parent.replaced_by_batch_id:
                 ledger.update_batch(parent.batch_id, replaced_by_batch_id=receipt.batch_id)
-        file = ledger.import_of(parents[0])
+        file = ledger.lock_import(ledger.import_of(parents[0]))
         left = file.quarantine_path if receipt.is_kept else None
         if file.landing_status != FileState.REPROCESS_REQUESTED:
             return  # a parallel request has closed it

@@ -80,9 +80,6 @@ class SqlServerLedger(Ledger):
     def update(self, table: sa.Table, where: Condition, **values: Any) -> None:
         super().update(table, where, **dict.fromkeys(values, sa.null()) | _without_nulls(values))
 
-    def _put(self, table: sa.Table, **values: Any) -> None:
-        super()._put(table, **_without_nulls(values))
-
     def _run(self, statement: Statement, values: dict[str, Any]) -> Any:
         given, columns = _without_nulls(values), statement.parameters
         arguments = ", ".join(

@@ -95,10 +95,13 @@ def check_deployment(ledger: SqlServerLedger, contracts: Collection[Contract]) -
 def check_store(ledger: SqlServerLedger, settings: Settings, *, claim: bool) -> None:
     """Raise if the database's Bronze and unfinished batches are kept somewhere else."""
     own_id = _id_of_store(settings)
-    owner = ledger.select(sa.select(ddl.deployment.c.value).filter_by(name=_DATA_FOLDER))
-    if not owner and claim:
+    whose = sa.select(ddl.deployment.c.value).filter_by(name=_DATA_FOLDER)
+    if not (owner := ledger.select(whose)) and claim:
         with ledger.transaction() as connection:
-            connection.execute(ddl.deployment.insert().values(name=_DATA_FOLDER, value=own_id))
+            # Of two folders that claim it at once, the second waits here and then sees the first.
+            connection.execute(ddl.deployment.update().values(value=ddl.deployment.c.value))
+            if not (owner := ledger.select(whose)):
+                connection.execute(ddl.deployment.insert().values(name=_DATA_FOLDER, value=own_id))
     if owner and owner[0].value != own_id:
         is_in_storage = owner[0].value.startswith(_IN_STORAGE)
         kind, setting = ("storage", "STORAGE_URL") if is_in_storage else ("data folder", "DATA_DIR")
