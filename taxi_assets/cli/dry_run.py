@@ -9,12 +9,15 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.runs.targets import Target
 from taxi_assets.settings import Settings
 from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
-from taxi_assets.stages.intake.from_tlc import last_version
+from taxi_assets.stages.intake.from_tlc import is_wanted_again, last_version
 from taxi_assets.warehouse.connect import open_ledger
 
 
-def describe_targets(settings: Settings, contract: Contract, targets: Sequence[Target]) -> None:
+def describe_targets(
+    settings: Settings, contract: Contract, targets: Sequence[Target], options: Options
+) -> None:
     tlc = open_tlc(settings, TerminalReporter())
     rows: list[tuple[str, str, int | None]] = []
     with closing(open_ledger(settings)) as ledger:
@@ -27,7 +30,7 @@ def describe_targets(settings: Settings, contract: Contract, targets: Sequence[T
                     known
                     and found.version
                     and known[0].etag == found.version
-                    and not known[1].unloaded_at
+                    and not is_wanted_again(*known, options)
                 ):
                     action = "unchanged since it failed" if known[1].failure else "already loaded"
                     rows.append((target, action, None))

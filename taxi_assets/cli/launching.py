@@ -4,7 +4,6 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from itertools import zip_longest
 
 from taxi_assets.cli.output import error, note, say, say_json, say_table
 from taxi_assets.cli.terminal import TerminalReporter
@@ -13,7 +12,7 @@ from taxi_assets.ledger.records import SUMMARY_COUNTS, Finding
 from taxi_assets.machine import months_side_by_side
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.requests import Run
-from taxi_assets.runs.results import LoadResult
+from taxi_assets.runs.results import FileResult, LoadResult
 from taxi_assets.settings import Settings
 
 
@@ -54,6 +53,7 @@ def report_states(settings: Settings) -> None:
 def say_result_as_json(result: LoadResult) -> None:
     files = [
         {"file": line.file, "month": line.month, "batch_id": line.batch_id, "result": line.result}
+        | {"fleet": line.fleet, "decisions": line.decisions}
         | {f"rows_{name}": line.counted and line.counted.count(name) for name in SUMMARY_COUNTS}
         for line in result.files
     ]
@@ -90,11 +90,11 @@ def _print(result: LoadResult) -> None:
         rows.append(["total", None, None, None, *totals])
     headers = ["month", "file", "batch", "result", *(SUMMARY_COUNTS if counted else ())]
     rows = [row[: len(headers)] for row in rows]
-    if len({batch.fleet for batch in counted}) > 1:
-        headers.append("fleet")
-        for row, line in zip_longest(rows, lines):
-            row.append(line and line.counted and line.counted.fleet)
-    say_table(headers, rows)
+    fleets = [line.fleet for line in lines] + [None] * (len(rows) - len(lines))
+    say_table([*headers, "fleet"], [[*row, fleet] for row, fleet in zip(rows, fleets, strict=True)])
+    if decisions := _decisions(lines):
+        say()
+        say_table(["for", "decided"], decisions)
     for findings, titles in (
         (result.rejections, ["rule", "rejected because", "rows"]),
         (result.flags, ["flag", "loaded, but flagged because", "rows"]),
@@ -104,6 +104,24 @@ def _print(result: LoadResult) -> None:
             say_table(titles, [[*rule.values()] for rule in rules])
     if any(batch.is_current for batch in counted):
         say(f"\n{describe_movement(result)}")
+
+
+def _decisions(lines: Sequence[FileResult]) -> list[tuple[str, str]]:
+    """Each is said once, with the files that it holds for."""
+    holds_for: dict[str, list[FileResult]] = {}
+    for line in lines:
+        for decision in line.decisions:
+            holds_for.setdefault(decision, []).append(line)
+
+    def named(some: list[FileResult]) -> str:
+        names = list(dict.fromkeys(line.file for line in some))
+        if len(names) > 1 and len(some) == len(lines):
+            return "every file"
+        if len(names) == 1 and len(some) == sum(line.file == names[0] for line in lines):
+            return names[0]
+        return "batch " + ", ".join(str(line.batch_id) for line in some)
+
+    return [(named(some), decision) for decision, some in holds_for.items()]
 
 
 def describe_movement(result: LoadResult) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -24,6 +24,7 @@ from taxi_assets.errors import TaxiError
 
 if TYPE_CHECKING:
     from taxi_assets.settings import Settings
+    from taxi_assets.stages.intake.arrival import Options
 
 _DEMO_MONTHS = ("2024-01", "2024-02", "2024-03")
 # These are written but not loaded, so that there is something to materialize in the UI.
@@ -77,13 +78,9 @@ def load(
     from taxi_assets.cli.launching import launch
     from taxi_assets.cli.terminal import TerminalReporter
     from taxi_assets.runs.targets import find_targets, runs_for
+    from taxi_assets.stages.intake.arrival import Options
 
-    if add and replace:
-        raise click.UsageError("Give --add or --replace, not both.")
-    if replace and max_rows:
-        raise click.UsageError(
-            "A --max-rows trial replaces nothing, so it cannot go with --replace."
-        )
+    options = Options.asked(force=force, add=add, replace=replace, times=times, max_rows=max_rows)
     if source and (fleet or replace or max_rows or dry_run):
         raise click.UsageError("--source goes only with --window, --force, --add and --times.")
     if window and not source:
@@ -92,23 +89,21 @@ def load(
         raise click.UsageError("Give --json or --dry-run, not both.")
     with _errors_as_json() if as_json else nullcontext():
         settings = settings_for(demo)
-        options: dict[str, Any] = {"force": force, "add": add, "times": times}
         if source:
             _load_source(settings, source, targets, window, options, as_json)
             return
         contract = contract_for(settings, fleet)
-        if targets == ("zones",) and not dry_run:
+        if targets == ("zones",):
+            if fleet or options.flags or dry_run:
+                raise click.UsageError("`taxi load zones` goes only with --json and --demo.")
             _load_zones(settings, as_json)
             return
         wanted = find_targets(settings, contract, expand_targets(targets), TerminalReporter())
-        if replace and len(wanted) != 1:
-            raise click.UsageError("--replace needs exactly one file or month.")
         if dry_run:
             from taxi_assets.cli.dry_run import describe_targets
 
-            describe_targets(settings, contract, wanted)
+            describe_targets(settings, contract, wanted, options)
             return
-        options |= {"replace": replace, "max_rows": max_rows}
         runs = runs_for(settings, contract, fleet, wanted, options)
         if runs or as_json:
             launch(settings, runs, as_json=as_json)
@@ -134,15 +129,15 @@ def _load_source(
     name: str,
     files: tuple[str, ...],
     window: str | None,
-    options: dict[str, Any],
+    options: "Options",
     as_json: bool,
 ) -> None:
     from taxi_assets.cli.launching import launch
     from taxi_assets.cli.terminal import TerminalReporter
     from taxi_assets.contracts.catalog import load_entities, load_sources
     from taxi_assets.files import path_as_text
-    from taxi_assets.runs.loading import unfinished_months
-    from taxi_assets.runs.requests import extract_run, intake_run, month_run
+    from taxi_assets.runs.loading import finishing_runs
+    from taxi_assets.runs.requests import extract_run, intake_run
     from taxi_assets.runs.targets import find_targets
     from taxi_assets.warehouse.connect import open_ledger
 
@@ -151,6 +146,7 @@ def _load_source(
     if name in entities.keys() - sources.keys():
         if window or not files:
             raise click.UsageError(f"{name} comes as files. Name them, or put them in the inbox.")
+        options.refuse_for_entity(name)
         targets = find_targets(
             settings, contract_for(settings, None), expand_targets(files), TerminalReporter()
         )
@@ -163,10 +159,9 @@ def _load_source(
         known = ", ".join(sources | entities) or "none yet; see docs/sources.md"
         raise click.UsageError(f"There is no source {name!r}. Those declared: {known}.")
     with closing(open_ledger(settings)) as ledger:
-        left = [
-            month_run(*one) for one in unfinished_months(ledger) if one[0] == sources[name].fleet
-        ]
-    runs = [extract_run(name, window=window, **options), *left]
+        its_own = {batch.batch_id for batch in ledger.of_source(name)}
+        left = finishing_runs(ledger, lambda batch: batch.batch_id in its_own)
+    runs = [extract_run(name, window=window, **options.record), *left]
     if not (launch(settings, runs, as_json=as_json).files or as_json):
         say("Nothing was loaded: there is nothing new.")
 

@@ -10,7 +10,6 @@ from taxi_assets.cli.options import BATCH, contract_for, demo_option, dry_run_op
 from taxi_assets.cli.output import as_size, note, say, say_table
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch
-from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import as_ranges, parse_months
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
     from taxi_assets.cli.launching import launch, report_states
     from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.runs.requests import month_run
-    from taxi_assets.stages.core.unload import choose_to_unload, give_up
+    from taxi_assets.stages.core.unload import choose_to_unload, give_up, needs_a_run
     from taxi_assets.warehouse.connect import open_ledger
 
     ids = [BATCH.convert(int(text), None, None) for text in targets if text.isdecimal()]
@@ -45,7 +44,7 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
         for batch in batches:
             if fleet and batch.fleet != fleet:
                 raise TaxiError(f"Batch {batch.batch_id} is of {batch.fleet}. Nothing was changed.")
-            if batch.state in WITH_ROWS:
+            if needs_a_run(batch):
                 require_contract(batch.fleet, settings.contracts_dir)
         if not batches:
             raise TaxiError(
@@ -53,12 +52,13 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
                 "months, and --fleet chooses another fleet."
             )
         _say_batches(batches)
+        count = sum(not batch.unloaded_at for batch in batches)
         if dry_run:
-            say(f"\nBatches that would be unloaded: {len(batches)}. Nothing was changed.")
+            say(f"\nBatches that would be unloaded: {count}. Nothing was changed.")
             return
         by_month: dict[tuple[str, str], list[int]] = {}
         for batch in batches:
-            if batch.state in WITH_ROWS:
+            if needs_a_run(batch):
                 by_month.setdefault((batch.fleet, batch.month), []).append(batch.batch_id)
             else:
                 give_up(ledger, batch)
@@ -68,7 +68,8 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
         report_states(settings)
     undo = " ".join(str(batch.batch_id) for batch in batches if batch.file_hash)
     say(
-        f"\nBatches unloaded: {len(batches)}. Trips that left core: {left:,}."
+        f"\nBatches unloaded: {count}. Trips that left core: {left:,}."
+        + f" Unloaded already: {len(batches) - count}." * (count < len(batches))
         + f" `taxi reprocess {undo}` undoes this." * bool(undo)
     )
 
@@ -93,6 +94,7 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
     from taxi_assets.cli.terminal import TerminalReporter
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.operations import retention
+    from taxi_assets.stages.intake.recovery import abandon_dead_intakes
     from taxi_assets.warehouse.connect import open_warehouse
     from taxi_assets.worker import working
 
@@ -102,6 +104,8 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
         working(settings, TerminalReporter()) as worker,
         closing(open_warehouse(worker, contracts)) as warehouse,
     ):
+        if not dry_run:
+            abandon_dead_intakes(warehouse.ledger, worker)
         if purge_unloaded:
             _purge(worker, warehouse.ledger, dry_run, yes)
         cleaning = retention.clean(worker, warehouse, contracts, dry_run=dry_run)

@@ -1,5 +1,6 @@
 """`taxi reprocess`."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from taxi_assets.ledger.states import BatchStatus, FileState
 from taxi_assets.months import from_and_to, parse_months
 
 if TYPE_CHECKING:
+    from taxi_assets.runs.requests import Run
     from taxi_assets.settings import Settings
 
 
@@ -87,9 +89,11 @@ def reprocess(
     Selectors narrow one another. They take current batches, and with --status or --file also
     failed ones. A batch that was replaced or unloaded comes back only if you name its id.
     """
+    from taxi_assets.cli.launching import launch
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.ledger.contracts import record
     from taxi_assets.operations.selection import Selection, select
+    from taxi_assets.runs.loading import finishing_runs
     from taxi_assets.warehouse.connect import open_ledger
 
     selection = Selection(
@@ -108,7 +112,11 @@ def reprocess(
             # If the lost contract changed only a tolerance, no batch is stale or selected.
             for fleet in {batch.fleet for batch in batches or ledger.batches()} & contracts.keys():
                 record(ledger, contracts[fleet])
-    if not batches:
+        # A rebuild that broke off may no longer match what selected it.
+        left = finishing_runs(ledger, lambda b: bool(b.parent_batch_id) and b.fleet in contracts)
+    if not batches and left and not dry_run:
+        launch(settings, left)
+    elif not batches:
         say("No batch matches; nothing to do.")
     elif dry_run:
         rows = [
@@ -119,13 +127,16 @@ def reprocess(
         say(f"\n{len(batches)} would be reprocessed. Nothing was changed.")
     else:
         overrule = {"force": force, "add": add, "replace": replace, "times": times}
-        run_again(settings, [batch.batch_id for batch in batches], reason=reason, **overrule)
+        ids = [batch.batch_id for batch in batches]
+        run_again(settings, ids, [] if named else left, reason=reason, **overrule)
 
 
-def run_again(settings: "Settings", batch_ids: list[int], **config: Any) -> None:
+def run_again(
+    settings: "Settings", batch_ids: list[int], also: Sequence["Run"] = (), **config: Any
+) -> None:
     from taxi_assets.cli.launching import launch
     from taxi_assets.runs.requests import intake_run
+    from taxi_assets.stages.intake.arrival import Options
 
-    if config["replace"] and (config["add"] or len(batch_ids) > 1):
-        raise click.UsageError("--replace needs exactly one batch, and cannot go with --add.")
-    launch(settings, [intake_run(batches=batch_ids, **config)])
+    Options.asked(add=config["add"], replace=config["replace"])  # before a run is launched
+    launch(settings, [intake_run(batches=batch_ids, **config), *also])

@@ -30,7 +30,7 @@ from taxi_assets.defs.step_figures import expected_figures, fail_for_files_kept_
 from taxi_assets.errors import TaxiError
 from taxi_assets.job_names import mark_job_name, step_name
 from taxi_assets.ledger.records import SUMMARY_COUNTS
-from taxi_assets.ledger.states import BatchState
+from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.stages.core.batch_trips import data_version
 from taxi_assets.stages.core.month import load_core
@@ -41,6 +41,7 @@ from taxi_assets.stages.fleet_months import (
     totals_by_month,
     trips_per_day,
 )
+from taxi_assets.stages.intake.conflicts import check_options_are_met
 from taxi_assets.stages.intake.from_tlc import last_version
 from taxi_assets.stages.intake.month_requests import (
     batches_of_month,
@@ -54,6 +55,7 @@ from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.marts import DailyVolume, refresh_marts
 from taxi_assets.stages.run_problems import (
     failure_for,
+    has_work_left,
     is_only_unpublished,
     refused_in_run,
 )
@@ -158,9 +160,13 @@ def _take_in(
     elif config.paths:
         receive_paths(step.intake, config.paths, options, None)
     else:
-        receive_for_month(step.intake, tlc, contract, month, options, config.inbox_files)
-        if config.force:
-            reprocess(step.intake, still_blocked(ledger, contract, month), config.reason, options)
+        receipts = receive_for_month(step.intake, tlc, contract, month, options, config.inbox_files)
+        if options.force:
+            blocked = still_blocked(ledger, contract, month)
+            receipts += reprocess(step.intake, blocked, config.reason, options)
+        if not receipts:
+            batches = ledger.in_state(*WITH_ROWS, fleet=contract.fleet, source_month=month)
+            check_options_are_met(options, batches)
 
 
 def _staging(contract: Contract) -> dg.AssetsDefinition:
@@ -184,6 +190,8 @@ def _staging(contract: Contract) -> dg.AssetsDefinition:
                 quality.total("rejected"),
                 files_version(quality.batches, contract.hash),
             )
+            state = read_month(ledger, contract, month)
+            stops = checks.stops_core(quality) and not has_work_left(ledger, contract.fleet, month)
             share = {"rejected_percent": round(100 * rejected / (quality.total("read") or 1), 4)}
             yield from selected(
                 context,
@@ -191,9 +199,9 @@ def _staging(contract: Contract) -> dg.AssetsDefinition:
                     contract, "clean", quality.total("cleaned"), version, **share, **by_rule
                 ),
                 materialization(contract, "rejected", rejected, version, **by_rule),
-                *checks.staging_results(contract, quality, read_month(ledger, contract, month)),
+                *checks.staging_results(contract, quality, state, stops),
             )
-            if checks.stops_core(quality):
+            if stops:
                 blocked = [b for b in quality.batches if b.state == BatchState.BLOCKED]
                 refused = refused_in_run(ledger, context.run.run_id, only_files=True)
                 raise failure_for([*(problem_of(ledger, batch) for batch in blocked), *refused])

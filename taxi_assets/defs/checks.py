@@ -114,7 +114,7 @@ def month_state(month: Month) -> dg.AssetCheckResult:
 
 
 def staging_results(
-    contract: Contract, quality: Quality, month: Month
+    contract: Contract, quality: Quality, month: Month, stops: bool
 ) -> list[dg.AssetCheckResult]:
     """Rules get no result while the month's rows were judged by an earlier contract."""
     is_fresh = all(batch.contract_hash == contract.hash for batch in quality.batches)
@@ -125,7 +125,7 @@ def staging_results(
     ]
     kept_out = [str(problem) for problem in month.problems if problem.kind == Kind.BLOCKED]
     forced = [finding.issue_description for finding in quality.found(GATE)]
-    severity = _ERROR if stops_core(quality) else _WARN
+    severity = _ERROR if stops else _WARN
     unplaced = [finding.issue_description for finding in quality.found(NO_ZONES)]
     return [
         *results,

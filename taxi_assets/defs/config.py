@@ -3,7 +3,7 @@
 import dagster as dg
 from pydantic import Field
 
-from taxi_assets.errors import TaxiError
+from taxi_assets.errors import WrongCall
 from taxi_assets.stages.intake.arrival import Options
 
 
@@ -15,9 +15,12 @@ class OptionsConfig(dg.Config):
     times: str | None = Field(None, description="`utc` to convert a file's times, or `local`.")
 
     def options(self) -> Options:
-        if self.times not in (None, "utc", "local"):
-            raise TaxiError(f"`times` is {self.times!r}. Choose utc or local.")
-        return Options(**{name: getattr(self, name) for name in OptionsConfig.model_fields})
+        return Options.asked(**{name: getattr(self, name) for name in OptionsConfig.model_fields})
+
+    def _refuse_beside(self, name: str, *others: str) -> None:
+        """For a field that would leave the others with nothing to do."""
+        if getattr(self, name) and (given := [other for other in others if getattr(self, other)]):
+            raise WrongCall(f"`{name}` cannot go with `{given[0]}`. Leave one of them out.")
 
 
 class FilesConfig(OptionsConfig):
@@ -37,6 +40,13 @@ class LandingConfig(FilesConfig):
     )
     unload: list[int] = Field([], description="Batches to take out; nothing new is taken.")
 
+    def options(self) -> Options:
+        self._refuse_beside("unload", "reprocess", "batches", *OptionsConfig.model_fields)
+        for name in ("paths", "inbox_files"):
+            self._refuse_beside(name, "unload", "reprocess", "batches")
+        self._refuse_beside("paths", "inbox_files")
+        return super().options()
+
     @property
     def takes_what_is_new(self) -> bool:
         return not (self.unload or self.reprocess or self.batches or self.paths)
@@ -52,6 +62,20 @@ class IntakeConfig(FilesConfig):
         False, description="Overrule the judgement that quarantined those batches."
     )
 
+    def options(self) -> Options:
+        self._refuse_beside("batches", "paths", "inbox_files")
+        self._refuse_beside("paths", "inbox_files")
+        self._refuse_beside("entity", "fleet")
+        for name, needed in (("entity", "paths"), ("release", "batches")):
+            if getattr(self, name) and not getattr(self, needed):
+                raise WrongCall(f"`{name}` needs `{needed}`.")
+        return super().options()
+
 
 class ExtractConfig(OptionsConfig):
     window: str | None = Field(None, description="FROM..TO, to extract that stretch again.")
+
+    def options(self) -> Options:
+        if self.replace or self.max_rows:
+            raise WrongCall("A source takes only `window`, `force`, `add` and `times`.")
+        return super().options()

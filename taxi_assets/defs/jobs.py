@@ -21,6 +21,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.operations.copy_embedded import copy_embedded
 from taxi_assets.sources.inbox import Found, relative_name
 from taxi_assets.stages.intake.arrival import Receipt
+from taxi_assets.stages.intake.conflicts import check_options_are_met
 from taxi_assets.stages.intake.from_inbox import receive_from_inbox
 from taxi_assets.stages.intake.from_source import extract_source
 from taxi_assets.stages.intake.month_requests import receive_paths
@@ -118,9 +119,13 @@ def extract_job(source: Source) -> dg.JobDefinition:
     ) -> None:
         """Extracts what is new to Bronze."""
         with open_step(context, taxi_warehouse) as step:
-            _end_intake(
-                context, step, extract_source(step.intake, source, config.options(), config.window)
-            )
+            options, ledger = config.options(), step.warehouse.ledger
+            if not source.fleet:
+                options.refuse_for_entity(source.name)
+            receipts = list(extract_source(step.intake, source, options, config.window))
+            if not receipts:
+                check_options_are_met(options, ledger.of_source(source.name))
+            _end_intake(context, step, receipts)
 
     @dg.job(
         name=job_names.extract_job_name(source.name),

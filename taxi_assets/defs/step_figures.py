@@ -14,6 +14,7 @@ from taxi_assets.stages.core.expected import expected_batches
 from taxi_assets.stages.run_problems import (
     blocked_in_run,
     failure_for,
+    has_work_left,
     refused_in_run,
 )
 
@@ -28,7 +29,8 @@ def expected_figures(step: Step, contract: Contract, month: str, next_step: str)
 def figures_in_core(step: Step, contract: Contract, month: str) -> Quality:
     ledger = step.warehouse.ledger
     batches = ledger.current(contract.fleet, month)
-    if not batches and (blocked := blocked_in_run(ledger, contract, month, step.worker.run_id)):
+    is_empty = not (batches or has_work_left(ledger, contract.fleet, month))
+    if is_empty and (blocked := blocked_in_run(ledger, contract, month, step.worker.run_id)):
         raise failure_for([problem_of(ledger, batch) for batch in blocked])
     nothing = f"Core has nothing for {month}. Materialize the assets above this one first."
     return _figures(step, contract, month, batches, nothing)
@@ -38,7 +40,7 @@ def _figures(
     step: Step, contract: Contract, month: str, batches: list[Batch], if_none: str
 ) -> Quality:
     ledger = step.warehouse.ledger
-    if not batches:
+    if not (batches or has_work_left(ledger, contract.fleet, month)):
         if refused := refused_in_run(ledger, step.worker.run_id):
             raise failure_for(refused)
         state = read_month(ledger, contract, month)
@@ -58,7 +60,7 @@ def fail_for_files_kept_out(
     planned = context.run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
     if unless not in planned:
         ledger, run_id = step.warehouse.ledger, context.run.run_id
-        blocked = ledger.in_state(BatchState.BLOCKED, dagster_run_id=run_id)
+        blocked = ledger.of_run(run_id, BatchState.BLOCKED)
         problems = refused_in_run(ledger, run_id, only_files=True)
         if problems := problems + [problem_of(ledger, batch) for batch in blocked]:
             raise failure_for(problems)

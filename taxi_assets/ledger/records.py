@@ -183,6 +183,11 @@ class CoreMonth:
     mart_version: str | None  # the one that the marts were made from
     mart_files: list[StoredFile]
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the run that last changed it has yet to finish."""
+        return not self.data_version == self.reported_version == self.mart_version
+
 
 @dataclass(frozen=True)
 class Finding:

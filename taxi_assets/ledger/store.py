@@ -120,12 +120,17 @@ class Ledger:
         self._lock_row(tables.batches.c.state, tables.batches.c.batch_id == batch.batch_id)
         return self.batch(batch.batch_id)
 
-    def of_run(self, run_id: str | None, *states: BatchState) -> list[Batch]:
+    def taken_in_by(self, run_id: str | None) -> list[Batch]:
+        return self.batches(_of_files(execution_id=run_id))
+
+    def of_run(self, run_id: str | None, state: BatchState) -> list[Batch]:
         """Those that the run took in, whoever carried them on, and those that it last worked on."""
-        taken_in = sa.select(tables.imports.c.import_file_id).filter_by(execution_id=run_id)
-        batch = tables.batches.c
-        is_its = batch.import_file_id.in_(taken_in) | (batch.dagster_run_id == run_id)
-        return self.batches(is_its, batch.state.in_(states))
+        is_its = _of_files(execution_id=run_id) | (tables.batches.c.dagster_run_id == run_id)
+        return self.batches(is_its, state=state)
+
+    def of_source(self, name: str) -> list[Batch]:
+        """The batches of a source's extracts that have rows in the warehouse."""
+        return self.batches(_of_files(source_name=name), tables.batches.c.state.in_(WITH_ROWS))
 
     def current(self, fleet: str, month: str) -> list[Batch]:
         return self.batches(fleet=fleet, source_month=month, is_current=True)
@@ -258,7 +263,9 @@ class Ledger:
 
     def update_core_month(self, fleet: str, month: str, **values: Any) -> None:
         """Sets only these values. A month's first row is written under core's lock."""
-        self._put(tables.core_months, {"fleet": fleet, "source_month": month}, values, mart_files=[])
+        self._put(
+            tables.core_months, {"fleet": fleet, "source_month": month}, values, mart_files=[]
+        )
 
     def _put(
         self, table: sa.Table, key: dict[str, Any], values: dict[str, Any], **if_new: Any
@@ -362,6 +369,11 @@ class Ledger:
 
     def _record_move(self, file_id: int, state: FileState) -> None:
         self.insert(tables.moves, import_file_id=file_id, landing_status=state, moved_at=utc_now())
+
+
+def _of_files(**equal: object) -> Condition:
+    files = sa.select(tables.imports.c.import_file_id).filter_by(**equal)
+    return tables.batches.c.import_file_id.in_(files)
 
 
 def _status(state: BatchState, parent_batch_id: int | None) -> BatchStatus:

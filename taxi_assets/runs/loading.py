@@ -1,18 +1,20 @@
 """Launching some runs, and then a run for each month that they have left waiting."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 from taxi_assets.account.awaiting_zones import awaiting_zones
 from taxi_assets.errors import Cause, TaxiError
 from taxi_assets.job_names import ZONES_JOB
+from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.reporter import Reporter
 from taxi_assets.runs.requests import Outcome, Run, month_run
-from taxi_assets.runs.results import LoadResult, batches_touched, summarize
+from taxi_assets.runs.results import LoadResult, own_batches, summarize
 from taxi_assets.runs.runner import Runner
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import open_ledger
@@ -76,23 +78,30 @@ class Loading:
         return self._tlc_is_blocking if run.asks_the_tlc else None
 
     def _left_waiting(self, since: int, planned: set[tuple[str | None, str | None]]) -> list[Run]:
-        """Runs for the other months whose files the finished runs took in, or were given again."""
+        """Runs for the other months whose files the finished runs took in, or were given again.
+
+        A batch that another command has taken to core gets one too, since that one may have died.
+        """
         months = set()
         if outcomes := self._outcomes[since:]:
             with self._ledger() as ledger:
                 for outcome in outcomes:
-                    batches, skipped = batches_touched(ledger, outcome.run_id)
-                    found = [b for b in batches if b.is_waiting]
+                    batches, skipped = own_batches(ledger, outcome)
+                    found = [b for b in batches if b.is_waiting or b.is_current]
                     found += [batch for _, batch in skipped if batch.source_month]
                     its_own = (outcome.run.fleet, outcome.run.month)
                     months |= {(b.fleet, b.month) for b in found if (b.fleet, b.month) != its_own}
         return [month_run(fleet, month) for fleet, month in sorted(months - planned)]
 
 
-def unfinished_months(ledger: Ledger) -> list[tuple[str, str]]:
-    """The fleet and month of each month whose last run did not finish."""
-    months = {(b.fleet, b.month) for b in ledger.in_state(*WAITING, BatchState.UNLOADING)}
-    for one in ledger.core_months():
-        if not one.data_version == one.reported_version == one.mart_version:
-            months.add((one.fleet, one.source_month))
-    return sorted(months)
+def finishing_runs(ledger: Ledger, is_own: Callable[[Batch], bool]) -> list[Run]:
+    """A run for each month that has one of the command's batches, and whose last run broke off."""
+    behind = {(one.fleet, one.source_month) for one in ledger.core_months() if one.is_behind}
+    months: dict[tuple[str, str], list[int]] = {}
+    for batch in filter(is_own, ledger.batches()):
+        is_under_way = batch.state in (*WAITING, BatchState.UNLOADING)
+        if is_under_way or (batch.fleet, batch.source_month) in behind:
+            waiting = months.setdefault((batch.fleet, batch.month), [])
+            if batch.is_waiting:
+                waiting.append(batch.batch_id)
+    return [replace(month_run(*place), resumes=tuple(ids)) for place, ids in sorted(months.items())]

@@ -12,6 +12,7 @@ class Run:
     config: dict[str, dict[str, Any]] = field(default_factory=dict)  # by step
     fleet: str | None = None
     month: str | None = None
+    resumes: tuple[int, ...] = ()  # batches of an earlier command, which this one answers for
 
     @property
     def place(self) -> str:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
@@ -14,10 +13,12 @@ from taxi_assets.months import parse_months
 from taxi_assets.object_storage import ObjectPath, Place, is_storage_url
 from taxi_assets.readers.naming import is_official, named_month
 from taxi_assets.reporter import Reporter
-from taxi_assets.runs.loading import unfinished_months
+from taxi_assets.runs.loading import finishing_runs
 from taxi_assets.runs.requests import Run, intake_run, month_run
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import arrivals_in, path_order
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.conflicts import check_options_are_met
 from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
 from taxi_assets.warehouse.connect import open_ledger
 
@@ -61,18 +62,20 @@ def runs_for(
     contract: Contract,
     fleet: str | None,
     targets: Sequence[Target],
-    options: dict[str, Any],
+    asked: Options,
 ) -> list[Run]:
     """No target means the inbox, and whatever an earlier load left unfinished."""
-    contracts = load_contracts(settings.contracts_dir)
+    contracts, options = load_contracts(settings.contracts_dir), asked.record
+    if asked.replace and len(targets) != 1:
+        raise WrongCall("--replace needs exactly one file or month.")
     if not targets:
         settings.inbox.mkdir(parents=True, exist_ok=True)
         with closing(open_ledger(settings)) as ledger:
-            runs = [
-                month_run(*place) for place in unfinished_months(ledger) if place[0] in contracts
-            ]
-            waiting = waiting_in_inbox(ledger, settings)
-        return runs + [intake_run(fleet=fleet, **options)] * bool(waiting)
+            has_files = bool(waiting_in_inbox(ledger, settings))
+            runs = finishing_runs(ledger, lambda batch: batch.fleet in contracts)
+            if not has_files:
+                check_options_are_met(asked, ledger.waiting())
+        return runs + [intake_run(fleet=fleet, **options)] * has_files
     runs = [
         month_run(contract.fleet, month, fetch=True, inbox_files=None, **options)
         for month in targets

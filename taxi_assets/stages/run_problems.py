@@ -29,7 +29,7 @@ def refused_in_run(
 ) -> list[Problem]:
     """One for each file. With `only_files`, not for one that the TLC did not give."""
     problems: dict[int, Problem] = {}
-    for batch in ledger.in_state(BatchState.REFUSED, dagster_run_id=run_id):
+    for batch in ledger.of_run(run_id, BatchState.REFUSED):
         file = ledger.import_of(batch)
         if not (only_files and file.cause in NO_FILE_GIVEN):
             problems.setdefault(file.import_file_id, problem_of(ledger, batch))
@@ -41,6 +41,16 @@ def is_only_unpublished(ledger: Ledger, month: Month, run_id: str | None) -> boo
     refused = refused_in_run(ledger, run_id)
     is_untouched = month.state == State.NOT_PUBLISHED and not month.problems
     return is_untouched and bool(refused) and not refused_in_run(ledger, run_id, only_files=True)
+
+
+def has_work_left(ledger: Ledger, fleet: str, month: str) -> bool:
+    """Whether trips are to leave the month, or a change to it has not reached all its readers.
+
+    No bad file may then end the run before core and the marts.
+    """
+    here = {"fleet": fleet, "source_month": month}
+    is_behind = any(one.is_behind for one in ledger.core_months(**here))
+    return is_behind or bool(ledger.in_state(BatchState.UNLOADING, **here))
 
 
 def blocked_in_run(
@@ -55,9 +65,9 @@ def blocked_in_run(
         return []
     still_open = [problem.batch for problem in read_month(ledger, contract, month).problems]
     others = {batch.arrival_id for batch in ledger.in_state(BatchState.CURRENT, *WAITING, **here)}
+    its_own = ledger.of_run(run_id, BatchState.BLOCKED)
     return [
         batch
         for batch in blocked
-        if batch.dagster_run_id == run_id
-        or (batch in still_open and (not others or batch.arrival_id in others))
+        if batch in its_own or (batch in still_open and (not others or batch.arrival_id in others))
     ]

@@ -38,6 +38,7 @@ def test_load_ends_with_a_summary_and_is_a_dagster_run(site):
         "1",
         "1",
         "8",
+        "yellow",
     ]
     assert "fare is negative" in result.stdout
     with dg.DagsterInstance.from_config(str(site.data / "dagster")) as instance:
@@ -118,6 +119,8 @@ def test_bad_file_gets_one_message_a_record_and_no_change(any_site, content):
         "2024-01 --fleet blue",
         "a b --replace 1",
         "a --add --replace 1",
+        "a --max-rows 5 --replace 1",
+        "zones --force",
     ],
 )
 def test_wrong_call_exits_2(site, call):

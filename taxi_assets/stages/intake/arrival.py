@@ -1,13 +1,13 @@
 """What goes into intake, and what comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from taxi_assets.account.problems import Kind, describe
-from taxi_assets.errors import Cause, Refusal
+from taxi_assets.errors import Cause, Refusal, WrongCall
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.object_storage import Place
 from taxi_assets.readers.fleets import Fleets
@@ -17,6 +17,7 @@ _ORIGIN = (
     *("file_path", "source_system", "domain", "entity", "source_type", "load_type", "etag"),
     *("source_name", "source_details", "watermark_start", "watermark_end"),
 )
+_FLAGS = ("force", "add", "replace", "max_rows", "times")
 
 
 class Options(BaseModel):
@@ -44,6 +45,57 @@ class Options(BaseModel):
 
     def but(self, **changes: Any) -> "Options":
         return self.model_copy(update=changes)
+
+    @classmethod
+    def asked(cls, **given: Any) -> "Options":
+        """From the command, the launchpad or Python. Raises if they make no sense."""
+        if given.get("times") not in (None, "utc", "local"):
+            raise WrongCall(f"`times` is {given['times']!r}. Choose utc or local.")
+        for name in ("replace", "max_rows"):
+            if given.get(name) is not None and given[name] < 1:
+                raise WrongCall(f"`{name}` is {given[name]}. It must be 1 or more.")
+        options = cls(**given)
+        if options.add and options.replace:
+            raise WrongCall("Give --add or --replace, not both.")
+        if options.replace and options.max_rows:
+            raise WrongCall("A --max-rows trial replaces nothing, so it cannot go with --replace.")
+        return options
+
+    def overruled_by(self, asked: "Options") -> "Options":
+        """A new choice between adding and replacing cancels the earlier one."""
+        choice = {"add": asked.add, "replace": asked.replace} if asked.add or asked.replace else {}
+        return self.but(**asked.record | choice)
+
+    def has_the_clock_of(self, batch: Batch) -> bool:
+        return (self.times == "utc") == (Options.of(batch).times == "utc")
+
+    def unmet_by(self, batch: Batch) -> "Options":
+        """Those of a user's options that would change something if the batch were built again."""
+        own = Options.of(batch)
+        return Options(
+            force=self.force and not (own.force or batch.has_arrived),
+            add=self.add and not own.add,
+            replace=None if self.replace == own.replace else self.replace,
+            max_rows=None if self.max_rows == own.max_rows else self.max_rows,
+            times=None if self.has_the_clock_of(batch) else self.times,
+        )
+
+    @property
+    def flags(self) -> str:
+        """A user's options as the command takes them, such as `--add --times utc`."""
+        given = {name: value for name, value in self.record.items() if name in _FLAGS}
+        return " ".join(
+            f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
+            for name, value in given.items()
+        )
+
+    def refuse_for_entity(self, name: str) -> None:
+        if self.flags:
+            raise Refusal(
+                Cause.BAD_REQUEST,
+                f"{name} is an entity, whose files are kept as they came and stop at Bronze.",
+                f"Leave out {self.flags}.",
+            )
 
     @property
     def record(self) -> dict[str, Any]:
@@ -73,6 +125,22 @@ class Arrival:
     def of(cls, found: Found, options: Options, fleet: str | None) -> "Arrival":
         return cls(
             found.path, found.name, options, fleet, folder=found if found.is_folder else None
+        )
+
+    def to_rebuild(self, batches: Sequence[Batch]) -> "Arrival":
+        """For bytes that came again with new options: as if their batches were reprocessed."""
+        asked = self.options.but(rebuild=True, replace=None)
+        own = [Options.of(batch).overruled_by(asked) for batch in batches]
+        # What a batch in core was to replace is gone.
+        own = [
+            o.but(replace=None) if b.is_current else o for b, o in zip(batches, own, strict=True)
+        ]
+        return replace(
+            self,
+            name=batches[0].source_file_name,
+            options=own[0].but(replace=self.options.replace),
+            fleet=batches[0].fleet,
+            parents=tuple(zip(batches, own, strict=True)),
         )
 
 

@@ -33,16 +33,18 @@ def last_version(ledger: Ledger, fleet: str, month: str) -> tuple[ImportFile, Ba
     return replace(file, etag=served[-1].etag), batch
 
 
+def is_wanted_again(file: ImportFile, batch: Batch, options: Options) -> bool:
+    """Whether a version that has been dealt with must be taken in even if it is unchanged."""
+    overruled = options if batch.failure or batch.replaced_by_batch_id else options.unmet_by(batch)
+    return bool(batch.unloaded_at or overruled.flags or file.cause == Cause.BAD_REQUEST)
+
+
 def receive_from_tlc(
     intake: Intake, tlc: Tlc, contract: Contract, month: str, options: Options
 ) -> Receipt:
     ledger, name = intake.ledger, contract.official_name(month)
-    overruled = options.force or options.add or options.replace or options.times
-    last, known = last_version(ledger, contract.fleet, month), []
-    if last:
-        file, batch = last
-        is_wanted = batch.unloaded_at or (batch.failure and overruled)
-        known = [] if is_wanted or file.cause == Cause.BAD_REQUEST else [str(file.etag)]
+    last = last_version(ledger, contract.fleet, month)
+    known = [str(last[0].etag)] if last and not is_wanted_again(*last, options) else []
     folder = intake.worker.new_folder()
     try:
         published = _last_file_from(ledger, tlc)

@@ -9,7 +9,7 @@ from pathlib import Path
 from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_entities, load_sources
 from taxi_assets.contracts.entity import Entity
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Cause, Refusal, TaxiError
+from taxi_assets.errors import Cause, Refusal
 from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import record_contract_in_use
 from taxi_assets.ledger.records import Batch, Finding, LoggedStep, Stage
@@ -19,6 +19,7 @@ from taxi_assets.readers import limits
 from taxi_assets.readers.naming import check_pattern, fits_pattern, is_official, named_fleet
 from taxi_assets.readers.source_file import no_rows
 from taxi_assets.sources.inbox import pack_parts
+from taxi_assets.stages.intake import conflicts
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.entities import receive_for_entity
 from taxi_assets.stages.intake.inspection import Inspector
@@ -35,7 +36,7 @@ from taxi_assets.stages.intake.oddities import (
     rows_of_nearby_months,
     unknown_columns,
 )
-from taxi_assets.stages.intake.refusals import changed_in_bronze, not_current, refuse
+from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse
 from taxi_assets.stages.intake.registration import Registration
 from taxi_assets.stages.intake.seen import Seen, seen_before
 from taxi_assets.stages.intake.to_bronze import (
@@ -73,7 +74,7 @@ class Intake:
             entry = self._registration(arrival, copy)
             with self.worker.lock_file(str(entry.file_hash)):
                 if isinstance(entry.contract, Entity):
-                    return receive_for_entity(entry, entry.contract, copy)
+                    return self._receive_for_entity(entry, entry.contract, copy)
                 receipts = [self._receive_copy(entry, copy)]
                 for other in self._for_other_fleets(arrival, receipts[0]):
                     receipts.append(self._receive_copy(self._registration(other, copy), copy))
@@ -82,6 +83,14 @@ class Intake:
             return refused or replace(receipts[0], batches=batches)
         finally:
             remove(copy.parent)
+
+    def _receive_for_entity(self, entry: Registration, entity: Entity, copy: Path) -> Receipt:
+        if entity.source_type == "file" and not entry.arrival.parents:  # else its job has looked
+            try:
+                entry.arrival.options.refuse_for_entity(entity.name)
+            except Refusal as refusal:
+                return self._refuse_unread(entry, copy, refusal)
+        return receive_for_entity(entry, entity, copy)
 
     def _for_other_fleets(self, arrival: Arrival, receipt: Receipt) -> list[Arrival]:
         """A mixed file is received once for each fleet. A rebuild is of one fleet's rows only."""
@@ -122,25 +131,17 @@ class Intake:
         fleet = arrival.fleet or named_fleet(arrival.name, self.contracts) or DEFAULT_FLEET
         size, file_hash = (copy.stat().st_size, sha256_of(copy)) if copy else (None, None)
         if entity := self.entity_of(arrival):
-            if arrival.options.max_rows:
-                raise TaxiError(f"{arrival.name} is for {entity.name}, which has no trial loads.")
             arrival = replace(arrival, origin=arrival.origin | {"source_name": entity.name})
         contract = entity or self.contracts[fleet]
         return Registration(self.worker, self.ledger, arrival, contract, size, file_hash)
 
     def _receive_copy(self, entry: Registration, copy: Path) -> Receipt:
+        live = conflicts.live_batches(self.ledger, entry.file_hash)
+        try:
+            seen = self._seen(entry, live)
+        except Refusal as refusal:
+            return self._refuse_unread(entry, copy, refusal)
         arrival, guess = entry.arrival, self.contracts[entry.contract.fleet]
-        seen = seen_before(
-            self.ledger,
-            str(entry.file_hash),
-            arrival.fleet,
-            arrival.options.max_rows,
-            is_official(arrival.name, guess),
-        )
-        if arrival.options.rebuild:
-            up_to_date = [b for b in seen.batches if b.contract_hash == entry.contract.hash]
-            seen = Seen(batches=[batch for batch in up_to_date if batch.is_waiting])
-        seen.months = [*arrival.months] or seen.months
         wanted = [m for m in seen.missing_months if m in (arrival.only_months or seen.months)]
         if seen.months and not wanted:
             return self._skip(entry, copy, seen)
@@ -148,10 +149,48 @@ class Intake:
             inspector = Inspector(
                 self.worker, copy, arrival.name, arrival.options, guess, seen.months
             )
-            receipt = self._inspect(entry, inspector, wanted)
+            receipt = self._inspect(entry, inspector, wanted, seen, live)
         return (
             receipt if receipt.refusal else replace(receipt, batches=seen.batches + receipt.batches)
         )
+
+    def _seen(self, entry: Registration, live: list[Batch]) -> Seen:
+        """What need not be read again. A batch that lacks an option of the arrival must be."""
+        arrival, options = entry.arrival, entry.arrival.options
+        if live and not (options.times or arrival.parents):  # a file keeps its clock
+            options = options.but(times=Options.of(live[-1]).times)
+            entry.arrival = arrival = replace(arrival, options=options)
+        if live and arrival.fleet:
+            fleets = options.fleets or Options.of(live[-1]).fleets
+            conflicts.check_one_fleet(live, arrival.fleet, fleets)
+        official = is_official(arrival.name, self.contracts[entry.contract.fleet])
+        seen = seen_before(
+            self.ledger, str(entry.file_hash), arrival.fleet, options.max_rows, official
+        )
+        if options.rebuild:
+            up_to_date = [b for b in seen.batches if b.contract_hash == entry.contract.hash]
+            seen = Seen(batches=[batch for batch in up_to_date if batch.is_waiting])
+        seen.months = [*arrival.months] or seen.months
+        if not seen.batches:
+            return seen
+        entry.contract = self.contracts.get(seen.batches[0].fleet, entry.contract)
+        if not options.rebuild:
+            conflicts.check_not_too_late(self.ledger, options, seen.batches)
+        if options.replace and not seen.missing_months:
+            self._check_replaceable(entry, seen.batches)
+        lacking = [b for b in seen.batches if entry.options_for(b.month).unmet_by(b).flags]
+        if lacking and not arrival.parents:
+            entry.arrival = arrival.to_rebuild(lacking)
+        if not all(map(options.has_the_clock_of, seen.batches)):
+            return Seen()  # another clock can give other months
+        return replace(seen, batches=[batch for batch in seen.batches if batch not in lacking])
+
+    def _check_replaceable(self, entry: Registration, batches: list[Batch]) -> None:
+        if batch_id := entry.arrival.options.replace:
+            months = {batch.month for batch in batches}
+            conflicts.check_replaceable(
+                self.ledger, batch_id, entry.file_hash, entry.contract.fleet, months
+            )
 
     def _skip(self, entry: Registration, copy: Path, seen: Seen) -> Receipt:
         """Skip a file whose bytes are already loaded, being loaded, or were replaced."""
@@ -159,11 +198,12 @@ class Intake:
         restore_bronze(entry, copy, batch)
         entry.contract = self.contracts.get(batch.fleet, entry.contract)
         if not seen.batches:
+            command = f"taxi reprocess {batch.batch_id} {entry.arrival.options.flags}".strip()
             refusal = Refusal(
                 Cause.SEEN_BEFORE,
                 f"It is the file of batch {batch.batch_id}, which batch "
                 f"{batch.replaced_by_batch_id} replaced.",
-                f"To bring it back, run `taxi reprocess {batch.batch_id}`.",
+                f"To bring it back, run `{command}`.",
             )
             return self._refuse_unread(entry, copy, refusal)
         entry.record_skip(seen.batches)
@@ -174,8 +214,15 @@ class Intake:
         found = Inspection(None, [], [], refusal)
         return refuse(self.worker, self.ledger, entry.contract, entry.batches, copy, found)
 
-    def _inspect(self, entry: Registration, inspector: Inspector, wanted: list[str]) -> Receipt:
-        arrival, options = entry.arrival, entry.arrival.options
+    def _inspect(
+        self,
+        entry: Registration,
+        inspector: Inspector,
+        wanted: list[str],
+        seen: Seen,
+        live: list[Batch],
+    ) -> Receipt:
+        arrival = entry.arrival
         try:
             if arrival.expected_hash not in (None, entry.file_hash):
                 raise changed_in_bronze(arrival.path)
@@ -190,6 +237,10 @@ class Intake:
                     self._check_contract(inspector, arrival)
             finally:
                 entry.describe(inspector)
+            fleet, fleets = inspector.contract.fleet, inspector.options.fleets
+            conflicts.check_fleet_is_named(arrival, fleets)
+            conflicts.check_one_fleet(live, fleet, fleets)
+            conflicts.check_one_clock(live, entry.arrival, fleet, by_month)
             parts = [
                 (entry.batch_for(month), part)
                 for month, part in by_month.items()
@@ -197,8 +248,7 @@ class Intake:
             ]
             if not parts:
                 raise no_rows()
-            if options.replace and not any(Options.of(batch).replace for batch, _ in parts):
-                raise not_current(options.replace, ", ".join(by_month))
+            self._check_replaceable(entry, [*entry.batches, *seen.batches])
             findings = [self._warnings(inspector, batch, part) for batch, part in parts]
         except Refusal as refusal:
             found = Inspection(inspector.schema, inspector.passed, [], refusal)

@@ -33,7 +33,9 @@ class Registration:
         month = named_month(self.arrival.name)
         is_a_partition = isinstance(self.contract, Contract) and month in self.contract.months
         with self.ledger.transaction():
-            batch = self._start_batch(month if is_a_partition else None)
+            # With its options as given, since a release from quarantine starts from these.
+            given = self.arrival.options.record
+            batch = self._start_batch(month if is_a_partition else None, options=given)
             file = self.ledger.move_file(self._add_import(batch.batch_id), FileState.VALIDATING)
             parents = self.arrival.parents
             batch = self.ledger.update_batch(
@@ -70,7 +72,6 @@ class Registration:
         return self.batches[-1]
 
     def record_skip(self, same_bytes: list[Batch]) -> None:
-        """Record a skipped file. Its batches that are still waiting take this arrival's options."""
         with self.ledger.transaction():
             self.ledger.move_file(
                 self._add_import(same_bytes[0].batch_id),
@@ -80,14 +81,6 @@ class Registration:
                 message=f"Skipped: batch {same_bytes[0].batch_id} has the same bytes.",
                 finished_at=utc_now(),
             )
-            for batch in same_bytes:
-                if batch.is_waiting:
-                    asked = self._options_for(batch.month).but(times=None, fleets=None).record
-                    self.ledger.update_batch(
-                        batch.batch_id,
-                        options=batch.options | asked,
-                        dagster_run_id=self.worker.run_id,
-                    )
 
     def _start_batch(self, month: str | None, **values: Any) -> Batch:
         return self.ledger.start_batch(
@@ -109,20 +102,23 @@ class Registration:
             "is_official": isinstance(self.contract, Contract)
             and is_official(name, self.contract)
             and month == named_month(name),
-            "options": self._options_for(month).record,
+            "options": self.options_for(month).record,
             "parent_batch_id": parent and parent.batch_id,
         }
 
-    def _options_for(self, month: str | None) -> Options:
-        for parent, own in self.arrival.parents:
-            if parent.rows and parent.source_month == month:
-                return own
-        options = self.arrival.options
-        if options.replace and not self.ledger.batches(
-            batch_id=options.replace, fleet=self.contract.fleet, source_month=month, is_current=True
-        ):
-            return options.but(replace=None)  # that batch may be of another of the file's months
-        return options
+    def options_for(self, month: str | None) -> Options:
+        """`replace` names one batch, and in each month stands for the batch of that one's file."""
+        asked, parents = self.arrival.options, self.arrival.parents
+        options = next((own for p, own in parents if p.rows and p.source_month == month), asked)
+        if not asked.replace:
+            return options
+        here = {"fleet": self.contract.fleet, "source_month": month, "is_current": True}
+        evicted = [
+            batch.batch_id
+            for named in self.ledger.batches(batch_id=asked.replace)
+            for batch in self.ledger.batches(arrival_id=named.arrival_id, **here)
+        ]
+        return options.but(add=False, replace=next(iter(evicted), None))
 
     def _add_import(self, batch_id: int) -> ImportFile:
         values = {
