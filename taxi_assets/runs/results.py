@@ -107,7 +107,7 @@ def summarize(ledger: Ledger, outcomes: list[Outcome]) -> LoadResult:
                 )
                 error = outcome.error or ""
         if not _was_for_another_fleet(ledger, outcome):
-            _add_run(result, outcome, error, said_of_files)
+            _add_run(result, outcome, error, said_of_files if outcome.run_id else [])
     result.warnings += _shared_runs(ledger, outcomes, own)
     result.files.sort(key=lambda line: (line.month or "", line.batch_id or 0))
     counted = [line.counted for line in result.files if line.counted]

@@ -97,6 +97,16 @@ def test_clean(site, monkeypatch):
     assert_sound(site, keys(OLD, FEBRUARY), monkeypatch)
 
 
+def test_copy_to_a_server(site, database):
+    site.set(CONNECTION_STRING=database.connection_string)
+    database.reset(site)
+
+    kill_and_repeat(site, CORE_COMMITTED, "db", "copy-embedded")
+
+    assert site.hashes() == keys(OLD, FEBRUARY)
+    site.taxi("verify")
+
+
 @pytest.mark.parametrize("moment", ["operations.verify:discard", LEDGER_COMMITTED])
 def test_repair(site, monkeypatch, moment):
     (damaged, *_) = site.data.glob("warehouse/stages/yellow/clean/1-*")
