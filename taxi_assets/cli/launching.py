@@ -1,5 +1,6 @@
 """Launching a command's runs, and printing what they did."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.requests import Run
 from taxi_assets.runs.results import FileResult, LoadResult
 from taxi_assets.settings import Settings
+
+_MOST_ALIKE = 3
 
 
 def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) -> LoadResult:
@@ -107,21 +110,29 @@ def _print(result: LoadResult) -> None:
 
 
 def _decisions(lines: Sequence[FileResult]) -> list[tuple[str, str]]:
-    """Each is said once, with the files that it holds for."""
-    holds_for: dict[str, list[FileResult]] = {}
+    """Each is said once. Of many that differ only in their numbers, one stands for the rest."""
+    alike: dict[str, dict[str, list[FileResult]]] = {}
     for line in lines:
         for decision in line.decisions:
-            holds_for.setdefault(decision, []).append(line)
+            kind = alike.setdefault(re.sub(r"\d[\d,]*", "", decision), {})
+            kind.setdefault(decision, []).append(line)
+    rows = []
+    for kind in alike.values():
+        said = [(_named(some, lines), decision) for decision, some in kind.items()]
+        if len(said) > _MOST_ALIKE:
+            said[1:] = [(f"{len(said) - 1} more", "likewise; --json has each")]
+        rows += said
+    return rows
 
-    def named(some: list[FileResult]) -> str:
-        names = list(dict.fromkeys(line.file for line in some))
-        if len(names) > 1 and len(some) == len(lines):
-            return "every file"
-        if len(names) == 1 and len(some) == sum(line.file == names[0] for line in lines):
-            return names[0]
-        return "batch " + ", ".join(str(line.batch_id) for line in some)
 
-    return [(named(some), decision) for decision, some in holds_for.items()]
+def _named(some: Sequence[FileResult], lines: Sequence[FileResult]) -> str:
+    name, *others = dict.fromkeys(line.file for line in some)
+    if not others and len(some) == sum(line.file == name for line in lines):
+        return name
+    if len(some) == len(lines):
+        return "every file"
+    ids = [str(line.batch_id) for line in some]
+    return f"batch {', '.join(ids)}" if len(ids) <= _MOST_ALIKE else f"{len(ids)} batches"
 
 
 def describe_movement(result: LoadResult) -> str:

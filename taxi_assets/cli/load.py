@@ -109,6 +109,8 @@ def load(
             launch(settings, runs, as_json=as_json)
         else:
             say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
+            if options.flags:
+                say(f"To give {options.flags} to a file that is loaded, name that file.")
 
 
 @contextmanager

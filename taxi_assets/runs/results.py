@@ -88,6 +88,12 @@ def summarize(ledger: Ledger, outcomes: list[Outcome]) -> LoadResult:
         if batch.rows or not is_a_repeat:
             result.files += _of_batch(ledger, batch, result)
     said_of_files = [*result.errors]
+    # A file that is refused in each of its months, for one cause, is told of once.
+    for batch in own.values():
+        first = first_of_file[batch.import_file_id]
+        if batch != first and batch.error_message and batch.error_message == first.error_message:
+            again = str(problem_of(ledger, batch))
+            result.errors = [said for said in result.errors if said != again]
     hashes = {batch.file_hash for batch in own.values()}
     hashes |= {batch.file_hash for _, _, skipped in found for _, batch in skipped}
     for outcome, batches, skipped in found:
@@ -121,8 +127,7 @@ def _without_others_files(
 ) -> str:
     """A run fails for any file that it kept out. Another command's file is only a warning here."""
     error, run = outcome.error or "", outcome.run
-    here = {"fleet": run.fleet, "source_month": run.month}
-    for batch in ledger.in_state(*_KEPT_OUT, **here) if error and run.month else ():
+    for batch in ledger.in_state(*_KEPT_OUT, fleet=run.fleet) if error and run.month else ():
         said = str(problem_of(ledger, batch))
         if batch.file_hash and batch.file_hash not in own_hashes and said in error:
             error = error.replace(said, "")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from taxi_assets.account.months import read_account
+from taxi_assets.account.problems import Kind
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import WrongCall
@@ -74,7 +76,9 @@ def runs_for(
             has_files = bool(waiting_in_inbox(ledger, settings))
             runs = finishing_runs(ledger, lambda batch: batch.fleet in contracts)
             if not has_files:
-                check_options_are_met(asked, ledger.waiting())
+                problems = read_account(ledger, contracts).problems if asked.force else []
+                blocked = [one.batch for one in problems if one.kind == Kind.BLOCKED]
+                check_options_are_met(asked, ledger.waiting() + blocked)
         return runs + [intake_run(fleet=fleet, **options)] * has_files
     runs = [
         month_run(contract.fleet, month, fetch=True, inbox_files=None, **options)

@@ -36,6 +36,9 @@ def land_month(
     is_for_zones = all(batch.contract_hash == contract.hash for batch in stale)
     reason = "The zones' shapes have arrived." if is_for_zones else "The contract changed."
     reprocess(intake, stale, reason, Options(force=force))
+    for batch in ledger.waiting(fleet=contract.fleet, source_month=month):
+        if batch.dagster_run_id != worker.run_id:  # this run carries it on
+            ledger.update_batch(batch.batch_id, dagster_run_id=worker.run_id)
     for batch in ledger.in_state(BatchState.ACCEPTED, fleet=contract.fleet, source_month=month):
         with working_on(worker, ledger, contract, batch):
             started = utc_now()
@@ -54,7 +57,6 @@ def land_month(
 @contextmanager
 def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch) -> Iterator[None]:
     """A fault in the file refuses the batch, and the step goes on. Any other ends the step."""
-    ledger.update_batch(batch.batch_id, dagster_run_id=worker.run_id)
     try:
         yield
     except Refusal as refusal:

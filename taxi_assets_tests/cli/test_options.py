@@ -7,11 +7,10 @@ from datetime import datetime, timedelta
 import pytest
 
 import taxi_assets
-from taxi_assets.errors import Cause, Refusal, TaxiError
+from taxi_assets.errors import TaxiError
 from taxi_assets.files import path_as_text
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.month_requests import receive_paths
-from taxi_assets.stages.intake.refusals import refuse_from_bronze
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets_tests.site import failure, finish
 from taxi_assets_tests.sources.test_entities import use_example, vehicles
@@ -193,6 +192,14 @@ def test_options_with_no_file_are_refused(site):
     assert pickups(site) == written(MIDDLE, BEHIND_UTC)
 
 
+def test_force_with_an_empty_inbox_names_the_batch_that_is_blocked(site):
+    site.load("a.csv", BAD)
+
+    follow(site, site.taxi("load", "--force", status=1).stderr)
+
+    assert current(site) == [2]
+
+
 def test_source_with_nothing_new_refuses_an_option_that_its_batches_lack(site):
     declare(site, "return [] if cursor else [cursor.update(at=1) or trips(range(10, 20))]")
     site.extract("mine")
@@ -256,26 +263,23 @@ def test_python_takes_the_commands_options(site):
 
 
 @pytest.mark.parametrize(
-    ("answer", "trips_left"),
+    ("answer", "in_core"),
     [
-        ("unload 4", 10),
-        ("quarantine release 3 --add", 24),
-        ("quarantine release 4 --replace 1", 14),
+        ("unload 4", 80),
+        ("quarantine release 3 --add", 160),
+        ("quarantine release 4 --replace 1", 80),
     ],
 )
-def test_answer_covers_every_month_of_a_held_file(site, answer, trips_left):
-    site.load("a.csv", trips(5) + trips(5, "2024-02"))
-    held = take_in(site, site.file("b.csv", trips(range(20, 27)) + trips(range(20, 27), "2024-02")))
-    with site.step() as step:
-        for batch in held.batches:
-            doubt = Refusal(Cause.AMBIGUOUS, "It may be a copy.", "Say which.")
-            refuse_from_bronze(
-                step.worker, step.warehouse.ledger, step.contracts["yellow"], batch, doubt
-            )
+def test_answer_covers_every_month_of_a_held_file(site, answer, in_core):
+    site.load("a.csv", rows := trips(40) + trips(40, "2024-02"))
+    in_km = [row | {"trip_distance": round(row["trip_distance"] * 1.609, 2)} for row in rows]
+    said = site.taxi("load", site.file("b.csv", in_km), status=1)
+    assert (said.stdout.count("quarantined"), said.stderr.count("error:")) == (2, 1)
 
     site.taxi(*answer.split())
 
-    assert site.count() == trips_left
+    assert site.count() == in_core
+    assert current(site) == [1, 2] * ("replace" not in answer) + [5, 6] * ("release" in answer)
     site.taxi("status", "--check")
 
 

@@ -62,27 +62,29 @@ def test_load_with_no_target_answers_for_what_it_finishes(site):
     assert results(loaded(site, status=1)) == [("bad.csv", "blocked")]
 
 
-def test_summary_names_the_fleet_and_says_each_decision_once(site):
-    paths = [
-        site.file(f"{n}.csv", as_csv(trips(3, f"2024-0{n}")).replace("tpep", "lpep"))
-        for n in (1, 2, 3)
-    ]
-    for path in paths:
-        site.load(path)
+def test_summary_names_the_fleet_and_is_short_about_many_decisions(site):
+    rows = [row for month in range(1, 5) for row in trips(30, f"2024-0{month}")]
+    site.load(path := site.file("a.csv", as_csv(rows).replace("tpep", "lpep")))
     with site.ledger() as ledger:
         for batch in ledger.batches():
-            for stage, said in ((Stage.LANDING, ["day first"]), (Stage.CORE, ["a window"])):
+            by_stage = {
+                Stage.LANDING: ["day first", f"month {batch.month}"],
+                Stage.CORE: ["a window"] * (batch.batch_id == 2),
+            }
+            for stage, decisions in by_stage.items():
                 output = ledger.output(batch, stage)
-                said = said if stage == Stage.LANDING or batch.batch_id == 2 else []
-                facts = output.facts | {"decisions": said}
+                facts = output.facts | {"decisions": decisions}
                 ledger.set_output(batch, stage, replace(output, facts=facts))
 
-    lines = [line.split() for line in site.taxi("load", *paths).stdout.splitlines()]
-    files = loaded(site, paths[1], site.file("junk.csv", "nonsense"), status=1)["files"]
+    lines = [" ".join(line.split()) for line in site.taxi("load", path).stdout.splitlines()]
+    junk, _, february, *_ = loaded(site, path, site.file("junk.csv", "nonsense"), status=1)["files"]
 
-    assert [line[-1] for line in lines[:5:2]] == ["fleet", "green", "green"]
-    assert lines[8:] == [["every", "file", "day", "first"], ["2.csv", "a", "window"]]
-    assert [(file["fleet"], file["decisions"]) for file in files] == [
-        (None, []),
-        ("green", ["day first", "a window"]),
+    assert [line.split()[-1] for line in lines[2:6]] == ["green"] * 4
+    assert lines[9:] == [
+        "a.csv day first",
+        "batch 1 month 2024-01",
+        "3 more likewise; --json has each",
+        "batch 2 a window",
     ]
+    assert (junk["fleet"], february["fleet"]) == (None, "green")
+    assert february["decisions"] == ["day first", "month 2024-02", "a window"]

@@ -15,6 +15,7 @@ def overlapping(site, first, second):
         has_ended = threading.Event()
         with ledger.transaction():
             first(ledger)
+            thread.submit(ledger.core_months).result()  # a new connection is slow at first
             later = thread.submit(second, ledger)
             later.add_done_callback(lambda _: has_ended.set())
             has_ended.wait(0.3)  # long enough for it to read, and then to wait for its write

@@ -110,6 +110,7 @@ class Registration:
         """`replace` names one batch, and in each month stands for the batch of that one's file."""
         asked, parents = self.arrival.options, self.arrival.parents
         options = next((own for p, own in parents if p.rows and p.source_month == month), asked)
+        options = options.but(times=asked.times)  # a file has one clock
         if not asked.replace:
             return options
         here = {"fleet": self.contract.fleet, "source_month": month, "is_current": True}
