@@ -101,13 +101,17 @@ def release(batch_ids: tuple[int, ...], demo: bool, **config: Any) -> None:
     line cut short. Where it was ambiguous, give --fleet or --times. Any other cause must be mended
     first, in the contract, the settings or the quarantined copy; otherwise the file goes back.
     """
+    from taxi_assets.stages.intake.reprocess import released_as
     from taxi_assets.warehouse.connect import open_ledger
 
     settings = settings_for(demo)
     contract_for(settings, config["fleet"])
     with closing(open_ledger(settings)) as ledger:
-        held = [b.batch_id for one in dict.fromkeys(batch_ids) for b in _held(ledger, one)[1]]
-    run_again(settings, held, release=True, **config)
+        held = []
+        for batch in map(ledger.batch, batch_ids):
+            # One that is released already is given again, which finishes what a kill has left.
+            held += [batch] if released_as(ledger, batch) else _held(ledger, batch.batch_id)[1]
+    run_again(settings, list(dict.fromkeys(b.batch_id for b in held)), release=True, **config)
 
 
 def _held(ledger: "Ledger", batch_id: int) -> tuple[ImportFile, list[Batch]]:

@@ -82,7 +82,7 @@ def _fitting(
 ) -> tuple[list[Contract], str]:
     """The fleets that the file may belong to, and what shows it. One extra column shows nothing."""
     if len(contracts) == 1:
-        return [*contracts], "as was asked for, or is on record"
+        return [*contracts], "as was given"
     best = best_fitting(names, contracts)
     possible = _possible(names, best, contracts) or best
     most = known_names(names, best[0])

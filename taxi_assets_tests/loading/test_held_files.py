@@ -172,16 +172,16 @@ def test_unload_counts_what_left_after_the_stage_files_were_cleaned(any_site):
 LEFT_RUNNING = [row | {DROPOFF: row[PICKUP] + timedelta(hours=23)} for row in trips(range(50, 56))]
 
 
-def mend(site, table="staging.YellowTripRejected"):
+def mend(site, fleet="yellow"):
     """As the manual says: export the rejected rows, edit them, and add them."""
-    path = site.root / "mended.csv"
+    path, table = site.root / "mended.csv", f"staging.{fleet.capitalize()}TripRejected"
     site.taxi("export", "--to", path, "--query", f"SELECT * FROM {table}")
     with path.open() as lines:
         rows = [row for row in csv.DictReader(lines) if row["rejection_rule"] == "R008"]
     for row in rows:
         row["dropoff_datetime"] = row["pickup_datetime"][:10] + " 23:59:59.5"
         row["pickup_datetime"] = row["pickup_datetime"][:10] + " 23:00:00"
-    site.load("mended.csv", rows, add=True)
+    site.taxi("load", "--add", "--fleet", fleet, site.file("mended.csv", rows))
     return len(rows)
 
 
@@ -214,7 +214,7 @@ def test_mended_rows_stand_for_their_originals_after_the_rule_is_dropped(any_sit
 def test_mended_rows_of_a_real_month_count_once(site, real_files):
     site.load(real_files / "whole_months" / "green_tripdata_2024-01.parquet")
     valid = site.count("core.GreenTrip")
-    mended = mend(site, "staging.GreenTripRejected")
+    mended = mend(site, "green")
 
     drop_r008(site, "green")
 

@@ -241,7 +241,7 @@ def test_unload_brings_back_another_copy_and_can_be_undone(any_site):
     any_site.unload(1)
 
     assert (any_site.count(), any_site.batch(2).total_rows_duplicate) == (6, 0)
-    any_site.taxi("unload", 1, status=1)
+    assert "Unloaded already: 1" in any_site.taxi("unload", 1).stdout
     any_site.unload(2)
     assert any_site.count() == 0
     any_site.reprocess(1)

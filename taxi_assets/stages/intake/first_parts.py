@@ -42,7 +42,7 @@ def _replace(ledger: Ledger, parts: list[ImportFile], whole: list[Batch]) -> Non
         if in_core.keys() <= set(map(_place, whole)):
             for batch in whole:
                 if (part := in_core.get(_place(batch))) and not Options.of(batch).replace:
-                    options = batch.options | {"replace": part.batch_id}
+                    options = ledger.lock_batch(batch).options | {"replace": part.batch_id}
                     ledger.update_batch(batch.batch_id, options=options)
 
 

@@ -17,7 +17,10 @@ from taxi_assets.stages.intake.landing_folders import quarantine_path
 from taxi_assets.stages.intake.receive import Intake
 
 # The judgements that a release from quarantine overrules; anything else must be mended first.
-_WAIVABLE = (Cause.NAME, Cause.SCHEMA_DRIFT, Cause.CUT_SHORT, Cause.WRONG_MONTH, Cause.VOLUME)
+_WAIVABLE = (
+    *(Cause.NAME, Cause.SCHEMA_DRIFT, Cause.CUT_SHORT, Cause.WRONG_MONTH, Cause.VOLUME),
+    Cause.LOOK_ALIKE,  # only together with --add or --replace
+)
 
 
 def reprocess(
