@@ -111,7 +111,7 @@ def test_fhv_rows_that_look_alike_are_all_kept(any_site):
         (date(2015, 1, 1), 3, None)
     ]
     any_site.load("fhv_again.parquet", [row] * 3)
-    assert any_site.count("core.FhvTrip") == 3
+    assert (any_site.imports()[1].cause, any_site.count("core.FhvTrip")) == ("look_alike", 3)
 
 
 def test_green_month_comes_from_the_tlc(any_site):

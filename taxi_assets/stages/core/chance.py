@@ -31,7 +31,7 @@ class Evidence:
     rows: int = 0
     agreeing: int = 0
     by_chance: float = 0
-    is_one_moment: bool = True  # the files only touch, as two pieces of one file do
+    only_touch: bool = True  # one file ends as the other begins, like two pieces of one file
 
     def gather(self, one: Rows, other: Rows, *, compared: Compared, vendor: str) -> None:
         one, other = _on_shared_days(one, other, compared.pickup, vendor)
@@ -51,7 +51,7 @@ class Evidence:
         self.rows += count
         self.agreeing += count_agreeing(fewer, other, compared)
         self.by_chance += max(among_themselves * count, *moved)
-        self.is_one_moment &= bool(first >= last)
+        self.only_touch &= bool(first >= last) and not any(one.all() for one in covered)
 
     @property
     def is_above_chance(self) -> bool:
@@ -63,7 +63,7 @@ class Evidence:
 
     @property
     def is_full(self) -> bool:
-        return self.agreeing >= NEARLY_ALL * self.rows > 0 and not self.is_one_moment
+        return self.agreeing >= NEARLY_ALL * self.rows > 0 and not self.only_touch
 
     @property
     def proves_copies(self) -> bool:
