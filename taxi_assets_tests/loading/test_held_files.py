@@ -138,6 +138,7 @@ def test_verify_finds_what_was_doubled_without_the_audit(any_site, monkeypatch):
     any_site.load("a.csv", trips(30))
     with monkeypatch.context() as patch:
         patch.setattr(distinct_trips, "audit", lambda *_: [])
+        patch.setattr(distinct_trips, "_digest", lambda batches: str(len(batches)))
         patch.setattr(matching, "ways_between", lambda *_: [Way.EQUAL_KEY])
         any_site.load("blank.csv", trips(10, passenger_count=None))
         any_site.load("km.csv", in_km(trips(range(15, 30))))

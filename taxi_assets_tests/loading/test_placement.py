@@ -81,7 +81,7 @@ def test_file_of_many_months_is_split(any_site, monkeypatch, suffix, few_months)
 
 def test_files_of_different_days_are_added_without_being_compared(site, monkeypatch):
     site.load("first.csv", trips(4))
-    monkeypatch.setattr(matching, "read_in_portions", None)
+    monkeypatch.setattr(matching, "read_rows", None)
 
     site.load("second.csv", trips(range(4, 12)))
 

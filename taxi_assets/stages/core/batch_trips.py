@@ -1,7 +1,7 @@
 """A batch's trips in core: its clean rows with its marks applied, and a digest of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -18,6 +18,7 @@ NO_MARKS = f"FROM {sql.scan([], MARK_COLUMNS)}"
 
 class CoreFacts(BaseModel):
     made_from: str  # the clean files and the marks
+    compared_with: str = ""  # a digest of all the batches that its marks depend on
     trips: int
     content: int  # the sum of the trips' hashes, so the same however they are divided among files
     totals: list[Totals] = []
@@ -30,6 +31,13 @@ class BatchTrips:
     staged: StagedBatch
     output: StageOutput
     has_changed: bool
+    has_new_facts: bool = False
+
+    def noting(self, **facts: object) -> "BatchTrips":
+        output = replace(self.output, facts=self.output.facts | facts)
+        return replace(
+            self, output=output, has_new_facts=self.has_new_facts or output != self.output
+        )
 
     @property
     def facts(self) -> CoreFacts:

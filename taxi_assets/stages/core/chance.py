@@ -24,7 +24,7 @@ _SLOTS = (1 << 20) - 1  # small numbers can be looked up, where hashes would hav
 NEARLY_ALL = 0.9
 
 
-@dataclass
+@dataclass(frozen=True)
 class Evidence:
     """Counts for the file with fewer rows in the time that both cover. They add up over time."""
 
@@ -33,11 +33,12 @@ class Evidence:
     by_chance: float = 0
     only_touch: bool = True  # one file ends as the other begins, like two pieces of one file
 
-    def gather(self, one: Rows, other: Rows, *, compared: Compared, vendor: str) -> None:
+    @classmethod
+    def of(cls, one: Rows, other: Rows, compared: Compared, vendor: str) -> "Evidence":
         one, other = _on_shared_days(one, other, compared.pickup, vendor)
         pickups = [rows[compared.pickup] for rows in (one, other)]
         if not len(pickups[0]):
-            return
+            return cls()
         first, last = max(p.min() for p in pickups), min(p.max() for p in pickups)
         # Whole minutes may have been rounded, and so lie just outside the other file's time.
         covered = [(p > first - MINUTE) & (p < last + MINUTE) for p in pickups]
@@ -48,10 +49,20 @@ class Evidence:
         # how often the smaller file's still agree with them after being moved.
         among_themselves = count_agreeing(other, None, compared) / len(other[compared.pickup])
         moved = (count_agreeing(_moved(fewer, compared, by), other, compared) for by in _MOVES)
-        self.rows += count
-        self.agreeing += count_agreeing(fewer, other, compared)
-        self.by_chance += max(among_themselves * count, *moved)
-        self.only_touch &= bool(first >= last) and not any(one.all() for one in covered)
+        return cls(
+            count,
+            count_agreeing(fewer, other, compared),
+            max(among_themselves * count, *moved),
+            bool(first >= last) and not any(some.all() for some in covered),
+        )
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.rows + other.rows,
+            self.agreeing + other.agreeing,
+            self.by_chance + other.by_chance,
+            self.only_touch and other.only_touch,
+        )
 
     @property
     def is_above_chance(self) -> bool:

@@ -6,8 +6,7 @@ dozen, or none.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -26,7 +25,7 @@ from taxi_assets.stages.staging.staged_batch import (
 from taxi_assets.warehouse.stage_files import StageFiles
 
 _MOST_STRETCHES = 8
-_ROWS_IN_A_PORTION = 700_000
+_ROWS_IN_A_PORTION = 500_000
 _MOST_PORTIONS = 16  # each may have to read the files whole
 
 
@@ -56,58 +55,46 @@ def has_a_pickup_in(staged: StagedBatch, minutes: Numbers) -> bool:
     return bool(np.isin(staged.minutes, minutes).any())
 
 
-def read_in_portions(
+def in_portions(batches: Sequence[StagedBatch], minutes: Numbers) -> list[Numbers]:
+    """The minutes, divided so that each portion's rows fit in memory."""
+    expected = sum(one.batch.rows * np.isin(one.minutes, minutes).mean() for one in batches)
+    count = min(_MOST_PORTIONS, math.ceil(expected / _ROWS_IN_A_PORTION), len(minutes))
+    return np.array_split(minutes, count) if count else []
+
+
+def read_rows(
     db: sql.Duck,
     files: StageFiles,
     batches: Sequence[StagedBatch],
     minutes: Numbers,
     columns: Collection[str],
-) -> Iterator[tuple[Rows, int | None]]:
-    """The rows of these minutes in order of time, and the minute that the next portion starts at.
-
-    Besides `columns` they have `trip_id`, `is_rejected` and `is_negative`.
-    """
+) -> Rows:
+    """The rows of these minutes, with `trip_id`, `is_rejected` and `is_negative` too."""
     contract = files.contract
-    expected = sum(one.batch.rows * np.isin(one.minutes, minutes).mean() for one in batches)
-    count = min(_MOST_PORTIONS, math.ceil(expected / _ROWS_IN_A_PORTION), len(minutes))
-    portions = np.array_split(minutes, count) if count else []
     opposite = contract.reversals.opposite if contract.reversals else ()
-    needed = {"trip_id", "rejection_reason", *columns, *opposite}
-    outdated = db.sql("SELECT trip_id FROM left_out").fetchnumpy()["trip_id"] if count else []
-
-    def read(reader: sql.Duck, portion: Numbers) -> Rows:
-        stretches = []
-        for first, after in _stretches(portion):
-            holders = (b for b in batches if ((b.minutes >= first) & (b.minutes < after)).any())
-            stored = [file for one in holders for file in one.files("clean", "rejected", "mends")]
-            stretches.append((files.scan(stored, needed), first * MINUTE, after * MINUTE))
-        reader.register("portion", pa.table({"minute": portion}))
-        query = sql.render(
-            "duckdb/contested_rows",
-            stretches=stretches,
-            has_gaps=portion[-1] - portion[0] >= len(portion),
-            columns={name: contract.columns[name] for name in columns},
-            coordinates=coordinates(contract),
-            pickup=sql.identifier(contract.roles.pickup),
-            minute=pickup_minute(contract),
-            is_negative=is_negative(contract),
-            unreadable=(UNREADABLE, MALFORMED),
+    needed, stretches = {"trip_id", "rejection_reason", *columns, *opposite}, []
+    for first, after in _stretches(minutes):
+        holders = (b for b in batches if ((b.minutes >= first) & (b.minutes < after)).any())
+        stored = [file for one in holders for file in one.files("clean", "rejected", "mends")]
+        stretches.append((files.scan(stored, needed), first * MINUTE, after * MINUTE))
+    query = sql.render(
+        "duckdb/contested_rows",
+        stretches=stretches,
+        has_gaps=minutes[-1] - minutes[0] >= len(minutes),
+        columns={name: contract.columns[name] for name in columns},
+        coordinates=coordinates(contract),
+        pickup=sql.identifier(contract.roles.pickup),
+        minute=pickup_minute(contract),
+        is_negative=is_negative(contract),
+        unreadable=(UNREADABLE, MALFORMED),
+    )
+    with sql.another_connection(db) as reader:  # so that several threads can read
+        table = (
+            reader.register("portion", pa.table({"minute": minutes})).sql(query).to_arrow_table()
         )
-        table = reader.sql(query).to_arrow_table()
-        rows = {name: _as_numbers(table[name]) for name in table.column_names}
-        is_left_out = rows.pop("is_unreadable") > rows["is_negative"]
-        is_left_out |= np.isin(rows["trip_id"], outdated)
-        return take(rows, ~is_left_out) if is_left_out.any() else rows
-
-    # The next portion is read while the caller compares this one.
-    with sql.another_connection(db) as reader, ThreadPoolExecutor(1) as thread:
-        coming = [thread.submit(read, reader, portion) for portion in portions[:1]]
-        for following in portions[1:]:
-            rows = coming.pop().result()
-            coming.append(thread.submit(read, reader, following))
-            yield rows, int(following[0])
-        for last in coming:
-            yield last.result(), None
+    rows = {name: _as_numbers(table[name]) for name in table.column_names}
+    is_useless = rows.pop("is_unreadable") > rows["is_negative"]
+    return take(rows, ~is_useless) if is_useless.any() else rows
 
 
 def _as_numbers(column: pa.ChunkedArray) -> Numbers:

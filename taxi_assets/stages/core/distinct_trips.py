@@ -1,5 +1,6 @@
 """Working out which rows of the current batches are in core, month by month."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -168,6 +169,19 @@ class DistinctTrips:
         """Its batches' trips, and the other months in which a row would get a mark."""
         batches = [batch for batch in in_core if batch.month == month]
         staged, others = [self._as_changed(b) for b in batches], neighbours(batches, in_core)
+        changing = [batch for batch in in_core if Options.of(batch).has_changes]
+        compared_with = _digest([*batches, *others, *changing])
+        before = [self.warehouse.ledger.output(batch, Stage.CORE) for batch in batches]
+        as_they_are = [
+            BatchTrips(one, output, has_changed=False)
+            for one, output in zip(staged, before, strict=True)
+            if output
+            and output.facts.get("compared_with") == compared_with
+            and all(file.name in output.facts["made_from"] for file in one.files("clean"))
+            and self.files.are_there(output.files)
+        ]
+        if len(as_they_are) == len(batches):
+            return as_they_are, set()
         matcher = self._matcher(staged, others)
         new = [batch for batch in batches if batch.arrival_id in new_arrivals]
         doubts = [one for one in matcher.run() if self._is_in_question(*one.files, new)]
@@ -181,10 +195,10 @@ class DistinctTrips:
                 self.files,
                 one,
                 marks.get(one.batch.batch_id, NO_MARKS),
-                self.warehouse.ledger.output(one.batch, Stage.CORE),
+                output,
                 write_trips=self.warehouse.serves_stage_files,
-            )
-            for one in staged
+            ).noting(compared_with=compared_with)
+            for one, output in zip(staged, before, strict=True)
         ]
         return results, {batch.month for batch in in_core if batch.batch_id in marks} - {month}
 
@@ -280,6 +294,12 @@ class DistinctTrips:
         # An increment holds only rows that its source has not given before, or replaces them.
         is_an_increment = file.source_details.keys() & {"rows_at_end", "is_increment"}
         return file.source_name if is_an_increment else None
+
+
+def _digest(batches: Iterable[Batch]) -> str:
+    """A batch's rows never change, so its id stands for them."""
+    ids = sorted({batch.batch_id for batch in batches})
+    return hashlib.sha256(str(ids).encode()).hexdigest()[:16]
 
 
 def neighbours(batches: Collection[Batch], others: Sequence[Batch]) -> list[Batch]:

@@ -4,9 +4,13 @@ It is the only code that takes rows of different files for copies. pairing.py sa
 agree, chance.py whether that proves anything, and ranking.py which copy stays.
 """
 
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +18,7 @@ import pyarrow as pa
 from taxi_assets import sql
 from taxi_assets.stages.core import pairing
 from taxi_assets.stages.core.chance import NEARLY_ALL, Evidence
-from taxi_assets.stages.core.contested import read_in_portions
+from taxi_assets.stages.core.contested import in_portions, read_rows
 from taxi_assets.stages.core.doubts import EXAMPLES, Doubt
 from taxi_assets.stages.core.pairing import EMPTY, MINUTE, Compared, Mask, Numbers, Rows, take
 from taxi_assets.stages.core.ranking import (
@@ -30,6 +34,7 @@ from taxi_assets.warehouse.stage_files import StageFiles
 
 Between = tuple[int, int, Way]  # the places of two files, and a way to pair their rows
 _AMPLE_PAIRS = 10_000
+_PORTIONS_AT_ONCE = 2
 
 
 @dataclass
@@ -62,6 +67,16 @@ class _Meeting:
         return bool(was_wrong)
 
 
+@dataclass(frozen=True)
+class _Matched:
+    """Of some rows, the ids of the duplicates, of their originals, and of the reversed trips."""
+
+    duplicates: Numbers
+    originals: Numbers
+    reversed: Numbers
+    waiting: Rows  # to be matched with the rows of other portions
+
+
 class Matcher:
     """Fills two tables of `db`: `duplicates` and `reversals`, each with a `trip_id`.
 
@@ -76,6 +91,7 @@ class Matcher:
         self._batches = [one for file in files for one in file.batches]
         self._has_key = np.array([self._contract.has_key(file.columns) for file in files], bool)
         self._meetings: dict[Between, _Meeting] = defaultdict(_Meeting)
+        self._judging = threading.Lock()
 
     def run(self, *, with_reversals: bool = True) -> list[Doubt]:
         """Returns the files without a key of which it cannot tell whether they share trips.
@@ -126,27 +142,38 @@ class Matcher:
         )
         if not self._files:
             return
-        ranking, reversals = Ranking(self._files), self._contract.reversals
+        ranking, reversals = Ranking(self._files), with_reversals and self._contract.reversals
         compared = self._compared(self._names(range(len(self._files))))
         columns = {*compared.names} - {"is_negative"}
-        if reversals and with_reversals:
+        if reversals:
             columns |= {*reversals.same, *reversals.opposite}
-        carried: Rows = {}
-        for rows, next_minute in read_in_portions(
-            self._db, self._stored, self._batches, self._contested, sorted(columns)
-        ):
-            rows = pairing.joined(rows, carried) if carried else rows
-            trip = self._trips(rows, ranking.files_of(rows["trip_id"]))
-            # A pickup in the last minute may have been rounded into the next portion.
-            is_late = rows[compared.pickup] // MINUTE + 1 == next_minute
-            waits = _any_of_group(trip, is_late)
-            carried = take(rows, waits)
+        outdated = self._db.sql("SELECT trip_id FROM left_out").fetchnumpy()["trip_id"]
+        portions = in_portions(self._batches, self._contested)
+        # A pickup in a portion's last minute may have been rounded into the next portion's first.
+        edges = [minute for one, other in pairwise(portions) for minute in (one[-1], other[0])]
+
+        def match(rows: Rows, later_minutes: Sequence[int]) -> _Matched:
+            trip = self._trips(rows, ranking.files_of(ids := rows["trip_id"]))
+            waits = _any_of_group(trip, np.isin(rows[compared.pickup] // MINUTE, later_minutes))
             stays = _copies_that_stay(rows, trip, ranking, compared)
             is_first = stays == np.arange(len(stays))
-            ids, goes = rows["trip_id"], ~is_first & ~waits
-            self._insert("duplicates", trip_id=ids[goes], duplicate_of=ids[stays[goes]])
-            if reversals and with_reversals:
-                self._insert("reversals", trip_id=self._reversed(rows, is_first & ~waits))
+            goes = ~is_first & ~waits
+            twins = self._reversed(rows, is_first & ~waits) if reversals else ids[:0]
+            return _Matched(ids[goes], ids[stays[goes]], twins, take(rows, waits))
+
+        def match_portion(minutes: Numbers) -> _Matched:
+            rows = read_rows(self._db, self._stored, self._batches, minutes, sorted(columns))
+            if len(outdated):
+                rows = take(rows, ~np.isin(rows["trip_id"], outdated))
+            return match(rows, edges)
+
+        threads = ThreadPoolExecutor(_PORTIONS_AT_ONCE)
+        try:
+            waiting = [self._store(found) for found in threads.map(match_portion, portions)]
+        finally:
+            threads.shutdown(cancel_futures=True)
+        if edges:
+            self._store(match(reduce(pairing.joined, waiting), []))
         if any(file.mends for file in self._files):  # whose rows took part twice
             self._db.execute(
                 "CREATE OR REPLACE TEMP TABLE duplicates AS SELECT trip_id, min(duplicate_of) AS "
@@ -212,28 +239,37 @@ class Matcher:
         mine, theirs = mine[found[0]], theirs[found[1]]
         if not len(mine):
             return
-        if way != Way.EQUAL_KEY:
-            meeting = self._meetings[between]
-            if meeting.needs_evidence(way):
-                # Without a key, rows that a third file has linked are evidence like any others.
-                everyone = np.flatnonzero(file == one), np.flatnonzero(file == other)
-                sides = everyone if way == Way.WITHOUT_KEY else apart(np.concatenate(everyone))
-                meeting.evidence.gather(
-                    *(take(needed, side) for side in sides),
-                    compared=compared,
-                    vendor=self._contract.roles.vendor,
-                )
-                meeting.pairs += len(mine)
-                meeting.examples = rows["trip_id"][np.stack([mine, theirs], 1)[:EXAMPLES]].tolist()
-            meeting.answers.add(are_copies := meeting.are_copies(way))
-            if not are_copies:
-                return
+
+        def evidence() -> Evidence:
+            # Without a key, rows that a third file has linked are evidence like any others.
+            everyone = np.flatnonzero(file == one), np.flatnonzero(file == other)
+            sides = everyone if way == Way.WITHOUT_KEY else apart(np.concatenate(everyone))
+            both = take(needed, sides[0]), take(needed, sides[1])
+            return Evidence.of(*both, compared, self._contract.roles.vendor)
+
+        pairs = rows["trip_id"][np.stack([mine, theirs], 1)]
+        if way != Way.EQUAL_KEY and not self._are_copies(between, pairs, evidence):
+            return
         # A trip has at most one row in each file, so a pair that would break this is left apart.
         into = np.arange(len(trip))
         into[trip[theirs]] = trip[mine]
         joined = into[trip[unsettled]]
         fits = ~np.isin(joined, joined[_is_repeated(joined, file[unsettled])])
         trip[unsettled[fits]] = joined[fits]
+
+    def _are_copies(
+        self, between: Between, pairs: Numbers, evidence: Callable[[], Evidence]
+    ) -> bool:
+        with self._judging:
+            meeting, way = self._meetings[between], between[2]
+        found = evidence() if meeting.needs_evidence(way) else None
+        with self._judging:
+            if found:
+                meeting.evidence += found
+                meeting.pairs += len(pairs)
+                meeting.examples = pairs[:EXAMPLES].tolist()
+            meeting.answers.add(answer := meeting.are_copies(way))
+        return answer
 
     def _reversed(self, rows: Rows, is_first: Mask) -> Numbers:
         """The ids of the trips that negative rows cancel, one for one."""
@@ -273,11 +309,16 @@ class Matcher:
         others = [name for name in names if name not in (pickup, *times, *points)]
         return Compared((pickup, *times), (*points,), (*others, *["is_negative"][:by_sign]))
 
-    def _insert(self, table: str, **columns: Numbers) -> None:
-        if len(columns["trip_id"]):
-            self._db.register("arrow_ids", pa.table(columns))
-            self._db.execute(f"INSERT INTO {table} FROM arrow_ids")
-            self._db.unregister("arrow_ids")
+    def _store(self, found: _Matched) -> Rows:
+        """Returns the rows that are still to be matched."""
+        for table, columns in (
+            ("duplicates", {"trip_id": found.duplicates, "duplicate_of": found.originals}),
+            ("reversals", {"trip_id": found.reversed}),
+        ):
+            if len(columns["trip_id"]):
+                self._db.register("arrow_ids", pa.table(columns))
+                self._db.execute(f"INSERT INTO {table} FROM arrow_ids").unregister("arrow_ids")
+        return found.waiting
 
 
 def _copies_that_stay(rows: Rows, trip: Numbers, ranking: Ranking, compared: Compared) -> Numbers:

@@ -1,7 +1,7 @@
 """Computing a month of core from the current batches, and swapping it in with one commit."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from taxi_assets.contracts.differences import can_share_a_table
@@ -228,12 +228,11 @@ class _Swap:
     def _record(self, results: dict[str, list[BatchTrips]], compared_at: datetime) -> None:
         ledger = self.warehouse.ledger
         for month, batches in results.items():
-            for one in (one for one in batches if one.has_changed):
+            for one in (one for one in batches if one.has_changed or one.has_new_facts):
                 batch, trips = one.staged.batch, one.facts.trips
-                judged = {"decisions": self.decisions.get(batch.batch_id, [])}
-                ledger.set_output(
-                    batch, Stage.CORE, replace(one.output, facts=one.output.facts | judged)
-                )
+                if decisions := self.decisions.get(batch.batch_id):
+                    one = one.noting(decisions=decisions)
+                ledger.set_output(batch, Stage.CORE, one.output)
                 duplicates = batch.count("cleaned") - trips
                 ledger.update_batch(
                     batch.batch_id, total_rows_duplicate=duplicates, total_rows_loaded=trips
