@@ -1,5 +1,7 @@
 """Errors that users are meant to read. Each names the cause and the next step."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -62,3 +64,18 @@ def first_line(error: object) -> str:
     line = lines[0][:400].rstrip(".") if lines else type(error).__name__
     is_duckdbs_limit = type(error).__name__ == "OutOfMemoryException"
     return f"{line}; TAXIPIPELINE_MEMORY_LIMIT_MB sets the limit" if is_duckdbs_limit else line
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    subject: str
+    passed: bool
+    detail: str
+
+
+def examine(subject: str, check: Callable[[], str]) -> Diagnosis:
+    """A check returns what it found, or raises the problem with its remedy."""
+    try:
+        return Diagnosis(subject, True, check())
+    except TaxiError as problem:
+        return Diagnosis(subject, False, str(problem))

@@ -11,9 +11,9 @@ from dotenv import dotenv_values
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from taxi_assets.addresses import ESCAPE_THE_PASSWORD, is_sound_http_url, looks_like_address
 from taxi_assets.errors import TaxiError
-from taxi_assets.object_storage import URL_FORMS, ObjectPath, Place, is_storage_url
+from taxi_assets.storage.addresses import ESCAPE_THE_PASSWORD, is_sound_http_url, looks_like_address
+from taxi_assets.storage.objects import URL_FORMS, ObjectPath, Place, is_storage_url
 
 PREFIX = "TAXIPIPELINE_"
 _PINNED = "TAXI_PINNED_ENVIRONMENT"

@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import jinja2
 
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 
 Duck = duckdb.DuckDBPyConnection
 

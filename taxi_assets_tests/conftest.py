@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from taxi_assets.runtime.worker import working
 from taxi_assets.settings import Settings
 from taxi_assets.stages.staging import sorting
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
-from taxi_assets.worker import working
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.readers.reading import read_trips

@@ -12,9 +12,9 @@ from alembic.script import ScriptDirectory
 from dagster._core.storage.event_log.sqlite import consolidated_sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 
-from taxi_assets.files import replacing
 from taxi_assets.runs import launcher
-from taxi_assets.warehouse.embedded import opening, views_file
+from taxi_assets.storage.files import replacing
+from taxi_assets.warehouse.delta import opening, views_file
 
 _engines = {}
 

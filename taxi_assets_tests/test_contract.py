@@ -2,7 +2,7 @@ import pytest
 
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 from taxi_assets_tests.site import checks
 from taxi_assets_tests.trips import trip, trips
 

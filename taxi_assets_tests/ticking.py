@@ -4,8 +4,8 @@ import logging.handlers
 
 import dagster as dg
 
-from taxi_assets.dagster_home import dagster_home
 from taxi_assets.defs.build import build_defs
+from taxi_assets.runs.dagster_home import dagster_home
 
 
 class Ticker:

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from taxi_assets.addresses import looks_like_address
-from taxi_assets.object_storage import URL_FORMS, is_storage_url
+from taxi_assets.storage.addresses import looks_like_address
+from taxi_assets.storage.objects import URL_FORMS, is_storage_url
 
 
 class StrictGroup(click.Group):

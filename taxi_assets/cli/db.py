@@ -72,7 +72,7 @@ def script(database: str | None, azure: bool, columnstore: bool) -> None:
 def copy_embedded() -> None:
     """Load the embedded warehouse's months into SQL Server, from Bronze. Safe to repeat."""
     from taxi_assets.cli.launching import launch
-    from taxi_assets.job_names import COPY_EMBEDDED_JOB
+    from taxi_assets.defs.job_names import COPY_EMBEDDED_JOB
     from taxi_assets.runs.requests import Run
 
     settings = settings_for(False)

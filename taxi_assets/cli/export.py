@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from taxi_assets.addresses import looks_like_address
 from taxi_assets.cli.options import contract_for, demo_option, settings_for
 from taxi_assets.cli.output import say
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import as_ranges, parse_months
-from taxi_assets.object_storage import URL_FORMS, ObjectPath, Place, is_storage_url
+from taxi_assets.storage.addresses import looks_like_address
+from taxi_assets.storage.objects import URL_FORMS, ObjectPath, Place, is_storage_url
 
 if TYPE_CHECKING:
     from taxi_assets.settings import Settings

@@ -10,10 +10,10 @@ from taxi_assets.cli.output import error, note, say, say_json, say_table
 from taxi_assets.cli.terminal import TerminalReporter
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import SUMMARY_COUNTS, Finding
-from taxi_assets.machine import months_side_by_side
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.requests import Run
 from taxi_assets.runs.results import FileResult, LoadResult
+from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.settings import Settings
 
 _MOST_ALIKE = 3

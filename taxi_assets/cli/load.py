@@ -137,10 +137,10 @@ def _load_source(
     from taxi_assets.cli.launching import launch
     from taxi_assets.cli.terminal import TerminalReporter
     from taxi_assets.contracts.catalog import load_entities, load_sources
-    from taxi_assets.files import path_as_text
     from taxi_assets.runs.loading import finishing_runs
     from taxi_assets.runs.requests import extract_run, intake_run
     from taxi_assets.runs.targets import find_targets
+    from taxi_assets.storage.files import path_as_text
     from taxi_assets.warehouse.connect import open_ledger
 
     sources = load_sources(settings.contracts_dir)
@@ -170,7 +170,7 @@ def _load_source(
 
 def _load_zones(settings: "Settings", as_json: bool = False) -> None:
     from taxi_assets.cli.launching import launch
-    from taxi_assets.job_names import ZONES_JOB
+    from taxi_assets.defs.job_names import ZONES_JOB
     from taxi_assets.runs.requests import Run
 
     launch(settings, [Run(ZONES_JOB)], as_json=as_json)

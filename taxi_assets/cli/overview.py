@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from taxi_assets.account.months import Month, State, read_account
-from taxi_assets.account.problems import Kind
 from taxi_assets.cli.output import as_size, say, say_table
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.month_state import Month, State, read_account
+from taxi_assets.ledger.problems import Kind
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import as_ranges

@@ -31,7 +31,7 @@ def quarantine() -> None:
 @demo_option
 def list_files(demo: bool) -> None:
     """List the files in quarantine."""
-    from taxi_assets.account.months import read_account
+    from taxi_assets.ledger.month_state import read_account
     from taxi_assets.warehouse.connect import open_ledger
 
     with closing(open_ledger(settings_for(demo))) as ledger:

@@ -14,7 +14,7 @@ from taxi_assets.months import as_ranges, parse_months
 
 if TYPE_CHECKING:
     from taxi_assets.ledger.store import Ledger
-    from taxi_assets.worker import Worker
+    from taxi_assets.runtime.worker import Worker
 
 
 @click.command()
@@ -94,9 +94,9 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
     from taxi_assets.cli.terminal import TerminalReporter
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.operations import retention
+    from taxi_assets.runtime.worker import working
     from taxi_assets.stages.intake.recovery import abandon_dead_intakes
     from taxi_assets.warehouse.connect import open_warehouse
-    from taxi_assets.worker import working
 
     settings = settings_for(demo)
     contracts = load_contracts(settings.contracts_dir)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from taxi_assets.addresses import looks_like_address
 from taxi_assets.cli.options import contract_for, demo_option, settings_for
 from taxi_assets.cli.output import say
+from taxi_assets.storage.addresses import looks_like_address
 
 
 @click.command()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from taxi_assets.cli.output import printable
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 
 
 class TerminalReporter(Reporter):

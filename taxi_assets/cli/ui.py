@@ -21,9 +21,9 @@ from taxi_assets.errors import TaxiError
 @demo_option
 def ui(host: str, port: int, demo: bool) -> None:
     """Start the Dagster UI, with its sensors and schedules. Ctrl-C stops it."""
-    from taxi_assets.dagster_home import dagster_home
-    from taxi_assets.files import shipped
+    from taxi_assets.runs.dagster_home import dagster_home
     from taxi_assets.settings import PREFIX, pinned
+    from taxi_assets.storage.files import shipped
 
     settings = settings_for(demo)
     contract_for(settings, None)  # a mistake in a contract reads better here than in the UI's log

@@ -22,10 +22,10 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
     """
     from taxi_assets.cli.launching import launch
     from taxi_assets.cli.terminal import TerminalReporter
-    from taxi_assets.job_names import ZONES_JOB
+    from taxi_assets.defs.job_names import ZONES_JOB
     from taxi_assets.operations.verify import verify_warehouse
     from taxi_assets.runs.requests import Run, month_run
-    from taxi_assets.warehouse.embedded.damage import LOAD_ZONES
+    from taxi_assets.warehouse.delta.damage import LOAD_ZONES
 
     settings, asked = settings_for(demo), {m for text in months for m in parse_months(text)}
     contract_for(settings, fleet)

@@ -14,7 +14,7 @@ from taxi_assets.contracts.inheritance import whole_fields
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import SOURCE_TYPES, DatabaseSource, PythonSource, Source
 from taxi_assets.errors import TaxiError, WrongCall, first_line
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 
 DEFAULT_FLEET = "yellow"
 _SIGNS_OF_A_FLEET = {"extends", "borrow", "columns", "roles", "rules", "title", "first_month"}

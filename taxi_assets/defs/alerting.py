@@ -6,11 +6,11 @@ from datetime import datetime
 
 import dagster as dg
 
-from taxi_assets.account.months import read_account
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.run_alerts import run_alerts
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.month_state import read_account
 from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import (
     Alert,
@@ -19,7 +19,7 @@ from taxi_assets.operations.alerts import (
     send,
     state_alerts,
 )
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import open_ledger
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.account.months import read_month
-from taxi_assets.account.problems import problem_of
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
 from taxi_assets.defs.chart import daily_chart
 from taxi_assets.defs.config import LandingConfig
+from taxi_assets.defs.job_names import mark_job_name, step_name
 from taxi_assets.defs.month_states import is_incomplete
 from taxi_assets.defs.reference import fetch_missing_reference
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
@@ -28,7 +27,8 @@ from taxi_assets.defs.schemas import layer_metadata
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.defs.step_figures import expected_figures, fail_for_files_kept_out, figures_in_core
 from taxi_assets.errors import TaxiError
-from taxi_assets.job_names import mark_job_name, step_name
+from taxi_assets.ledger.month_state import read_month
+from taxi_assets.ledger.problems import problem_of
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.sources.tlc.base import Tlc
@@ -89,7 +89,7 @@ def _landing(contract: Contract) -> dg.AssetsDefinition:
                 if is_incomplete(state := read_month(ledger, contract, month)):
                     raise TaxiError(f"{month} is {state.state}. {state.explanation}")
                 return
-            with step.worker.lock_month(contract.fleet, month):
+            with step.worker.locks.month(contract.fleet, month):
                 tlc = (
                     taxi_tlc.client(taxi_warehouse, step.worker.reporter) if config.fetch else None
                 )
@@ -179,7 +179,7 @@ def _staging(contract: Contract) -> dg.AssetsDefinition:
     def staging(context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse) -> Results:
         with open_step(context, taxi_warehouse) as step:
             month, ledger = _month(context), step.warehouse.ledger
-            with step.worker.lock_month(contract.fleet, month):
+            with step.worker.locks.month(contract.fleet, month):
                 stage_month(step.worker, step.warehouse, contract, month)
                 step.warehouse.publish(contract)
                 quality = expected_figures(
@@ -223,7 +223,7 @@ def _core(contract: Contract) -> dg.AssetsDefinition:
             if context.selected_asset_keys:  # a run of checks alone must not change core
                 movement = load_core(step.worker, step.warehouse, contract, month)
                 moved = {name: value for name, value in asdict(movement).items() if value != ""}
-            with step.worker.lock(f"core-{fleet}"):
+            with step.worker.locks.core(fleet):
                 quality = figures_in_core(step, contract, month)
                 wrong = {
                     b.batch_id: discrepancies(step.warehouse, contract, b) for b in quality.batches

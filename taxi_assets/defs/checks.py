@@ -5,10 +5,10 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.account.months import Month
-from taxi_assets.account.problems import Kind, Problem
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.ledger.month_state import Month
+from taxi_assets.ledger.problems import Kind, Problem
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import NO_ZONES, Batch
 from taxi_assets.ledger.states import BatchState

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import dagster as dg
 
-from taxi_assets.account.awaiting_zones import awaiting_zones
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
@@ -17,11 +16,12 @@ from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.defs.step import open_step
 from taxi_assets.defs.watchdog import fail_dead_runs
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.month_state import awaiting_zones
 from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import channels_down
 from taxi_assets.operations.retention import clean
 from taxi_assets.operations.retries import Retries
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import open_ledger
 

@@ -6,19 +6,19 @@ from contextlib import closing
 import dagster as dg
 from pydantic import BaseModel, Field
 
-from taxi_assets.account.months import read_account
 from taxi_assets.contracts.model import Contract
+from taxi_assets.defs.job_names import INTAKE_JOB, INTAKE_STEP
 from taxi_assets.defs.jobs import AssetJob, intake_job
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import unfinished_runs
 from taxi_assets.defs.waiting_batches import requests_for_waiting
-from taxi_assets.job_names import INTAKE_JOB, INTAKE_STEP
+from taxi_assets.ledger.month_state import read_account
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.months import utc_now
-from taxi_assets.object_storage import place_of
 from taxi_assets.operations.retries import Retries
 from taxi_assets.sources.inbox import has_arrived, relative_name
 from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
+from taxi_assets.storage.objects import place_of
 from taxi_assets.warehouse.connect import open_ledger
 
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets import job_names
 from taxi_assets.contracts.catalog import contract_of, load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import Source
-from taxi_assets.defs import names
+from taxi_assets.defs import job_names, names
 from taxi_assets.defs.config import ExtractConfig, IntakeConfig
 from taxi_assets.defs.entities import kept_in_this_run
 from taxi_assets.defs.resources import TaxiWarehouse

@@ -12,14 +12,14 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.account.months import Month, read_account
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
+from taxi_assets.defs.job_names import STATES_JOB, mark_job_name
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.errors import TaxiError
-from taxi_assets.job_names import STATES_JOB, mark_job_name
+from taxi_assets.ledger.month_state import Month, read_account
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.settings import Settings
 from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import dagster as dg
 
-from taxi_assets.account.months import read_account
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
+from taxi_assets.ledger.month_state import read_account
 from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
 from taxi_assets.warehouse.connect import open_ledger

@@ -7,12 +7,12 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.job_names import ZONES_JOB
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.results import version_tags
 from taxi_assets.defs.schemas import table_metadata
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
-from taxi_assets.job_names import ZONES_JOB
 from taxi_assets.sources.tlc.base import ZONE_LOOKUP, Tlc
 from taxi_assets.stages.reference import ALL_FILES, Reference
 from taxi_assets.warehouse.small_tables import ZONES, Row
@@ -33,7 +33,7 @@ def taxi_zone(
 
     They come with the first month from the TLC. Materializing this fetches them anew.
     """
-    with open_step(context, taxi_warehouse) as step, step.worker.lock("reference"):
+    with open_step(context, taxi_warehouse) as step, step.worker.locks.named("reference"):
         tlc = taxi_tlc.client(taxi_warehouse, step.worker.reporter)
         failed = Reference(step.worker, step.warehouse).fetch(tlc, ALL_FILES)
         if ZONE_LOOKUP in failed:
@@ -59,7 +59,7 @@ def fetch_missing_reference(
 ) -> None:
     """A load goes on without what cannot be had, and the next month from the TLC asks again."""
     reference = Reference(step.worker, step.warehouse)
-    with step.worker.lock("reference"):
+    with step.worker.locks.named("reference"):
         missing = reference.missing(contract, month)
         failed = reference.fetch(tlc, missing)
     for why in failed.values():

@@ -6,7 +6,7 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import PREFIX, Settings, load_settings
 from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.sources.tlc.connect import open_tlc

@@ -8,8 +8,8 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.job_names import load_job_name, mark_job_name, step_name
 from taxi_assets.defs.runs import cause_of_failure, is_wholly_ours, loads_a_month
-from taxi_assets.job_names import load_job_name, mark_job_name, step_name
 from taxi_assets.operations.alerts import WINDOW, Alert
 
 _Status = dg.DagsterRunStatus

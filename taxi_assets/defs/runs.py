@@ -6,8 +6,8 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.job_names import load_job_name, mark_job_name
 from taxi_assets.errors import first_line
-from taxi_assets.job_names import load_job_name, mark_job_name
 from taxi_assets.warehouse.small_tables import ZONES
 
 _Status = dg.DagsterRunStatus

@@ -18,7 +18,7 @@ from taxi_assets.errors import Refusal
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
 from taxi_assets.operations.retries import Retries
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract
 from taxi_assets.stages.intake.from_source import (

@@ -13,13 +13,13 @@ from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import is_wholly_ours
 from taxi_assets.defs.watchdog import record_process, recording_worker
 from taxi_assets.errors import TaxiError
-from taxi_assets.reporter import Stopped, reporter_for
+from taxi_assets.runtime.reporter import Stopped, reporter_for
+from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.recovery import abandon_dead_intakes
 from taxi_assets.stages.run_problems import FilesKeptOut
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
-from taxi_assets.worker import Worker, working
 
 _TRIGGERS = {"sensor_name": "sensor", "schedule_name": "schedule", "backfill": "backfill"}
 

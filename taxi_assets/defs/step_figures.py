@@ -2,11 +2,11 @@
 
 import dagster as dg
 
-from taxi_assets.account.months import read_month
-from taxi_assets.account.problems import problem_of
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.step import Step
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.month_state import read_month
+from taxi_assets.ledger.problems import problem_of
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState

@@ -6,16 +6,16 @@ from contextlib import closing
 import dagster as dg
 from pydantic import RootModel
 
-from taxi_assets.account.months import Account, State, read_account
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
+from taxi_assets.ledger.month_state import Account, State, read_account
 from taxi_assets.months import as_ranges, utc_now
 from taxi_assets.operations.tlc_watch import Watch, WatchState, fetched_versions, watch
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.warehouse.connect import open_ledger
 
 _CAUSES_GIVEN = 5

@@ -20,9 +20,9 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.runs import IN_A_PROCESS, is_wholly_ours
 from taxi_assets.errors import TaxiError
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import living
-from taxi_assets.worker import Worker
 
 
 def process_tag(run_id: str, process: psutil.Process) -> dict[str, str]:

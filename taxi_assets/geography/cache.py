@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from taxi_assets.files import replacing, sha256_of
 from taxi_assets.geography import grid
 from taxi_assets.geography.grid import ZoneGrid, build_grid
 from taxi_assets.geography.shapes import read_shapes
+from taxi_assets.storage.files import replacing, sha256_of
 
 _ARRAYS = ("ids", "corner", "cells", "blocks", "candidates")
 

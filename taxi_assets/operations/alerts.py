@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from taxi_assets.account.months import Account
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
+from taxi_assets.ledger.month_state import Account
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.locks import exclusive
 from taxi_assets.months import as_ranges, bounds, shift
-from taxi_assets.object_storage import StorageError
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.locks import exclusive
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
+from taxi_assets.storage.objects import StorageError
 
 # How far back events are looked for, and so how long a broken channel has to come back.
 WINDOW = timedelta(days=3)

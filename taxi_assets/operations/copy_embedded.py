@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from taxi_assets.contracts.catalog import require_contract
-from taxi_assets.files import link_or_copy
 from taxi_assets.ledger.contracts import require_overrides
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.opening import read_ledger
+from taxi_assets.storage.files import link_or_copy
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.opening import read_ledger
 from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
 
 
@@ -32,7 +32,7 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
             require_overrides(embedded, intake.contracts[fleet])
     for table in (ZONES, MONTHLY_REPORT):
         if rows := WarehouseFolder.of(settings.data_dir).small_table(table).read():
-            with intake.worker.lock("reference"):
+            with intake.worker.locks.named("reference"):
                 intake.warehouse.replace_rows(table, rows)
     shapes = settings.model_copy(update={"storage_url": None}).zone_shapes
     if shapes != settings.zone_shapes and shapes.exists():

@@ -4,8 +4,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from taxi_assets.files import files_below, long_form
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import files_below, long_form
 
 
 def disk_use(settings: Settings) -> dict[str, int]:

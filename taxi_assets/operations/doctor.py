@@ -11,13 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_contracts
-from taxi_assets.diagnosis import Diagnosis, examine
-from taxi_assets.errors import TaxiError
-from taxi_assets.files import LONGEST_PATH_BELOW
-from taxi_assets.object_storage import Place
-from taxi_assets.reporter import Reporter
+from taxi_assets.errors import Diagnosis, TaxiError, examine
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import PREFIX, Settings
 from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.storage.files import LONGEST_PATH_BELOW
+from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.connect import open_ledger
 
 _ROOM_FOR_A_MONTH = 10**9

@@ -4,15 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import remove
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import ledger_path
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.settings import Settings
 from taxi_assets.stages.intake.landing_folders import LandingFolders
-from taxi_assets.worker import Worker
+from taxi_assets.storage.files import remove
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def find_unloaded(settings: Settings, ledger: Ledger) -> list[Unloaded]:
 def purge(worker: Worker, ledger: Ledger, chosen: Unloaded) -> bool:
     """False if a load has taken the file up again. After a kill, the next purge finishes."""
     folders = LandingFolders(worker.settings)
-    with worker.lock_file(chosen.file_hash):
+    with worker.locks.file(chosen.file_hash):
         found = _if_unneeded(ledger, chosen.file_hash)
         for file in found.arrivals if found else ():
             if kept := folders.in_bronze(file):

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.contracts.model import Contract
-from taxi_assets.files import sha256_of
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.states import FILE_MOVES, FileState
 from taxi_assets.months import utc_now
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.landing_folders import LandingFolders
+from taxi_assets.storage.files import sha256_of
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def clean(
         cleaning.expired.append(file)
         if not dry_run:
             if isinstance(contract, Contract):
-                with worker.lock(f"core-{file.fleet}"):
+                with worker.locks.core(file.fleet):
                     for batch in ledger.batches(
                         import_file_id=file.import_file_id, is_current=True
                     ):
@@ -49,7 +49,7 @@ def clean(
                     folders.remove_folder(str(file.landing_path))
                     ledger.move_file(file, FileState.EXPIRED, landing_path=None)
     for contract in () if dry_run else contracts.values():
-        with worker.lock(f"core-{contract.fleet}"):
+        with worker.locks.core(contract.fleet):
             if warehouse.serves_stage_files and ledger.batches(fleet=contract.fleet):
                 warehouse.publish(contract)  # after a kill, readers may still have the old files
             warehouse.sweep(contract)

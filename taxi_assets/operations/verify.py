@@ -11,17 +11,17 @@ from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.months import bounds
-from taxi_assets.object_storage import Place
 from taxi_assets.operations.verify_arrivals import ArrivalFiles, Fault
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.settings import Settings
 from taxi_assets.stages.core.distinct_trips import DistinctTrips
+from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.base import REPAIR, Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
 from taxi_assets.warehouse.reading import read_rows
 from taxi_assets.warehouse.reconcile import discrepancies
 from taxi_assets.warehouse.stage_files import damage_to, discard
-from taxi_assets.worker import Worker, working
 
 
 def verify_warehouse(
@@ -96,16 +96,16 @@ class _Verifier:
 
     def fleet(self, contract: Contract, months: list[str]) -> None:
         worker, fleet = self.worker, contract.fleet
-        with worker.lock(f"core-{fleet}"):
+        with worker.locks.core(fleet):
             is_damaged = self.note(self._published(contract, months))
         with worker.reporter.progress(f"Verifying {fleet}", len(months), " months") as advance:
             for month in months:
-                with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
+                with worker.locks.core(fleet), worker.locks.month(fleet, month):
                     is_damaged |= self.note(self._files(contract, month))
                 advance(1)
         # Skip the counts if files are damaged, since queries of the table may then fail.
         for month in () if is_damaged else months:
-            with worker.lock(f"core-{fleet}"), worker.lock_month(fleet, month):
+            with worker.locks.core(fleet), worker.locks.month(fleet, month):
                 self.note(self._rows(contract, month))
 
     def _published(self, contract: Contract, months: list[str]) -> Iterator[Fault]:
@@ -181,7 +181,7 @@ class _Verifier:
         self, contract: Contract, month: str, in_core: Sequence[Batch]
     ) -> Iterator[tuple[str, str]]:
         """The audit that each new file gets, on the files that are in core already."""
-        with self.worker.duckdb() as (db, scratch):
+        with self.worker.scratch.duckdb() as (db, scratch):
             distinct = DistinctTrips(self.worker, self.warehouse, contract, db, scratch)
             for doubt, can_be_matched in distinct.doubts_on_record(month, in_core):
                 newer = max(doubt.files, key=lambda file: file.first.arrival_id)

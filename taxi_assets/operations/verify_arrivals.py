@@ -8,14 +8,14 @@ from typing import cast
 
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import is_same_file, link_or_copy, long_form
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.states import FileState
-from taxi_assets.object_storage import Place
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.landing_folders import Inspection, LandingFolders
+from taxi_assets.storage.files import is_same_file, link_or_copy, long_form
+from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.base import REPAIR
 from taxi_assets.warehouse.stage_files import damage_to
-from taxi_assets.worker import Worker
 
 _METADATA = [f"metadata/{n}.json" for n in ("manifest", "schema_snapshot", "validation_result")]
 

@@ -8,7 +8,6 @@ from typing import Literal
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import Format
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import PARQUET_MARK
 from taxi_assets.readers.csv_file import CsvFile
 from taxi_assets.readers.excel_file import WORKBOOK_MARKS, ExcelFile
 from taxi_assets.readers.json_file import JsonFile
@@ -19,6 +18,7 @@ from taxi_assets.readers.parts_file import PartsFile
 from taxi_assets.readers.source_file import FETCH_AGAIN, SourceFile
 from taxi_assets.readers.text_stream import COMPRESSIONS, XML_START, TextStream
 from taxi_assets.readers.xml_file import XmlFile
+from taxi_assets.storage.files import PARQUET_MARK
 
 FileKind = Format | Literal["parts", "zip", "by_content"]
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from taxi_assets import added_columns
+from taxi_assets.contracts import added_columns
 from taxi_assets.contracts.model import FLEET_NAME, Contract, plain_name
 from taxi_assets.errors import Cause, Refusal
 

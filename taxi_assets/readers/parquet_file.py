@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
-from taxi_assets.added_columns import MALFORMED
+from taxi_assets.contracts.added_columns import MALFORMED
 from taxi_assets.errors import Cause, Refusal, first_line
-from taxi_assets.files import has_parquet_footer
 from taxi_assets.readers import limits
 from taxi_assets.readers.header import Schema
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.readers.source_file import FETCH_AGAIN, Reading, SourceFile, no_rows
+from taxi_assets.storage.files import has_parquet_footer
 
 _BYTES_FOR_A_VALUE = 8
 _ORDINARY_TEXT_BYTES = 250  # in a row

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from taxi_assets.errors import Cause, Refusal, first_line
-from taxi_assets.object_storage import Place
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import ZIP_SUFFIX
 from taxi_assets.readers.source_file import FETCH_AGAIN, no_rows
 from taxi_assets.readers.text_stream import packed_suffix
+from taxi_assets.storage.objects import Place
 
 _UNIX = 3
 _NOT_DATA = re.compile(

@@ -22,7 +22,7 @@ from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parquet_file import corrupt
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 
 _NULL_IN_A_FOLDER_NAME = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 

@@ -8,7 +8,7 @@ from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.header import Header, Schema
 from taxi_assets.readers.raw_rows import RawRows
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 
 FETCH_AGAIN = "Download or export it again, and load the new copy."
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taxi_assets.account.months import Month, State
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
+from taxi_assets.ledger.month_state import Month, State
 from taxi_assets.ledger.records import LoggedStep
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.totals import Totals

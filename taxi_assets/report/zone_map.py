@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import link_or_copy
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import link_or_copy
 
 _WIDTH = 1000
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 from taxi_assets.contracts.catalog import contract_of
 from taxi_assets.errors import TaxiError
-from taxi_assets.reporter import Reporter
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.results import LoadResult
 from taxi_assets.runs.targets import find_targets, runs_for
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import load_settings
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers

@@ -9,10 +9,8 @@ from typing import Any
 import dagster as dg
 import psutil
 
-from taxi_assets import job_names
 from taxi_assets.contracts.catalog import load_contracts, load_sources
-from taxi_assets.dagster_home import dagster_home, storage_config
-from taxi_assets.defs import names
+from taxi_assets.defs import job_names, names
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.jobs import copy_embedded_job, extract_job, intake_job, load_job, mark_job
@@ -21,11 +19,12 @@ from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.defs.watchdog import fail_dead_runs, process_tag
-from taxi_assets.files import remove
-from taxi_assets.locks import exclusive
-from taxi_assets.reporter import Reporter, reporting_to
+from taxi_assets.runs.dagster_home import dagster_home, storage_config
 from taxi_assets.runs.requests import Outcome, Run
+from taxi_assets.runtime.locks import exclusive
+from taxi_assets.runtime.reporter import Reporter, reporting_to
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import remove
 
 # Capturing a run's output would take over the terminal's, and its log is in the history anyway.
 _NO_CAPTURE = {

@@ -6,16 +6,16 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
-from taxi_assets.account.awaiting_zones import awaiting_zones
+from taxi_assets.defs.job_names import ZONES_JOB
 from taxi_assets.errors import Cause, TaxiError
-from taxi_assets.job_names import ZONES_JOB
+from taxi_assets.ledger.month_state import awaiting_zones
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.reporter import Reporter
 from taxi_assets.runs.requests import Outcome, Run, month_run
 from taxi_assets.runs.results import LoadResult, own_batches, summarize
 from taxi_assets.runs.runner import Runner
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.connect import open_ledger
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from taxi_assets import job_names
+from taxi_assets.defs import job_names
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ tell whose it is.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from taxi_assets.account.problems import problem_of
 from taxi_assets.errors import NO_FILE_GIVEN, Cause
+from taxi_assets.ledger.problems import problem_of
 from taxi_assets.ledger.records import Batch, Finding, Stage
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger

@@ -22,8 +22,8 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.reporter import Reporter
 from taxi_assets.runs.requests import Outcome, Run
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 
 if TYPE_CHECKING:

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from taxi_assets.account.months import read_account
-from taxi_assets.account.problems import Kind
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import WrongCall
-from taxi_assets.files import path_as_text
+from taxi_assets.ledger.month_state import read_account
+from taxi_assets.ledger.problems import Kind
 from taxi_assets.months import parse_months
-from taxi_assets.object_storage import ObjectPath, Place, is_storage_url
 from taxi_assets.readers.naming import is_official, named_month
-from taxi_assets.reporter import Reporter
 from taxi_assets.runs.loading import finishing_runs
 from taxi_assets.runs.requests import Run, intake_run, month_run
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.inbox import arrivals_in, path_order
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.conflicts import check_options_are_met
 from taxi_assets.stages.intake.from_inbox import waiting_in_inbox
+from taxi_assets.storage.files import path_as_text
+from taxi_assets.storage.objects import ObjectPath, Place, is_storage_url
 from taxi_assets.warehouse.connect import open_ledger
 
 Target = Place | str  # a file, a folder of parts, or a month

@@ -12,8 +12,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from taxi_assets import added_columns, sql
-from taxi_assets.added_columns import CHANGE, HASH_DIGITS, KEY, OFFSET, PARTITION, PREFIX
+from taxi_assets import sql
+from taxi_assets.contracts import added_columns
+from taxi_assets.contracts.added_columns import CHANGE, HASH_DIGITS, KEY, OFFSET, PARTITION, PREFIX
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.sources.extract import Extract
 

@@ -14,10 +14,10 @@ from urllib.parse import quote, quote_plus
 from taxi_assets import sql
 from taxi_assets.contracts.source import from_environment
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import link_or_copy
-from taxi_assets.object_storage import Place
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import link_or_copy
+from taxi_assets.storage.objects import Place
 
 Window = tuple[str, str]  # first and last value, both included, as the user typed them
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from taxi_assets.added_columns import EVENT
+from taxi_assets.contracts.added_columns import EVENT
 from taxi_assets.readers import limits
 
 

@@ -15,13 +15,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import write_json
-from taxi_assets.object_storage import Place
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parts_archive import write_archive
 from taxi_assets.settings import Settings
 from taxi_assets.sources.writers import is_open_for_writing
+from taxi_assets.storage.files import write_json
+from taxi_assets.storage.objects import Place
 
 _TEMPORARY = re.compile(r".*(\.(te?mp|(file)?part|partial|(cr)?download|swp|_copying_)|~)")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")

@@ -20,7 +20,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.source import PythonSource
 from taxi_assets.errors import Cause, Refusal, first_line
 from taxi_assets.readers import limits
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.changes import DELETED, Changes
 from taxi_assets.sources.extract import (

@@ -22,7 +22,7 @@ from taxi_assets.contracts.source import ApiSource, from_environment
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.months import bounds, current_month
 from taxi_assets.readers import limits
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
 from taxi_assets.sources.growing_file import GrowingFile

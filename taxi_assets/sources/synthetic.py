@@ -5,9 +5,9 @@ import zipfile
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.files import replacing
 from taxi_assets.months import days_of
 from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, ZONE_LOOKUP, ZONE_SHAPES
+from taxi_assets.storage.files import replacing
 
 
 def write_synthetic_month(target: Path, month: str, rows: int, seed: int = 0) -> None:

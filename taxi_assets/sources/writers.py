@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from taxi_assets.object_storage import Place
+from taxi_assets.storage.objects import Place
 
 # On any other file system the writer may be on another machine, which a lease does not show.
 _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay")

@@ -13,16 +13,16 @@ from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, MONTHLY_REPORT, ROW_KINDS, Row
-from taxi_assets.worker import Worker
 
 # A file is usually within 0.1% of the report, and was 2% over it while vendor 6 was left out.
 REPORT_TOLERANCE = 0.05
 
 
 def refresh_fleet_months(worker: Worker, warehouse: Warehouse) -> None:
-    with worker.lock("fleet-months"):
+    with worker.locks.named("fleet-months"):
         ledger, report = warehouse.ledger, trips_per_day(warehouse.rows_of(MONTHLY_REPORT))
         months = totals_by_month(ledger)
         contracts = {

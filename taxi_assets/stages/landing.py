@@ -3,25 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from taxi_assets.account.awaiting_zones import awaiting_zones
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
-from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import record_contract_in_use
+from taxi_assets.ledger.month_state import awaiting_zones
 from taxi_assets.ledger.records import Batch, LoggedStep, Stage
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger, Overtaken
 from taxi_assets.months import utc_now
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import no_rows
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse_from_bronze
 from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.storage.files import link_or_copy, remove, sha256_of
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 
 def land_month(
@@ -80,7 +80,7 @@ def raw_rows(
     if not (output and is_usable) or (to_type and not output.facts["spelling"]):
         if not (in_bronze.is_file() and sha256_of(in_bronze) == batch.file_hash):
             raise changed_in_bronze(in_bronze)
-        copy = worker.new_folder() / "source"
+        copy = worker.scratch.new_folder() / "source"
         link_or_copy(in_bronze, copy)
         inspector = Inspector(
             worker, copy, file.file_name, Options.of(batch), contract, file.months
@@ -96,7 +96,7 @@ def raw_rows(
         ledger.update_batch(batch.batch_id, pickup_months=part.pickup_days)
         remove(copy.parent)
     facts = LandingFacts.model_validate(output.facts)
-    path = files.path(output.files[0]) if output.files else worker.on_this_disk(in_bronze)
+    path = files.path(output.files[0]) if output.files else worker.scratch.on_this_disk(in_bronze)
     return RawRows(path, facts.columns, is_rewritten=bool(output.files)), facts
 
 

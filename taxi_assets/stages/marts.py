@@ -7,9 +7,9 @@ from statistics import median
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import CoreMonth
 from taxi_assets.months import days_of, utc_now
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.fleet_months import refresh_fleet_months
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 # Christmas and blizzards keep about 40% of a usual day; lost data leaves far less.
 HOLE_SHARE = 0.25
@@ -21,7 +21,7 @@ def refresh_marts(
 ) -> list[CoreMonth]:
     """Total this month, and any other that has changed in core. Returns them all."""
     ledger = warehouse.ledger
-    with worker.lock(f"core-{contract.fleet}"):
+    with worker.locks.core(contract.fleet):
         due = [
             one
             for one in ledger.core_months(fleet=contract.fleet)

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
-from taxi_assets.files import link_or_copy
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, ZONE_LOOKUP, ZONE_SHAPES, Tlc
 from taxi_assets.sources.tlc.reference import read_monthly_report, read_zone_lookup
 from taxi_assets.stages.fleet_months import refresh_fleet_months
+from taxi_assets.storage.files import link_or_copy
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
-from taxi_assets.worker import Worker
 
 ALL_FILES = (ZONE_LOOKUP, ZONE_SHAPES, MONTHLY_REPORT_FILE)
 
 
 @dataclass(frozen=True)
 class Reference:
-    """Use it under `worker.lock("reference")`, so that months side by side fetch each file once."""
+    """Use it under `worker.locks.named("reference")`, so that months side by side fetch each file once."""
 
     worker: Worker
     warehouse: Warehouse
@@ -38,7 +38,7 @@ class Reference:
         """Returns why each file that failed did so. What was there before it is then unchanged."""
         failed = {}
         for name in names:
-            folder = self.worker.new_folder()
+            folder = self.worker.scratch.new_folder()
             try:
                 location = tlc.download(name, folder).location
             except Refusal as refusal:

@@ -1,9 +1,9 @@
 """What has kept files out of core in one run."""
 
-from taxi_assets.account.months import Month, State, read_month
-from taxi_assets.account.problems import Problem, problem_of
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import NO_FILE_GIVEN, TaxiError
+from taxi_assets.ledger.month_state import Month, State, read_month
+from taxi_assets.ledger.problems import Problem, problem_of
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger

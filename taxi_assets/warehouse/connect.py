@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 
     from taxi_assets.contracts.model import Contract
     from taxi_assets.ledger.store import Ledger
+    from taxi_assets.runtime.worker import Worker
     from taxi_assets.sql import Duck
     from taxi_assets.warehouse.base import Warehouse
     from taxi_assets.warehouse.sqlserver.locks import ServerLocks
-    from taxi_assets.worker import Worker
 
 
 def open_ledger(settings: Settings) -> "Ledger":
@@ -23,7 +23,7 @@ def open_ledger(settings: Settings) -> "Ledger":
         from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 
         return open_server_ledger(settings)
-    from taxi_assets.warehouse.embedded.opening import read_ledger
+    from taxi_assets.warehouse.delta.opening import read_ledger
 
     return read_ledger(settings)
 
@@ -33,8 +33,8 @@ def open_warehouse(worker: "Worker", contracts: "dict[str, Contract]") -> "Wareh
         from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
 
         return SqlServerWarehouse(worker, contracts)
-    from taxi_assets.warehouse.embedded.opening import open_ledger_to_write
-    from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
+    from taxi_assets.warehouse.delta.opening import open_ledger_to_write
+    from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
 
     return EmbeddedWarehouse(worker, open_ledger_to_write(worker.settings), contracts)
 
@@ -51,7 +51,7 @@ def _server_locks(settings: Settings) -> "Iterator[ServerLocks]":
 
 def living(settings: Settings, worker_ids: set[str]) -> set[str]:
     """Those of the workers that still run, for a caller that is not one itself."""
-    from taxi_assets.worker import living_workers
+    from taxi_assets.runtime.locks import living_workers
 
     if not settings.storage_url:
         return worker_ids & living_workers(settings.data_dir)
@@ -60,7 +60,7 @@ def living(settings: Settings, worker_ids: set[str]) -> set[str]:
 
 
 def is_anyone_working(settings: Settings) -> bool:
-    from taxi_assets.worker import is_anyone_working_in
+    from taxi_assets.runtime.locks import is_anyone_working_in
 
     if not settings.storage_url:
         return is_anyone_working_in(settings.data_dir)
@@ -77,6 +77,6 @@ def run_query(
         from taxi_assets.warehouse.sqlserver.server import Server
 
         return query_server(db, Server(settings), query)
-    from taxi_assets.warehouse.embedded.query import query_embedded
+    from taxi_assets.warehouse.delta.query import query_embedded
 
     return query_embedded(db, settings, contracts.values(), query)

@@ -21,9 +21,9 @@ from pathlib import Path
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import has_parquet_footer, link_or_copy, remove, sha256_of
 from taxi_assets.ledger.records import StoredFile
-from taxi_assets.object_storage import ObjectPath, Place
+from taxi_assets.storage.files import has_parquet_footer, link_or_copy, remove, sha256_of
+from taxi_assets.storage.objects import ObjectPath, Place
 
 # How long a file outlives its use, for queries that are still reading it.
 GRACE_SECONDS = 15 * 60

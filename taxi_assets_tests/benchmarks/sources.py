@@ -60,7 +60,7 @@ EXTRACT_ONLY = """
 import tempfile, pathlib
 from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.stages.intake.from_source import open_extractor
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import load_settings
 settings = load_settings()
 with tempfile.TemporaryDirectory() as folder:

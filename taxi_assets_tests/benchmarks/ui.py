@@ -12,7 +12,7 @@ from functools import partial
 
 import pytest
 
-from taxi_assets.dagster_home import dagster_home
+from taxi_assets.runs.dagster_home import dagster_home
 from taxi_assets_tests.benchmarks.files import MONTH_ROWS
 from taxi_assets_tests.benchmarks.harness import EMPTY_PROJECT, TAXI, Timing
 from taxi_assets_tests.browser.ui import graphql, running_ui, wait_until

@@ -8,10 +8,10 @@ import pytest
 
 import taxi_assets
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import path_as_text
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.month_requests import receive_paths
 from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.storage.files import path_as_text
 from taxi_assets_tests.site import failure, finish
 from taxi_assets_tests.sources.test_entities import use_example, vehicles
 from taxi_assets_tests.sources.test_python import declare

@@ -8,7 +8,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from taxi_assets.dagster_home import dagster_home
+from taxi_assets.runs.dagster_home import dagster_home
 from taxi_assets_tests.trips import trips
 
 PROJECT = Path(__file__).parents[2]

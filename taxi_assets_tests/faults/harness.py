@@ -26,7 +26,12 @@ _FORKS = multiprocessing.get_context("forkserver" if os.name == "posix" else "sp
 _FORKS.set_forkserver_preload(
     [
         *("alembic.command", "deltalake", "rich.traceback", "structlog", "upath"),
-        *("taxi_assets.cli.main", "taxi_assets.runs.launcher", "taxi_assets.upgrade", __name__),
+        *(
+            "taxi_assets.cli.main",
+            "taxi_assets.runs.launcher",
+            "taxi_assets.upgrades.embedded_0001",
+            __name__,
+        ),
     ]
 )
 

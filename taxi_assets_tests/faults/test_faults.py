@@ -11,9 +11,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from taxi_assets.locks import exclusive
-from taxi_assets.machine import months_side_by_side
 from taxi_assets.runs.launcher import open_instance
+from taxi_assets.runtime.locks import exclusive
+from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.warehouse import stage_files
 from taxi_assets_tests.faults.harness import (
     FEBRUARY,
@@ -44,10 +44,10 @@ MOMENTS = [
     "before defs.assets:refresh_marts",
 ]
 MOMENTS_OF_PUBLISHING = [
-    "before warehouse.embedded.store:EmbeddedWarehouse.publish_core",  # the ledger has committed
-    "warehouse.embedded.delta:link_or_copy",
-    "warehouse.embedded.delta:DeltaFolder._commit",  # core has, and staging's listing has not
-    "before warehouse.embedded.delta:DeltaFolder._commit 2",  # the first month's mart
+    "before warehouse.delta.store:EmbeddedWarehouse.publish_core",  # the ledger has committed
+    "warehouse.delta.table:link_or_copy",
+    "warehouse.delta.table:DeltaFolder._commit",  # core has, and staging's listing has not
+    "before warehouse.delta.table:DeltaFolder._commit 2",  # the first month's mart
 ]
 
 

@@ -14,7 +14,7 @@ pytestmark = [
 ]
 
 ACCEPTED = "before stages.intake.reprocess:_close_request"
-LEDGER_COMMITTED = "before warehouse.embedded.store:EmbeddedWarehouse.publish_core"
+LEDGER_COMMITTED = "before warehouse.delta.store:EmbeddedWarehouse.publish_core"
 CORE_COMMITTED = "before defs.assets:refresh_marts"
 MARCH = trips(20, "2024-03")
 

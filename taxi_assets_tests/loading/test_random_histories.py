@@ -9,9 +9,9 @@ from decimal import Decimal
 import pytest
 
 from taxi_assets.contracts.catalog import load_contracts
-from taxi_assets.files import path_as_text
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.month_requests import receive_paths
+from taxi_assets.storage.files import path_as_text
 from taxi_assets_tests.loading.known_trips import (
     FLEETS,
     distinct_trips,

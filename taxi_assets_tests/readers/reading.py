@@ -8,7 +8,7 @@ from taxi_assets.readers.formats import format_of, open_source
 from taxi_assets.readers.header import match_header
 from taxi_assets.readers.source_file import Reading
 from taxi_assets.readers.typed_rows import TypedRows
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.stages.intake.arrival import Arrival, Options
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.reprocess import reprocess
@@ -53,7 +53,7 @@ def read_trips(worker, name, content, months=(), **options):
     With `months`, it is read as a file that was loaded into them before.
     """
     contracts = load_contracts()
-    path = write(worker.new_folder() / name, content)
+    path = write(worker.scratch.new_folder() / name, content)
     copy = path.rename(path.with_name("source"))
     inspector = Inspector(worker, copy, name, Options(**options), contracts["yellow"], [*months])
     try:
@@ -62,7 +62,7 @@ def read_trips(worker, name, content, months=(), **options):
     except Refusal as refusal:
         return Trips(refusal=refusal)
     rows, in_utc = [], inspector.options.times == "utc"
-    with worker.duckdb() as (db, _):
+    with worker.scratch.duckdb() as (db, _):
         for month, part in by_month.items():
             typed = TypedRows(part.rows, inspector.contract, part.facts.spelling, in_utc, [month])
             lines = f"SELECT raw_id, source_line_number, malformed_line FROM ({part.rows.query})"

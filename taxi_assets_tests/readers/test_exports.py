@@ -9,7 +9,7 @@ import yaml
 
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 from taxi_assets_tests.readers.reading import assert_readable_from_bronze
 from taxi_assets_tests.trips import as_csv, trip, trips
 

@@ -12,7 +12,6 @@ import pytest
 from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import Refusal
-from taxi_assets.files import files_below, sha256_of
 from taxi_assets.readers.parts_archive import part_of
 from taxi_assets.sources.inbox import (
     arrivals_in,
@@ -21,6 +20,7 @@ from taxi_assets.sources.inbox import (
     relative_name,
     remove_from_inbox,
 )
+from taxi_assets.storage.files import files_below, sha256_of
 from taxi_assets_tests.readers.reading import read_file
 from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, reversal, row_hash, trip, trips, write
 

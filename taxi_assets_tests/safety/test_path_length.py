@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from taxi_assets.files import LONGEST_PATH_BELOW, windows_long_form
 from taxi_assets.operations import doctor
+from taxi_assets.storage.files import LONGEST_PATH_BELOW, windows_long_form
 from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, trips
 
 

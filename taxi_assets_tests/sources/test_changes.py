@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from taxi_assets.contracts.source import DatabaseSource
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.sources.database.table import Table
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.origin import LOAD, NOON, with_ids

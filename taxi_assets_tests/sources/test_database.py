@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from taxi_assets.contracts.catalog import load_contracts
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.origin import LOAD, NOON, TYPES
 from taxi_assets_tests.sources.postgres import PASSWORD

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.kafka import Cluster
 from taxi_assets_tests.ticking import Ticker

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.sources.origin import with_ids

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from taxi_assets.defs import source_sensor
-from taxi_assets.files import shipped
+from taxi_assets.storage.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.sources.socrata_server import SocrataServer

@@ -4,7 +4,7 @@ import uuid
 import pytest
 import requests
 
-from taxi_assets.object_storage import ObjectPath
+from taxi_assets.storage.objects import ObjectPath
 from taxi_assets_tests.site import Site
 from taxi_assets_tests.storage.servers import s3
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import yaml
 
-from taxi_assets.files import remove
+from taxi_assets.storage.files import remove
 from taxi_assets_tests.faults.harness import FEBRUARY, NEW, OLD, keys
 from taxi_assets_tests.proxy import Proxy
 from taxi_assets_tests.sources.postgres import postgres

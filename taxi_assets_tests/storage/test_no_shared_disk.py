@@ -8,13 +8,13 @@ from contextlib import closing
 import yaml
 
 from taxi_assets.contracts.catalog import load_contracts
-from taxi_assets.files import files_below, link_or_copy, remove
 from taxi_assets.operations.alerts import Alert, send
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.runtime.worker import working
 from taxi_assets.sources.synthetic import write_synthetic_reference
+from taxi_assets.storage.files import files_below, link_or_copy, remove
 from taxi_assets.warehouse import stage_files
 from taxi_assets.warehouse.connect import is_anyone_working, open_warehouse
-from taxi_assets.worker import working
 from taxi_assets_tests.figures.test_zones import ENDS, ZONES, with_points
 from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.trips import as_csv, reversal, row_hash, trip, trips
@@ -146,7 +146,7 @@ def test_database_tells_which_workers_live(storage_site):
     with storage_site.step() as one:
         with working(elsewhere) as other, closing(open_warehouse(other, contracts)):
             ids = {one.worker.id, other.id}
-            assert one.worker.living(ids) == ids
+            assert one.worker.locks.living(ids) == ids
             assert is_anyone_working(settings)
-        assert one.worker.living(ids) == {one.worker.id}
+        assert one.worker.locks.living(ids) == {one.worker.id}
     assert not is_anyone_working(settings)

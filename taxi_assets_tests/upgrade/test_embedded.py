@@ -14,8 +14,8 @@ import duckdb
 import pytest
 import yaml
 
-from taxi_assets.locks import exclusive
 from taxi_assets.runs.launcher import open_instance
+from taxi_assets.runtime.locks import exclusive
 from taxi_assets.stages.staging import sorting
 from taxi_assets_tests.faults.harness import run, said
 from taxi_assets_tests.site import Site
@@ -268,9 +268,9 @@ def test_load_that_the_released_command_left_unfinished_is_finished(site, old):
     [
         "ledger.schema:upgrade",
         "upgrade:apply_marks 3",
-        "upgrade:_convert",
-        "before warehouse.embedded.delta:DeltaFolder.publish",
-        "warehouse.embedded.delta:link_or_copy 2",
+        "upgrades.embedded_0001:_convert",
+        "before warehouse.delta.table:DeltaFolder.publish",
+        "warehouse.delta.table:link_or_copy 2",
         "upgrade:refresh_marts 2",
         "upgrade:remove 2",
         "upgrade:remove 14",

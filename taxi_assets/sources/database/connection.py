@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from taxi_assets.addresses import ESCAPE_THE_PASSWORD, has_unescaped_at_sign, is_host
 from taxi_assets.contracts.source import SECRET_NAME, DatabaseSource, from_environment
 from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.sources.extract import without_secrets
+from taxi_assets.storage.addresses import ESCAPE_THE_PASSWORD, has_unescaped_at_sign, is_host
 
 OpenServer = Callable[[str], sa.Engine]
 

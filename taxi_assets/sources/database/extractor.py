@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from taxi_assets.contracts.source import DatabaseSource
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.database.appended import News, extract_appended, find_news
 from taxi_assets.sources.database.changed import extract_changed

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from taxi_assets import sql
 from taxi_assets.contracts.source import DatabaseSource
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.sources.extract import Extract, Window, bad_window
 from taxi_assets.sources.text_rows import Rows, as_text_array, spelled, text_writer
 

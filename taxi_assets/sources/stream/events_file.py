@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from taxi_assets import added_columns, sql
+from taxi_assets import sql
+from taxi_assets.contracts import added_columns
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import plain_name
 from taxi_assets.contracts.source import StreamSource

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.source import StreamSource
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.changes import Changes
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window, duckdb_for

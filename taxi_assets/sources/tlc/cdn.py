@@ -9,13 +9,13 @@ import requests
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import has_parquet_footer, replacing
-from taxi_assets.locks import exclusive
 from taxi_assets.readers import limits
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.locks import exclusive
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import TLC_URL, Settings
 from taxi_assets.sources.http import BrowserOnly, HttpClient, HttpFailure, check_status, public_url
 from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, Absent, Published, Tlc
+from taxi_assets.storage.files import has_parquet_footer, replacing
 
 _MONTHLY_REPORT_URL = "https://www.nyc.gov/assets/tlc/downloads/csv/data_reports_monthly.csv"
 _ABSENT = (403, 404)

@@ -16,6 +16,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, Stage, StoredFile
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.audit import audit
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks
 from taxi_assets.stages.core.contested import contested_minutes, has_a_pickup_in
@@ -30,7 +31,6 @@ from taxi_assets.stages.staging.month import staged_as_built
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.stage_files import of_kind
-from taxi_assets.worker import Worker
 
 
 class InDoubt(Exception):

@@ -6,9 +6,9 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import WAITING, BatchState
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.distinct_trips import DistinctTrips
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 
 def expected_batches(
@@ -22,7 +22,7 @@ def expected_batches(
     )
     if len(batches + coming) < 2 or not coming:
         return batches + coming
-    with worker.duckdb() as (db, scratch):
+    with worker.scratch.duckdb() as (db, scratch):
         replacement = DistinctTrips(worker, warehouse, contract, db, scratch).replacement()
         for batch in coming:
             replaced = []

@@ -287,7 +287,7 @@ class Matcher:
         valid = near[is_first[near] & (rows["is_rejected"][near] == 0)]
         valid = valid[np.argsort(rows["trip_id"][valid], kind="stable")]
         _, twins = pairing.agreeing_pairs(cancelling, take(needed, valid), compared)
-        return rows["trip_id"].take(valid[twins])
+        return np.asarray(rows["trip_id"][valid[twins]])
 
     def _names(self, places: Iterable[int]) -> list[str]:
         """The key or, if one of these files has none, every column; as far as any is filled."""

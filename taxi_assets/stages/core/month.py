@@ -12,6 +12,7 @@ from taxi_assets.ledger.records import Batch, LoggedStep, Stage
 from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
 from taxi_assets.ledger.store import Ledger, user
 from taxi_assets.months import utc_now
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.batch_trips import BatchTrips, data_version
 from taxi_assets.stages.core.distinct_trips import DistinctTrips, InDoubt, neighbours
 from taxi_assets.stages.core.doubts import Doubt, ask_about
@@ -21,7 +22,6 @@ from taxi_assets.stages.intake.receive import supersede
 from taxi_assets.stages.intake.refusals import refuse_from_bronze
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Movement:
 
 def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: str) -> Movement:
     """Bring a month of core up to date. Months can share trips, so only one loads at a time."""
-    with worker.lock(f"core-{contract.fleet}"), ExitStack() as locks:
+    with worker.locks.core(contract.fleet), ExitStack() as locks:
         months = sorted({month, *(b.month for b in _unfit_for_table(warehouse, contract))})
         if len(months) > 1:
             worker.reporter.warn(
@@ -45,11 +45,11 @@ def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: s
             )
         months = _with_whole_files(warehouse.ledger, contract.fleet, months)
         for each in months:
-            locks.enter_context(worker.lock_month(contract.fleet, each))
+            locks.enter_context(worker.locks.month(contract.fleet, each))
             stage_month(worker, warehouse, contract, each)
         movement = None
         while not movement:  # once more for each time that files are held
-            with worker.duckdb() as (db, scratch):
+            with worker.scratch.duckdb() as (db, scratch):
                 distinct = DistinctTrips(worker, warehouse, contract, db, scratch)
                 movement = _Swap(worker, warehouse, contract, distinct).run(months)
         warehouse.publish(contract)

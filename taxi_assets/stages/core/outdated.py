@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from taxi_assets import sql
-from taxi_assets.added_columns import HASH_DIGITS
+from taxi_assets.contracts.added_columns import HASH_DIGITS
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.stages.core.pairing import Numbers
 from taxi_assets.stages.staging.change_rows import CHANGE_COLUMNS

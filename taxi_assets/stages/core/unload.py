@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from taxi_assets.account.months import read_month
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.month_state import read_month
 from taxi_assets.ledger.records import Batch, LoggedStep
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger, user

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from taxi_assets.account.problems import Kind, describe
 from taxi_assets.errors import Cause, Refusal, WrongCall
+from taxi_assets.ledger.problems import Kind, describe
 from taxi_assets.ledger.records import Batch, ImportFile
-from taxi_assets.object_storage import Place
 from taxi_assets.readers.fleets import Fleets
 from taxi_assets.sources.inbox import Found
+from taxi_assets.storage.objects import Place
 
 _ORIGIN = (
     *("file_path", "source_system", "domain", "entity", "source_type", "load_type", "etag"),

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from taxi_assets import added_columns, sql
+from taxi_assets import sql
+from taxi_assets.contracts import added_columns
 from taxi_assets.contracts.entity import NO_FLEET, Entity
 from taxi_assets.contracts.model import plain_name
 from taxi_assets.errors import Cause, Refusal
@@ -133,7 +134,7 @@ class _Inspector:
     def _count_rows(self, source: SourceFile) -> None:
         """Reading one column is enough to find a file that is damaged or cut short."""
         worker, arrival = self.entry.worker, self.entry.arrival
-        with worker.duckdb() as (db, _):
+        with worker.scratch.duckdb() as (db, _):
             rows = source.read(
                 Reading(
                     db=db,

@@ -8,10 +8,10 @@ from typing import IO
 
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.object_storage import Place
 from taxi_assets.sources.inbox import Found, is_unchanged
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake, supersede
+from taxi_assets.storage.objects import Place
 
 
 def receive_whole(intake: Intake, found: Found, options: Options, fleet: str | None) -> Receipt:

@@ -37,7 +37,7 @@ def receive_from_inbox(
 ) -> list[Receipt]:
     receipts, settings = [], intake.worker.settings
     for found in filter(is_wanted, waiting_in_inbox(intake.ledger, settings)):
-        with intake.worker.lock("inbox"):  # or two loads would both take it
+        with intake.worker.locks.named("inbox"):  # or two loads would both take it
             if _was_taken(intake.ledger, found, settings):
                 remove_from_inbox(found)
             elif has_arrived(found):

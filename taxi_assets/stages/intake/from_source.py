@@ -17,13 +17,12 @@ from taxi_assets.contracts.source import (
     StreamSource,
 )
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import remove, sha256_of
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import current_month, from_and_to
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.database.extractor import Database
 from taxi_assets.sources.extract import Extract, Extractor
@@ -32,6 +31,7 @@ from taxi_assets.sources.socrata import Socrata
 from taxi_assets.sources.stream.extractor import Stream
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.storage.files import remove, sha256_of
 from taxi_assets.warehouse.sqlserver.server import Server
 
 
@@ -94,7 +94,11 @@ def extract_source(
     intake: Intake, source: Source, options: Options, stretch: str | None = None
 ) -> Iterator[Receipt]:
     """What is new, or else all of `stretch`, which is FROM..TO."""
-    settings, ledger, folder = intake.worker.settings, intake.ledger, intake.worker.new_folder()
+    settings, ledger, folder = (
+        intake.worker.settings,
+        intake.ledger,
+        intake.worker.scratch.new_folder(),
+    )
     window = from_and_to(stretch) if stretch else None
     origin: dict[str, Any] = source.model_dump(
         include={"source_system", "source_type", "load_type"}
@@ -111,7 +115,7 @@ def extract_source(
         absent = Arrival(Path(source.name), name, options, source.fleet, origin=origin)
         return intake.record_absence(absent, refusal)
 
-    with intake.worker.lock(f"source-{source.name}"):
+    with intake.worker.locks.named(f"source-{source.name}"):
         earlier = extracts_in_bronze(ledger, settings, source)
         sequence = earlier[-1].details["sequence"] if earlier else 0
         extractor = open_extractor(source, settings, intake.worker.reporter)

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import remove, sha256_of
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import BatchState
@@ -17,6 +16,7 @@ from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.intake.seen import seen_before
+from taxi_assets.storage.files import remove, sha256_of
 
 
 def last_version(ledger: Ledger, fleet: str, month: str) -> tuple[ImportFile, Batch] | None:
@@ -45,7 +45,7 @@ def receive_from_tlc(
     ledger, name = intake.ledger, contract.official_name(month)
     last = last_version(ledger, contract.fleet, month)
     known = [str(last[0].etag)] if last and not is_wanted_again(*last, options) else []
-    folder = intake.worker.new_folder()
+    folder = intake.worker.scratch.new_folder()
     try:
         published = _last_file_from(ledger, tlc)
         try:

@@ -24,11 +24,11 @@ from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.readers.spelling import Spelling, find_spelling
 from taxi_assets.readers.typed_rows import TypedRows
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.clock import Clock
 from taxi_assets.stages.intake.landed_rows import LandingFacts, MonthRows
 from taxi_assets.stages.intake.routing import Pickups, split_by_month
-from taxi_assets.worker import Worker
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Inspector:
     ) -> dict[str, MonthRows]:
         """A column that names the fleet can overrule the header, and `chosen` too."""
         self.passed += ["schema", "hash", "seen_before"]
-        with self.worker.duckdb() as (db, _):
+        with self.worker.scratch.duckdb() as (db, _):
             rows = self.source.read(self._reading(db, batch_id))
             with refusing_if_corrupt(rows):
                 if FLEET_NAME in rows.columns and not self.options.fleets:

@@ -9,13 +9,20 @@ from typing import Any
 
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.errors import Refusal
-from taxi_assets.files import files_below, is_same_file, link_or_copy, long_form, remove, write_json
 from taxi_assets.ledger.records import Finding, ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.months import utc_now
-from taxi_assets.object_storage import Place
 from taxi_assets.readers.header import Schema
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import (
+    files_below,
+    is_same_file,
+    link_or_copy,
+    long_form,
+    remove,
+    write_json,
+)
+from taxi_assets.storage.objects import Place
 
 _LANDING, _QUARANTINE = "landing", "quarantine/technical"
 _LONGEST_NAME = 36  # so that other programs on Windows can open a copy too

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from taxi_assets.account.months import read_month
-from taxi_assets.account.problems import Kind
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import path_from_text
+from taxi_assets.ledger.month_state import read_month
+from taxi_assets.ledger.problems import Kind
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers.naming import named_fleet, named_month
@@ -17,6 +16,7 @@ from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.from_inbox import receive_from_inbox
 from taxi_assets.stages.intake.from_tlc import receive_from_tlc
 from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.storage.files import path_from_text
 
 
 def receive_paths(

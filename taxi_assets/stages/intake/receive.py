@@ -10,7 +10,6 @@ from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_entities, load_sou
 from taxi_assets.contracts.entity import Entity
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.files import link_or_copy, remove, sha256_of
 from taxi_assets.ledger.contracts import record_contract_in_use
 from taxi_assets.ledger.records import Batch, Finding, LoggedStep, Stage
 from taxi_assets.ledger.states import BatchState
@@ -18,6 +17,7 @@ from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import check_pattern, fits_pattern, is_official, named_fleet
 from taxi_assets.readers.source_file import no_rows
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.sources.inbox import pack_parts
 from taxi_assets.stages.intake import conflicts
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
@@ -45,8 +45,8 @@ from taxi_assets.stages.intake.to_bronze import (
     put_in_bronze,
     restore_bronze,
 )
+from taxi_assets.storage.files import link_or_copy, remove, sha256_of
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,14 @@ class Intake:
 
     def receive(self, arrival: Arrival) -> Receipt:
         """Everything works on a private copy, so the original may change or go meanwhile."""
-        copy = self.worker.new_folder() / "source"
+        copy = self.worker.scratch.new_folder() / "source"
         try:
             try:
                 _take_copy(arrival, copy)
             except Refusal as refusal:
                 return self.record_absence(arrival, refusal)
             entry = self._registration(arrival, copy)
-            with self.worker.lock_file(str(entry.file_hash)):
+            with self.worker.locks.file(str(entry.file_hash)):
                 if isinstance(entry.contract, Entity):
                     return self._receive_for_entity(entry, entry.contract, copy)
                 receipts = [self._receive_copy(entry, copy)]

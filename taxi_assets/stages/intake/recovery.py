@@ -1,19 +1,19 @@
 """Tidying up after an intake whose process died before its file was in Bronze."""
 
 from taxi_assets.errors import Cause
-from taxi_assets.files import PARTIAL_SUFFIX, remove
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState, FileState
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.settings import Settings
 from taxi_assets.stages.intake.landing_folders import LandingFolders, landing_path, quarantine_path
-from taxi_assets.worker import Worker
+from taxi_assets.storage.files import PARTIAL_SUFFIX, remove
 
 
 def abandon_dead_intakes(ledger: Ledger, worker: Worker) -> None:
     # In this order, nothing that begins meanwhile can be taken for dead.
     unfinished = ledger.in_state(BatchState.RECEIVED)
-    alive = worker.living({batch.worker_id for batch in unfinished if batch.worker_id})
+    alive = worker.locks.living({batch.worker_id for batch in unfinished if batch.worker_id})
     for batch in unfinished:
         if batch.worker_id not in alive:
             abandon(ledger, worker.settings, batch, "The process that was reading it stopped.")

@@ -9,10 +9,10 @@ from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import FILE_MOVES, BatchState, FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
-from taxi_assets.object_storage import Place
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Receipt
 from taxi_assets.stages.intake.landing_folders import Inspection, LandingFolders, quarantine_path
-from taxi_assets.worker import Worker
+from taxi_assets.storage.objects import Place
 
 # Nothing is wrong with these files, or their bytes are in Bronze already.
 _NOT_QUARANTINED = (Cause.SEEN_BEFORE, Cause.BAD_REQUEST)

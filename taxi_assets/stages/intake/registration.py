@@ -11,10 +11,10 @@ from taxi_assets.ledger.states import FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
 from taxi_assets.readers.naming import is_official, named_month
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Arrival, Options
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.landing_folders import LandingFolders
-from taxi_assets.worker import Worker
 
 
 @dataclass

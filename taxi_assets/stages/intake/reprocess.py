@@ -6,15 +6,15 @@ from pathlib import Path
 from taxi_assets.contracts.catalog import require_contract
 from taxi_assets.contracts.differences import describe_changes
 from taxi_assets.errors import Cause, Refusal, TaxiError, WrongCall
-from taxi_assets.files import sha256_of
 from taxi_assets.ledger.contracts import record_contract_in_use, recorded_contracts
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import BatchState, BatchStatus, FileState
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.object_storage import Place
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.landing_folders import quarantine_path
 from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.storage.files import sha256_of
+from taxi_assets.storage.objects import Place
 
 # The judgements that a release from quarantine overrules; anything else must be mended first.
 _WAIVABLE = (

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.files import link_or_copy, sha256_of
 from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.months import utc_now
@@ -19,6 +18,7 @@ from taxi_assets.stages.intake.landing_folders import (
 )
 from taxi_assets.stages.intake.recovery import abandon
 from taxi_assets.stages.intake.registration import Registration
+from taxi_assets.storage.files import link_or_copy, sha256_of
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from taxi_assets import added_columns, sql
+from taxi_assets import sql
+from taxi_assets.contracts import added_columns
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.warehouse.stage_files import StageFiles

@@ -11,16 +11,16 @@ from contextlib import suppress
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.errors import Refusal
-from taxi_assets.files import link_or_copy
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.oddities import UNKNOWN_COLUMN
 from taxi_assets.stages.intake.refusals import changed_in_bronze
 from taxi_assets.stages.staging.staged_batch import StagedBatch
+from taxi_assets.storage.files import link_or_copy
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.worker import Worker
 
 _ID_COLUMNS = {"original_batch": "batch_id", "original_row": "raw_id"}
 
@@ -44,7 +44,7 @@ def originals_of(
     if not names_originals(ledger, batch):
         return None
     links = _links(worker, ledger, contract, batch)
-    with worker.duckdb() as (db, _):
+    with worker.scratch.duckdb() as (db, _):
         named = {one for (one,) in db.execute(f"SELECT DISTINCT batch FROM ({links})").fetchall()}
     rejected: list[StoredFile] = []
     for other in ledger.batches(fleet=batch.fleet):
@@ -71,7 +71,7 @@ def _links(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch) -> 
     in_bronze = worker.settings.bronze / str(file.bronze_path)
     if not in_bronze.is_file():
         raise changed_in_bronze(in_bronze)
-    link_or_copy(in_bronze, copy := worker.new_folder() / "source")
+    link_or_copy(in_bronze, copy := worker.scratch.new_folder() / "source")
     inspector = Inspector(worker, copy, file.file_name, Options.of(batch), with_ids, file.months)
     inspector.open([with_ids])
     parts = inspector.read(batch.batch_id, {contract.fleet: with_ids}, contract.fleet)

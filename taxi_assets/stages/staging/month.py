@@ -5,16 +5,17 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
-from taxi_assets.added_columns import Change
+from taxi_assets.contracts.added_columns import Change
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, Finding, LoggedStep, Stage, StageOutput
 from taxi_assets.ledger.states import BatchState
-from taxi_assets.machine import months_side_by_side
 from taxi_assets.months import utc_now
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.typed_rows import TypedRows
+from taxi_assets.runtime.machine import months_side_by_side
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import refusing_if_corrupt
 from taxi_assets.stages.intake.landed_rows import LandingFacts
@@ -31,7 +32,6 @@ from taxi_assets.stages.staging.summary import Summary, summarize
 from taxi_assets.stages.staging.zones import WithZones, missing_zones, zone_function
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.stage_files import of_kind
-from taxi_assets.worker import Worker
 
 GATE = "gate"
 
@@ -109,7 +109,7 @@ def _sort(
     staged = partial(staged_as_built, worker, warehouse, contract)
     originals = originals_of(worker, warehouse, contract, batch, staged)
     with (
-        worker.duckdb() as (db, scratch),
+        worker.scratch.duckdb() as (db, scratch),
         zone_function(db, worker) if with_shapes else nullcontext() as function,
         refusing_if_corrupt(rows),
         query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
@@ -121,7 +121,7 @@ def _sort(
             in_bronze = worker.settings.bronze / str(warehouse.ledger.import_of(batch).bronze_path)
             if not in_bronze.is_file():
                 raise changed_in_bronze(in_bronze)
-            extract = worker.on_this_disk(in_bronze)
+            extract = worker.scratch.on_this_disk(in_bronze)
             output.files.append(store_changes(db, scratch, files, batch, rows, extract))
         if originals:  # so that core compares it with the files of their days too
             days = StagedBatch(batch, output).pickup_months
@@ -134,7 +134,7 @@ def _stage(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batc
     rows, facts = raw_rows(worker, warehouse, contract, batch, to_type=True)
     has_shapes = contract.has_points(rows.columns) and worker.settings.zone_shapes.exists()
     output, summary = _sort(worker, warehouse, contract, batch, rows, facts, with_shapes=has_shapes)
-    with worker.duckdb() as (db, _):
+    with worker.scratch.duckdb() as (db, _):
         valid = warehouse.files(contract).scan(of_kind(output.files, "clean", "repeats"))
         warnings = flag_findings(db, contract, valid)
         if not has_shapes and contract.has_points(rows.columns):

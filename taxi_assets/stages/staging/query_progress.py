@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from taxi_assets import sql
-from taxi_assets.reporter import Reporter, Stopped
+from taxi_assets.runtime.reporter import Reporter, Stopped
 
 _SECONDS_BETWEEN_LOOKS = 1
 

@@ -14,8 +14,8 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import NO_ZONES, Finding
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.staging.sorting import RowQueries
-from taxi_assets.worker import Worker
 
 _BITS = 16  # one call gives both ends' zones, in one integer
 
@@ -64,8 +64,8 @@ def zone_function(db: sql.Duck, worker: Worker) -> Iterator[str]:
     """Yields the name of a SQL function from two points to their zones, or 0 for none."""
     from taxi_assets.geography.cache import grid_for
 
-    with worker.lock_on_this_disk("zone-grid"):
-        shapes = worker.on_this_disk(worker.settings.zone_shapes)
+    with worker.locks.on_this_disk("zone-grid"):
+        shapes = worker.scratch.on_this_disk(worker.settings.zone_shapes)
         try:
             grid = grid_for(shapes, worker.settings.data_dir / "cache")
         except TaxiError as error:

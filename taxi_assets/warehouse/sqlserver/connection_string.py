@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from taxi_assets.addresses import has_unescaped_at_sign
 from taxi_assets.errors import TaxiError
+from taxi_assets.storage.addresses import has_unescaped_at_sign
 
 _KEYWORDS = {
     "Driver": (),

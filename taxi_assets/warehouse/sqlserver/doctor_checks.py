@@ -7,8 +7,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from taxi_assets.contracts.model import Contract
-from taxi_assets.diagnosis import Diagnosis, examine
-from taxi_assets.errors import TaxiError
+from taxi_assets.errors import Diagnosis, TaxiError, examine
 from taxi_assets.ledger import statements, tables
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.settings import Settings

@@ -13,7 +13,7 @@ from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.statements import Statement
 from taxi_assets.ledger.store import Condition, Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver.kept_servers import release, server_for
 from taxi_assets.warehouse.sqlserver.ledger_guard import ledger_version

@@ -9,10 +9,10 @@ from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
 from taxi_assets.warehouse.sqlserver.server import ServerError
-from taxi_assets.worker import Worker
 
 # Up to this many rows, pyodbc has finished before bulk copy has logged in.
 FEW_ROWS = 1000
@@ -27,7 +27,7 @@ class Sender:
     def send(self, contract: Contract, layer: str, query: str, rows: int | None) -> None:
         """Put the rows of a DuckDB query in one of a fleet's tables. A failure can leave some."""
         table = ddl.fleet_tables(contract)[layer]
-        with self._worker.duckdb(share=0.5) as (db, _):
+        with self._worker.scratch.duckdb(share=0.5) as (db, _):
             rows = sql.count(db, f"({query})") if rows is None else rows
             if not rows:
                 return

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver.connection_string import ENTRA_DEFAULT, ConnectionString
 

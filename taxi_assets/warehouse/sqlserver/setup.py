@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import remove
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.locks import is_held
+from taxi_assets.runtime.locks import is_held
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import remove
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
 from taxi_assets.warehouse.sqlserver.ledger_guard import (

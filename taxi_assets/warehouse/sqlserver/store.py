@@ -17,6 +17,7 @@ from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import bounds
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.warehouse.base import Counts, Warehouse
 from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.sqlserver import ddl
@@ -27,7 +28,6 @@ from taxi_assets.warehouse.sqlserver.sender import Sender
 from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment, check_store
 from taxi_assets.warehouse.stage_files import StageFiles, of_kind
-from taxi_assets.worker import Worker
 
 
 class SqlServerWarehouse(Warehouse):
@@ -36,16 +36,16 @@ class SqlServerWarehouse(Warehouse):
     def __init__(self, worker: Worker, contracts: dict[str, Contract]) -> None:
         self._worker = worker
         self.ledger = ledger = open_server_ledger(worker.settings)
-        self._copies = worker.new_folder()  # of stage files that are in object storage
+        self._copies = worker.scratch.new_folder()  # of stage files that are in object storage
         self._server = ledger.server
         self._sender = Sender(ledger, worker)
         with ExitStack() as opened:
             opened.callback(ledger.close)
             if worker.settings.storage_url:
-                worker.shared_locks = locks = ServerLocks(ledger)
+                worker.locks.shared = locks = ServerLocks(ledger)
                 opened.enter_context(locks.working(worker.id))
             check_deployment(ledger, contracts.values())
-            with worker.lock("data-folder-id"):
+            with worker.locks.named("data-folder-id"):
                 check_store(ledger, worker.settings, claim=True)
             self._opened = opened.pop_all()
 

@@ -18,27 +18,27 @@ from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import link_or_copy, remove
 from taxi_assets.ledger import schema
 from taxi_assets.ledger.contracts import lacks_override, record
 from taxi_assets.ledger.records import Batch, Stage, StageOutput
 from taxi_assets.ledger.states import IN_CORE, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
-from taxi_assets.locks import is_held
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
-from taxi_assets.reporter import Reporter
+from taxi_assets.runtime.locks import is_held, living_workers
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.settings import Settings
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks, data_version
 from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.stages.staging.sorting import sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.store import EmbeddedWarehouse
+from taxi_assets.storage.files import link_or_copy, remove
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
 from taxi_assets.warehouse.small_tables import ZONES
 from taxi_assets.warehouse.stage_files import StageFiles, typed_columns
-from taxi_assets.worker import Worker, living_workers, working
 
 # The last two tell that a fleet's upgrade is unfinished.
 _OLD_FILES = (
@@ -63,7 +63,7 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
     contracts = load_contracts(settings.contracts_dir)
     with (
         working(settings, _WarningReporter()) as worker,
-        worker.lock("ledger-upgrade", "the upgrade"),
+        worker.locks.named("ledger-upgrade", "the upgrade"),
     ):
         warehouse = EmbeddedWarehouse(worker, ledger, contracts)
         if sqlite_version(ledger_path(settings.data_dir)) != FORMAT_VERSION:
@@ -77,7 +77,7 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
                 folder.small_table(ZONES).record_hash()
         for fleet in folder.fleets_of_0001:
             if contract := contracts.get(fleet):
-                with worker.lock(f"core-{fleet}"):
+                with worker.locks.core(fleet):
                     warehouse.publish_core(contract)
                 refresh_marts(worker, warehouse, contract, "")
                 warehouse.publish(contract)
@@ -119,7 +119,7 @@ def _convert(
             if _is_readable(old.path("trips")) and (
                 _is_readable(duplicates) or not duplicates.exists()
             ):
-                with worker.duckdb() as (db, scratch):
+                with worker.scratch.duckdb() as (db, scratch):
                     trips = old.convert(ledger, db, scratch, duplicates)
                 months.setdefault((batch.fleet, batch.month), []).extend(filter(None, [trips]))
             else:

@@ -19,20 +19,21 @@ import sqlalchemy as sa
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.files import PARTIAL_SUFFIX, replacing
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import damaged_ledger, ledger_path
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.runtime.worker import Worker
+from taxi_assets.storage.files import PARTIAL_SUFFIX, replacing
 from taxi_assets.warehouse.base import Counts, Damage, Warehouse
-from taxi_assets.warehouse.embedded.damage import find_damage
-from taxi_assets.warehouse.embedded.delta import Snapshot
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.ledger_guard import mark_ledger
-from taxi_assets.warehouse.embedded.listing import listing_entries
-from taxi_assets.warehouse.embedded.small_table_file import json_lines
-from taxi_assets.warehouse.embedded.views import DAILY_COLUMNS
-from taxi_assets.warehouse.embedded.views_file import write_views_file
+from taxi_assets.warehouse.delta.damage import find_damage
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.ledger_guard import mark_ledger
+from taxi_assets.warehouse.delta.listing import listing_entries
+from taxi_assets.warehouse.delta.small_table_file import json_lines
+from taxi_assets.warehouse.delta.table import Snapshot
+from taxi_assets.warehouse.delta.views import DAILY_COLUMNS
+from taxi_assets.warehouse.delta.views_file import write_views_file
 from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.stage_files import (
     Damaged,
@@ -42,7 +43,6 @@ from taxi_assets.warehouse.stage_files import (
     start_grace,
     typed_columns,
 )
-from taxi_assets.worker import Worker
 
 _NOT_IN_CORE = ("duplicate_of", "rejection_reason", "rejected_text")
 
@@ -84,7 +84,7 @@ class EmbeddedWarehouse(Warehouse):
         columns = {n: kind for n, kind in typed_columns(contract).items() if n not in _NOT_IN_CORE}
         if not contract.reversals:
             del columns["is_reversed"]
-        with self._worker.lock("publish"):
+        with self._worker.locks.named("publish"):
             mark_ledger(self._folder, self.ledger)
         self._folder.table(contract, "core").publish(
             self.files(contract),
@@ -100,7 +100,7 @@ class EmbeddedWarehouse(Warehouse):
             raise TaxiError(f"Files of {month} are missing from core. Run `taxi verify --repair`.")
         rows = f"{files.scan(trips)} WHERE is_reversed IS NOT TRUE"
         totals = sql.render("daily_totals", contract=contract, rows=rows, quoted=sql.identifier)
-        with self._worker.duckdb() as (db, scratch):
+        with self._worker.scratch.duckdb() as (db, scratch):
             # In order, so that the same totals give the same file.
             query = f"SELECT *, {sql.literal(month)} AS source_month FROM ({totals}) ORDER BY ALL"
             daily = files.write(db, scratch, "daily", month, query)
@@ -111,7 +111,7 @@ class EmbeddedWarehouse(Warehouse):
 
     def publish(self, contract: Contract) -> None:
         files, listing = self.files(contract), self._folder.listing(contract)
-        with self._worker.lock("publish"):
+        with self._worker.locks.named("publish"):
             for folder in (self._folder.path, listing.parent):
                 for left_by_a_kill in folder.glob(f".*{PARTIAL_SUFFIX}*"):
                     left_by_a_kill.unlink()
@@ -150,7 +150,7 @@ class EmbeddedWarehouse(Warehouse):
         if of_kind(stored, "marks"):
             marks = files.scan_marks(stored)
             repeats = files.scan(of_kind(stored, "repeats"), ["trip_id"])
-            with self._worker.duckdb() as (db, _):
+            with self._worker.scratch.duckdb() as (db, _):
                 duplicates = sql.count(
                     db,
                     f"{repeats} AS repeats FULL JOIN {marks} AS marks USING (trip_id) "
@@ -172,7 +172,7 @@ class EmbeddedWarehouse(Warehouse):
             file for one in holders for file in by_month.get(one, ()) if files.are_there([file])
         ]
         totals = sql.scan(map(files.path, daily), DAILY_COLUMNS)
-        with self._worker.duckdb() as (db, _):
+        with self._worker.scratch.duckdb() as (db, _):
             days = db.execute(
                 f"SELECT pickup_date, sum(trips) FROM {totals} "
                 f"WHERE strftime(pickup_date, '%Y-%m') = {sql.literal(month)} GROUP BY ALL"
@@ -180,11 +180,11 @@ class EmbeddedWarehouse(Warehouse):
             return dict(days.fetchall())
 
     def rows_of(self, table: SmallTable) -> list[Row]:
-        with self._worker.lock("publish"):
+        with self._worker.locks.named("publish"):
             return self._folder.small_table(table).read()
 
     def replace_rows(self, table: SmallTable, rows: Sequence[Row]) -> None:
-        with self._worker.lock("publish"):
+        with self._worker.locks.named("publish"):
             self._folder.small_table(table).write(rows)
             if not self._folder.views.exists():
                 self._write_views()
@@ -199,7 +199,7 @@ class EmbeddedWarehouse(Warehouse):
     def find_damage(self, contract: Contract) -> list[Damage]:
         """The caller holds core's lock. Views follow a data folder that has moved."""
         tables = {"core": self._core_files(contract), "daily": self._daily_files(contract)}
-        with self._worker.lock("publish"):
+        with self._worker.locks.named("publish"):
             found = find_damage(self._folder, self.ledger, contract, tables)
             if not found:
                 self._write_views()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from taxi_assets.files import replacing
+from taxi_assets.storage.files import replacing
 from taxi_assets.warehouse.small_tables import Row
 
 

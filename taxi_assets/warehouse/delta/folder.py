@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
-from taxi_assets.warehouse.embedded.delta import DeltaFolder
-from taxi_assets.warehouse.embedded.small_table_file import SmallTableFile
+from taxi_assets.warehouse.delta.small_table_file import SmallTableFile
+from taxi_assets.warehouse.delta.table import DeltaFolder
 from taxi_assets.warehouse.small_tables import SmallTable
 from taxi_assets.warehouse.stage_files import StageFiles
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.files import flush, flush_folder, link_or_copy, remove
 from taxi_assets.ledger.records import StoredFile
+from taxi_assets.storage.files import flush, flush_folder, link_or_copy, remove
 from taxi_assets.warehouse.stage_files import Damaged, StageFiles, is_whole, start_grace, sweep
 
 PARTITION = "source_month"

@@ -1,5 +1,5 @@
 from taxi_assets import sql
-from taxi_assets.databases import Database
+from taxi_assets.runtime.scratch import Database
 
 SPILLS = "CREATE TEMP TABLE t AS SELECT md5(range::VARCHAR) FROM range(3000000)"
 

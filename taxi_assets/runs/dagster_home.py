@@ -7,9 +7,9 @@ import yaml
 
 from taxi_assets.contracts.source import from_environment
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import replacing, shipped
-from taxi_assets.machine import months_side_by_side
+from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import replacing, shipped
 
 _OURS = "# Written anew at each start. Delete this line to keep your own edits.\n"
 _STORAGES = ("run_storage", "event_log_storage", "schedule_storage")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.files import replacing, sha256_of, shipped
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.views import FleetViews, create_view, view_queries
+from taxi_assets.storage.files import replacing, sha256_of, shipped
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.views import FleetViews, create_view, view_queries
 from taxi_assets.warehouse.shared_views import CODE_TABLES
 from taxi_assets.warehouse.small_tables import SMALL_TABLES
 

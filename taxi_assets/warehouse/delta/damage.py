@@ -7,12 +7,12 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import StoredFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.warehouse.base import REPAIR, Damage
-from taxi_assets.warehouse.embedded.delta import DeltaFolder
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.ledger_guard import read_mark
-from taxi_assets.warehouse.embedded.listing import listing_entries
-from taxi_assets.warehouse.embedded.views import read_listing
-from taxi_assets.warehouse.embedded.views_file import damaged_views
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.ledger_guard import read_mark
+from taxi_assets.warehouse.delta.listing import listing_entries
+from taxi_assets.warehouse.delta.table import DeltaFolder
+from taxi_assets.warehouse.delta.views import read_listing
+from taxi_assets.warehouse.delta.views_file import damaged_views
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES
 from taxi_assets.warehouse.stage_files import Damaged, StageFiles, damage_to
 

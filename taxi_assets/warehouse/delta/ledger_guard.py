@@ -8,10 +8,10 @@ import re
 import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError
-from taxi_assets.files import replacing
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.storage.files import replacing
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
 
 
 def mark_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:

@@ -3,10 +3,10 @@
 from taxi_assets.ledger.sqlite import create_ledger, empty_ledger, sqlite_ledger
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
-from taxi_assets.locks import exclusive
+from taxi_assets.runtime.locks import exclusive
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.ledger_guard import missing_ledger, refuse_older_ledger
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.ledger_guard import missing_ledger, refuse_older_ledger
 
 
 def read_ledger(settings: Settings) -> Ledger:
@@ -35,7 +35,7 @@ def _existing_ledger(settings: Settings) -> Ledger | None:
     try:
         refuse_older_ledger(folder, ledger)
         if version != FORMAT_VERSION or folder.fleets_of_0001:
-            from taxi_assets.upgrade import upgrade_data_folder
+            from taxi_assets.upgrades.embedded_0001 import upgrade_data_folder
 
             upgrade_data_folder(settings, ledger)
     except BaseException:

@@ -10,8 +10,8 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
-from taxi_assets.warehouse.embedded.views import create_view, view_queries
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.views import create_view, view_queries
 from taxi_assets.warehouse.read_only import refuse_writes
 
 _LISTS_TABLES = r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_master|pg_\w+)"
@@ -29,7 +29,7 @@ def query_embedded(
     if wants_ledger or is_older or WarehouseFolder.of(settings.data_dir).fleets_of_0001:
         # SQLAlchemy is slow to import.
         from taxi_assets.ledger.to_duckdb import copy_ledger
-        from taxi_assets.warehouse.embedded.opening import read_ledger
+        from taxi_assets.warehouse.delta.opening import read_ledger
 
         with closing(read_ledger(settings)) as ledger:
             copy_ledger(ledger, db, None if everything else words)

@@ -17,8 +17,8 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.version import has_published, ledger_path
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.columns import DAILY_TOTALS
-from taxi_assets.warehouse.embedded.delta import PARTITION, Snapshot
-from taxi_assets.warehouse.embedded.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.table import PARTITION, Snapshot
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
     CODE_TABLES,

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from taxi_assets.account.problems import Kind, Problem, open_problems, unfinished
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause
 from taxi_assets.ledger.contracts import recorded_contracts
+from taxi_assets.ledger.problems import Kind, Problem, open_problems, unfinished
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState, BatchStatus
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import as_ranges, current_month, may_be_unpublished, month_range
+from taxi_assets.settings import Settings
 
 Place = tuple[str, str | None]  # a fleet and a month; a file that could not be read may have none
 
@@ -191,3 +192,9 @@ def _tlc_had_none(ledger: Ledger, newest: Batch) -> bool:
     if newest.state != BatchState.REFUSED or not may_be_unpublished(newest.month):
         return False
     return ledger.import_of(newest).cause == Cause.NOT_PUBLISHED
+
+
+def awaiting_zones(ledger: Ledger, settings: Settings, **equal: object) -> list[Batch]:
+    """The current batches that were staged without the zones' shapes, if those are here now."""
+    batches = ledger.without_zones(**equal)
+    return batches if batches and settings.zone_shapes.exists() else []

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, unquote_to_bytes
 
-from taxi_assets.object_storage import ObjectPath, Place, is_storage_url
+from taxi_assets.storage.objects import ObjectPath, Place, is_storage_url
 
 PARTIAL_SUFFIX = ".partial"
 PARQUET_MARK = b"PAR1"
@@ -21,7 +21,7 @@ PARQUET_MARK = b"PAR1"
 # those that we open in their long form.
 # `taxi doctor` checks that Windows has room for that many.
 LONGEST_PATH_BELOW = 140
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _Place = TypeVar("_Place", bound=Place)
 
 

@@ -1,0 +1,1 @@
+"""All that knows an earlier stored format."""
