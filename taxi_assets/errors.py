@@ -60,6 +60,11 @@ class Refusal(TaxiError):
 
 def first_line(error: object) -> str:
     """A library's error, cut down to fit in a sentence of ours."""
+    if (
+        isinstance(error, BaseException)
+        and "Interrupt" in type(error).__name__ + str(error)[:20].title()
+    ):
+        return "Its run was cancelled"
     lines = str(error).strip().splitlines()
     line = lines[0][:400].rstrip(".") if lines else type(error).__name__
     is_duckdbs_limit = type(error).__name__ == "OutOfMemoryException"

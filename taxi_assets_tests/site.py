@@ -25,7 +25,9 @@ from taxi_assets.stages.intake.from_source import extract_source
 from taxi_assets.stages.intake.month_requests import receive_paths
 from taxi_assets.stages.intake.recovery import abandon_dead_intakes
 from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.marts import refresh_marts
+from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.storage.files import path_as_text, shipped
 from taxi_assets.warehouse.connect import open_ledger, open_warehouse, run_query
 from taxi_assets.warehouse.reading import read_records
@@ -197,8 +199,12 @@ def finish(step, batches):
     """Take the months of these batches to core and the marts. Returns each month's movement."""
     movements = []
     for fleet, month in sorted({(batch.fleet, batch.month) for batch in batches if batch.fleet}):
-        movements.append(load_core(step.worker, step.warehouse, step.contracts[fleet], month))
-        refresh_marts(step.worker, step.warehouse, step.contracts[fleet], month)
+        arguments = step.worker, step.warehouse, step.contracts[fleet], month
+        with step.worker.locks.month(fleet, month):
+            land_month(*arguments)
+            stage_month(*arguments)
+        movements.append(load_core(*arguments))
+        refresh_marts(*arguments)
     return movements
 
 

@@ -17,7 +17,7 @@ from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.entities import entity_assets
 from taxi_assets.defs.housekeeping import clean_landing, daily_cleaning, watchdog
 from taxi_assets.defs.inbox_sensor import inbox_sensor
-from taxi_assets.defs.jobs import extract_job, intake_job, load_job, mark_job
+from taxi_assets.defs.jobs import check_job, extract_job, intake_job, load_job
 from taxi_assets.defs.month_states import states_job
 from taxi_assets.defs.out_of_date_sensor import out_of_date_sensor
 from taxi_assets.defs.reference import taxi_zone, zones_job
@@ -43,7 +43,7 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
         fleet: load_job(contract, on_any_executor=in_storage)
         for fleet, contract in contracts.items()
     }
-    marks = [mark_job(contract) for contract in contracts.values()]
+    checking = [check_job(contract) for contract in contracts.values()]
     followed = re.findall(r"\w+", settings.sensor_fleets.lower())
     if unknown := set(followed) - set(contracts):
         raise TaxiError(
@@ -61,7 +61,7 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
         ],
         jobs=[
             *jobs.values(),
-            *marks,
+            *checking,
             *extracts.values(),
             zones_job,
             intake_job,
@@ -72,7 +72,7 @@ def build_defs(resource_overrides: Mapping[str, object] | None = None) -> dg.Def
             tlc_sensor(interval, [contracts[f] for f in followed], [jobs[f] for f in followed]),
             inbox_sensor(interval, contracts, [*jobs.values()]),
             out_of_date_sensor(interval, [*jobs.values()]),
-            watchdog(interval, [*marks, *jobs.values()]),
+            watchdog(interval, [*checking, *jobs.values()]),
             *(source_sensor(interval, s, extracts[s.name], contracts, jobs) for s in sources),
         ],
         schedules=[daily_cleaning, *(monthly_schedule(contracts[f], jobs[f]) for f in followed)],

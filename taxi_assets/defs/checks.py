@@ -1,5 +1,6 @@
 """The asset checks: what each is called and says, and its result for a month."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -114,30 +115,31 @@ def month_state(month: Month) -> dg.AssetCheckResult:
 
 
 def staging_results(
-    contract: Contract, quality: Quality, month: Month, stops: bool
+    contract: Contract, quality: Quality, month: Month
 ) -> list[dg.AssetCheckResult]:
-    """Rules get no result while the month's rows were judged by an earlier contract."""
-    is_fresh = all(batch.contract_hash == contract.hash for batch in quality.batches)
-    results = [
-        _within(contract, codes, tolerance, quality)
-        for codes, _, tolerance in contract.tolerances + contract.flag_tolerances
-        if is_fresh and quality.batches
-    ]
     kept_out = [str(problem) for problem in month.problems if problem.kind == Kind.BLOCKED]
     forced = [finding.issue_description for finding in quality.found(GATE)]
-    severity = _ERROR if stops else _WARN
+    severity = _ERROR if any(b.state == BatchState.BLOCKED for b in quality.batches) else _WARN
     unplaced = [finding.issue_description for finding in quality.found(NO_ZONES)]
+    zones = verdict(names.ZONES_FOUND, unplaced, "No file waits for the zones' shapes.")
     return [
-        *results,
-        verdict(names.ZONES_FOUND, unplaced, "No file waits for the zones' shapes."),
+        *rule_results(contract, quality),
+        *([zones] if contract.has_points(contract.columns) else []),
         verdict(names.GATE, kept_out or forced, "Every file may enter core.", severity),
     ]
 
 
-def stops_core(quality: Quality) -> bool:
-    """Stop the run only if no other file is ready, so a blocked file holds up no good one."""
-    states = {batch.state for batch in quality.batches}
-    return BatchState.BLOCKED in states and BatchState.STAGED not in states
+def rule_results(contract: Contract, quality: Quality) -> list[dg.AssetCheckResult]:
+    """Rules get no result while the month's rows were judged by an earlier contract."""
+    if {batch.contract_hash for batch in quality.batches} != {contract.hash}:
+        return []
+    tolerances = contract.tolerances + contract.flag_tolerances
+    return [_within(contract, codes, tolerance, quality) for codes, _, tolerance in tolerances]
+
+
+def tolerances_version(contract: Contract) -> str:
+    tolerances = [(one[0], one[2]) for one in contract.tolerances + contract.flag_tolerances]
+    return hashlib.sha256(repr(tolerances).encode()).hexdigest()[:8]
 
 
 def near_report(batches: Sequence[Batch], reported: int | None) -> dg.AssetCheckResult:

@@ -65,7 +65,7 @@ def watchdog(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefini
         contracts = load_contracts(settings.contracts_dir)
         dead = fail_dead_runs(context.instance, settings, contracts.values())
         requests = [
-            dg.RunRequest(job_name=job, partition_key=month)
+            dg.RunRequest(job_name=job, tags={names.MONTH_TAG: month} if month else {})
             for job, _, month in Differences(context.instance, settings).runs_needed
         ]
         retries = Retries.model_validate_json(context.cursor or "{}")

@@ -10,8 +10,8 @@ def load_job_name(fleet: str) -> str:
     return f"load_{fleet}"
 
 
-def mark_job_name(fleet: str) -> str:
-    return f"mark_{fleet}_incomplete"
+def check_job_name(fleet: str) -> str:
+    return f"check_{fleet}"
 
 
 def step_name(fleet: str, stage: str) -> str:

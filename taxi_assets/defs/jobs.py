@@ -40,13 +40,13 @@ def load_job(contract: Contract, *, on_any_executor: bool = False) -> AssetJob:
     )
 
 
-def mark_job(contract: Contract) -> AssetJob:
+def check_job(contract: Contract) -> AssetJob:
     return dg.define_asset_job(
-        job_names.mark_job_name(contract.fleet),
-        selection=dg.AssetSelection.assets(*names.asset_keys(contract)).without_checks(),
-        description="Changes nothing, and fails on purpose for a month that was unloaded or has "
-        "only a trial, so that it counts as failed or missing. It is launched for you.",
-        **names.OUR_JOB | {"tags": names.OUR_JOB["tags"] | {"dagster/max_retries": "0"}},
+        job_names.check_job_name(contract.fleet),
+        selection=dg.AssetSelection.checks_for_assets(*names.asset_keys(contract)),
+        description="Evaluates a month's checks as its tables stand, and changes nothing. It is "
+        "launched for you when a failed run leaves checks that never ran showing as failed.",
+        **names.OUR_JOB,
     )
 
 

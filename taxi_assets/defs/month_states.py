@@ -1,9 +1,7 @@
 """Bringing Dagster's picture of each month up to date when something changes outside its runs.
 
-Another job can quarantine a file, a contract can be edited, and the TLC's monthly report can arrive
-after the month. The job here then gives the month's checks new results. Dagster cannot forget a
-materialization, so a month that was unloaded, or has only a trial, also gets a run that fails on
-purpose. Nothing else stops it from showing as done.
+Another job can quarantine a file, a contract or a tolerance can be edited, and the TLC's monthly
+report can arrive after the month. The job here then gives the month's checks new results.
 """
 
 from collections.abc import Iterator
@@ -15,11 +13,14 @@ import dagster as dg
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
-from taxi_assets.defs.job_names import STATES_JOB, mark_job_name
+from taxi_assets.defs.job_names import STATES_JOB, check_job_name
+from taxi_assets.defs.month_step import evaluations
 from taxi_assets.defs.resources import TaxiWarehouse
-from taxi_assets.defs.runs import months_under_way, unfinished_runs
+from taxi_assets.defs.runs import loads_a_month, months_under_way, unfinished_runs
+from taxi_assets.defs.staging import TOLERANCES
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.month_state import Month, read_account
+from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.settings import Settings
 from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
@@ -28,6 +29,7 @@ from taxi_assets.warehouse.reading import read_rows
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 _PAGE = 1000
+_LAST_RUNS = 20
 _REPORTED = "reported"
 _TLC_TRIPS = f"SELECT fleet, source_month, tlc_reported_trips FROM {FLEET_MONTHS.name}"
 
@@ -38,7 +40,8 @@ class Differences:
     def __init__(self, instance: dg.DagsterInstance, settings: Settings) -> None:
         self.contracts = load_contracts(settings.contracts_dir)
         self.with_old_checks: list[Month] = []
-        self.wrongly_shown_as_done: list[Month] = []
+        self.with_old_tolerances: dict[str, list[Month]] = {}  # by fleet
+        self._shown_as_failed: list[Month] = []
         self._runs = unfinished_runs(instance)
         self._tlc_trips: dict[tuple[str, str], int] = {}
         try:
@@ -57,7 +60,9 @@ class Differences:
             busy = months_under_way(self._runs, contract)
             idle = [one for one in months.values() if one.month not in busy]
             self.with_old_checks += [m for m in idle if self.digest(m) != reported.get(m.month, "")]
-            self.wrongly_shown_as_done += _wrongly_shown_as_done(instance, contract, idle)
+            self._shown_as_failed += [m for m in idle if _only_failed(instance, contract, m)]
+            if months and not busy and _has_new_tolerances(instance, contract):
+                self.with_old_tolerances[fleet] = [one for one in idle if one.current]
 
     def digest(self, month: Month) -> str:
         """Text that changes when the month's checks should. It is empty if all was always well."""
@@ -76,12 +81,13 @@ class Differences:
     @property
     def runs_needed(self) -> list[tuple[str, str | None, str | None]]:
         """The runs that would remove the differences, each as a job, a fleet and a month."""
+        under_way = {(run.job_name, run.tags.get(names.MONTH_TAG)) for run in self._runs}
         needed: list[tuple[str, str | None, str | None]] = [
-            (mark_job_name(one.fleet), one.fleet, one.month) for one in self.wrongly_shown_as_done
+            (check_job_name(one.fleet), one.fleet, one.month) for one in self._shown_as_failed
         ]
-        if self.with_old_checks and not any(run.job_name == STATES_JOB for run in self._runs):
+        if self.with_old_checks or self.with_old_tolerances:
             needed.insert(0, (STATES_JOB, None, None))
-        return needed
+        return [run for run in needed if (run[0], run[2]) not in under_way]
 
 
 @dg.op(out={})
@@ -89,23 +95,24 @@ def report_month_states(
     context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse
 ) -> Iterator[dg.AssetCheckEvaluation | dg.AssetObservation]:
     """This needs a run: from outside any, Dagster stores only one check result for each month."""
-    found = Differences(context.instance, taxi_warehouse.settings())
+    found = Differences(context.instance, settings := taxi_warehouse.settings())
     for month in found.with_old_checks:
         contract = found.contracts[month.fleet]
         for layer, result in found.check_results(month).items():
-            yield dg.AssetCheckEvaluation(
-                asset_key=(key := names.asset_key(contract, layer)),
-                target_materialization_data=_target(context.instance, key, month.month),
-                check_name=str(result.check_name),
-                passed=result.passed,
-                metadata=result.metadata,
-                severity=result.severity,
-                description=result.description,
-                partition=month.month,
-            )
+            key = names.asset_key(contract, layer)
+            yield from evaluations(context.instance, key, month.month, [result])
         metadata: dict[str, Any] = {"state": str(month.state), _REPORTED: found.digest(month)}
         landing, said = names.asset_key(contract, "raw"), f"The month is {month.state}."
         yield dg.AssetObservation(landing, said, metadata, month.month)
+    for fleet, months in found.with_old_tolerances.items():
+        contract = found.contracts[fleet]
+        key = names.asset_key(contract, "clean")
+        with closing(open_ledger(settings)) as ledger:
+            for month in months:
+                results = checks.rule_results(contract, Quality(ledger, month.current))
+                yield from evaluations(context.instance, key, month.month, results)
+        version = {TOLERANCES: checks.tolerances_version(contract)}
+        yield dg.AssetObservation(key, "Every month is judged by today's tolerances.", version)
 
 
 @dg.job(
@@ -115,24 +122,6 @@ def report_month_states(
 )
 def states_job() -> None:
     report_month_states()
-
-
-def _target(instance: dg.DagsterInstance, key: dg.AssetKey, month: str) -> Any:
-    """The UI shows a result as missing unless it points at the month's latest materialization."""
-    for latest in instance.fetch_materializations(dg.AssetRecordsFilter(key, [month]), 1).records:
-        kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION
-        for entry in instance.all_logs(latest.run_id, of_type=kind):
-            evaluation = entry.get_dagster_event().asset_check_evaluation_data
-            if pointer := evaluation.target_materialization_data:
-                # Dagster does not export this class, so take it from an existing result.
-                return type(pointer)(
-                    storage_id=latest.storage_id, run_id=latest.run_id, timestamp=latest.timestamp
-                )
-    return None
-
-
-def is_incomplete(month: Month) -> bool:
-    return month.was_emptied or month.is_a_trial
 
 
 def _state_digest(month: Month) -> str:
@@ -158,12 +147,28 @@ def _last_reported(instance: dg.DagsterInstance, contract: Contract) -> Iterator
                 yield one.partition, str(one.metadata[_REPORTED].value or "")
 
 
-def _wrongly_shown_as_done(
-    instance: dg.DagsterInstance, contract: Contract, months: list[Month]
-) -> list[Month]:
-    if not (incomplete := {month.month: month for month in months if is_incomplete(month)}):
-        return []
-    core = names.asset_key(contract, "core")
-    shown = instance.get_status_by_partition(core, [*incomplete], names.monthly(contract)) or {}
-    done = dg.AssetPartitionStatus.MATERIALIZED
-    return [month for key, month in incomplete.items() if shown.get(key) == done]
+def _has_new_tolerances(instance: dg.DagsterInstance, contract: Contract) -> bool:
+    """Against those by which all months were last judged, or else those of the first load."""
+    key = names.asset_key(contract, "clean")
+    events: list[Any] = [
+        one.asset_observation for one in instance.fetch_observations(key, 1).records
+    ]
+    if not events:
+        first = instance.fetch_materializations(key, 1, ascending=True).records
+        events = [one.asset_materialization for one in first]
+    versions = [getattr(event.metadata.get(TOLERANCES), "value", None) for event in events]
+    return versions not in ([], [checks.tolerances_version(contract)])
+
+
+def _only_failed(instance: dg.DagsterInstance, contract: Contract, month: Month) -> bool:
+    """Whether it has no trips and its last run failed, so that all its checks show as failed."""
+    if month.current or not month.problems:
+        return False
+    of_month = dg.RunsFilter(tags={names.MONTH_TAG: month.month})
+    for record in instance.get_run_records(of_month, limit=_LAST_RUNS):
+        run = record.dagster_run
+        if run.job_name == check_job_name(contract.fleet):
+            return False
+        if loads_a_month(run, contract):
+            return run.status == dg.DagsterRunStatus.FAILURE
+    return False

@@ -8,8 +8,8 @@ import dagster as dg
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.job_names import ZONES_JOB
+from taxi_assets.defs.month_step import version_tags
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
-from taxi_assets.defs.results import version_tags
 from taxi_assets.defs.schemas import table_metadata
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
@@ -34,7 +34,7 @@ def taxi_zone(
     They come with the first month from the TLC. Materializing this fetches them anew.
     """
     with open_step(context, taxi_warehouse) as step, step.worker.locks.named("reference"):
-        tlc = taxi_tlc.client(taxi_warehouse, step.worker.reporter)
+        tlc = taxi_tlc.client(step.worker.settings, step.worker.reporter)
         failed = Reference(step.worker, step.warehouse).fetch(tlc, ALL_FILES)
         if ZONE_LOOKUP in failed:
             raise TaxiError(

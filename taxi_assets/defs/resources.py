@@ -36,9 +36,9 @@ class TaxiWarehouse(dg.ConfigurableResource[None]):
         """The result of one read-only query, in the warehouse's own SQL."""
         return Connection(self.settings()).query(sql)
 
-    def settings(self, **more: str) -> Settings:
+    def settings(self) -> Settings:
         own = {name: getattr(self, name) for name in TaxiWarehouse.model_fields}
-        return load_settings(demo=False, **{k: v for k, v in own.items() if v is not None} | more)
+        return load_settings(demo=False, **{k: v for k, v in own.items() if v is not None})
 
 
 class TaxiTlc(dg.ConfigurableResource[None]):
@@ -49,11 +49,12 @@ class TaxiTlc(dg.ConfigurableResource[None]):
         description="An address or a folder. Give it as an EnvVar if it has a password.",
     )
 
-    def client(
-        self, warehouse: TaxiWarehouse, reporter: Reporter, *, for_a_tick: bool = False
-    ) -> Tlc:
-        settings = warehouse.settings(**{"api_base_url": self.base_url} if self.base_url else {})
-        return open_tlc(settings.for_a_tick if for_a_tick else settings, reporter)
+    def client(self, settings: Settings, reporter: Reporter) -> Tlc:
+        if self.base_url:
+            # Loaded anew, so that the address is checked.
+            address = load_settings(demo=False, api_base_url=self.base_url).api_base_url
+            settings = settings.model_copy(update={"api_base_url": address})
+        return open_tlc(settings, reporter)
 
 
 def default_resources(settings: Settings) -> dict[str, object]:

@@ -8,7 +8,8 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
-from taxi_assets.defs.job_names import load_job_name, mark_job_name, step_name
+from taxi_assets.defs.dagster_internals import events_of
+from taxi_assets.defs.job_names import load_job_name, step_name
 from taxi_assets.defs.runs import cause_of_failure, is_wholly_ours, loads_a_month
 from taxi_assets.operations.alerts import WINDOW, Alert
 
@@ -22,10 +23,9 @@ def run_alerts(
     recent = dg.RunsFilter(
         statuses=[_Status.FAILURE], updated_after=(now - WINDOW).replace(tzinfo=UTC)
     )
-    marks = {mark_job_name(contract.fleet) for contract in contracts}
     for record in instance.get_run_records(recent, ascending=True):
         run = record.dagster_run
-        if run.job_name in marks or run.tags.get("dagster/will_retry") == "true":
+        if run.tags.get("dagster/will_retry") == "true":
             continue
         is_ours = is_wholly_ours(run, contracts)
         fleets = [
@@ -77,8 +77,8 @@ def _last_success(
 
 
 def _cause_to_alert(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | None:
-    for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
-        given = entry.get_dagster_event().step_failure_data.user_failure_data
+    for event in events_of(instance, run.run_id, dg.DagsterEventType.STEP_FAILURE):
+        given = event.step_failure_data.user_failure_data
         if given and names.OTHER_CAUSES in given.metadata:
             return str(given.metadata[names.OTHER_CAUSES].value or "") or None
     return cause_of_failure(instance, run.run_id)
@@ -90,6 +90,6 @@ def _failed_in_our_step(
     """Whether a run that also has a team's own assets failed in one of our steps."""
     steps = {step_name(contract.fleet, stage) for stage in ("landing", "staging", "core", "marts")}
     return names.MONTH_TAG in run.tags and any(
-        entry.step_key in steps
-        for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
+        event.step_key in steps
+        for event in events_of(instance, run.run_id, dg.DagsterEventType.STEP_FAILURE)
     )

@@ -6,7 +6,8 @@ import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
-from taxi_assets.defs.job_names import load_job_name, mark_job_name
+from taxi_assets.defs.dagster_internals import events_of
+from taxi_assets.defs.job_names import load_job_name
 from taxi_assets.errors import first_line
 from taxi_assets.warehouse.small_tables import ZONES
 
@@ -15,7 +16,11 @@ IN_A_PROCESS = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.
 
 
 def unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    return list(instance.get_runs(dg.RunsFilter(statuses=[_Status.QUEUED, *IN_A_PROCESS])))
+    return runs_in(instance, [_Status.QUEUED, *IN_A_PROCESS])
+
+
+def runs_in(instance: dg.DagsterInstance, statuses: list[_Status]) -> list[dg.DagsterRun]:
+    return [one.dagster_run for one in instance.get_run_records(dg.RunsFilter(statuses=statuses))]
 
 
 def months_under_way(runs: Iterable[dg.DagsterRun], contract: Contract) -> set[str]:
@@ -25,7 +30,7 @@ def months_under_way(runs: Iterable[dg.DagsterRun], contract: Contract) -> set[s
 def loads_a_month(run: dg.DagsterRun, contract: Contract) -> bool:
     """Runs from an asset's page, and their backfills, belong to no job of ours."""
     return names.MONTH_TAG in run.tags and (
-        run.job_name in (load_job_name(contract.fleet), mark_job_name(contract.fleet))
+        run.job_name == load_job_name(contract.fleet)
         or not (run.asset_selection or frozenset()).isdisjoint(names.asset_keys(contract))
     )
 
@@ -46,7 +51,7 @@ def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
         dg.DagsterEventType.STEP_FAILURE,
         dg.DagsterEventType.RUN_FAILURE,
     }
-    events = [entry.get_dagster_event() for entry in instance.all_logs(run_id, of_type=kinds)]
+    events = events_of(instance, run_id, *kinds)
     for event in events:
         error = getattr(event.event_specific_data, "error", None)
         while error and error.cause and error.cls_name != "Failure":

@@ -38,7 +38,7 @@ def tlc_sensor(
         settings = taxi_warehouse.settings()
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
         runs = unfinished_runs(context.instance)
-        tlc = taxi_tlc.client(taxi_warehouse, Reporter(context.log), for_a_tick=True)
+        tlc = taxi_tlc.client(settings.for_a_tick, Reporter(context.log))
         requests, notes, idle = [], [], {}
         with closing(open_ledger(settings)) as ledger:
             account = read_account(ledger, load_contracts(settings.contracts_dir))
@@ -98,7 +98,7 @@ def monthly_schedule(contract: Contract, job: AssetJob) -> dg.ScheduleDefinition
             state = WatchState(since=max(fetched_versions(ledger, contract.fleet), default=None))
             found = watch(
                 ledger,
-                taxi_tlc.client(taxi_warehouse, Reporter(), for_a_tick=True),
+                taxi_tlc.client(taxi_warehouse.settings().for_a_tick, Reporter()),
                 contract,
                 state,
                 running,

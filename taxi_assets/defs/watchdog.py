@@ -2,7 +2,7 @@
 
 A run that logs nothing may still be alive, and a process id means nothing on another machine. So
 each run records its machine and its process id, and only a watchdog on that machine looks for the
-process. Each step also records its worker (see worker.py), whose lock any watchdog can test.
+process. Each step also records its worker (see runtime/), whose lock any watchdog can test.
 """
 
 import hashlib
@@ -18,7 +18,8 @@ import psutil
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
-from taxi_assets.defs.runs import IN_A_PROCESS, is_wholly_ours
+from taxi_assets.defs.dagster_internals import end_run, events_of, tag_run
+from taxi_assets.defs.runs import IN_A_PROCESS, is_wholly_ours, runs_in
 from taxi_assets.errors import TaxiError
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.settings import Settings
@@ -34,13 +35,13 @@ def record_process(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     """Called in a step. The run's process is the step's own, or one that started it."""
     if _process_of(run):
         return
-    for start in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_START)[-1:]:
+    for start in events_of(instance, run.run_id, dg.DagsterEventType.RUN_START)[-1:]:
         with suppress(psutil.Error):
             for process in (psutil.Process(), *psutil.Process().parents()):
                 # Every container has a process 1, so that number does not say where the run is.
                 identifies_the_run = process.pid != 1 or process.pid == os.getpid()
-                if process.pid == start.get_dagster_event().pid and identifies_the_run:
-                    instance.add_run_tags(run.run_id, process_tag(run.run_id, process))
+                if process.pid == start.pid and identifies_the_run:
+                    tag_run(instance, run.run_id, process_tag(run.run_id, process))
 
 
 @contextmanager
@@ -49,8 +50,8 @@ def recording_worker(
 ) -> Iterator[None]:
     """The run names the worker for as long as the block lasts, which is while it has its lock."""
     run_id, tag = context.run.run_id, names.WORKER_TAG + context.op_def.name
-    context.instance.add_run_tags(
-        run_id, {tag: json.dumps([run_id, str(worker.settings.store), worker.id])}
+    tag_run(
+        context.instance, run_id, {tag: json.dumps([run_id, str(worker.settings.store), worker.id])}
     )
     is_dropped = False
     try:
@@ -62,14 +63,14 @@ def recording_worker(
         raise
     finally:
         if not is_dropped:
-            context.instance.add_run_tags(run_id, {tag: "[]"})
+            tag_run(context.instance, run_id, {tag: "[]"})
 
 
 def fail_dead_runs(
     instance: dg.DagsterInstance, settings: Settings, contracts: Collection[Contract]
 ) -> int:
     dead = 0
-    for listed in instance.get_runs(dg.RunsFilter(statuses=IN_A_PROCESS)):
+    for listed in runs_in(instance, IN_A_PROCESS):
         if not is_wholly_ours(listed, contracts):
             continue
         if _is_dead(listed):
@@ -81,10 +82,7 @@ def fail_dead_runs(
         run = instance.get_run_by_id(listed.run_id)  # it may have ended well since it was listed
         if run and not run.is_finished:
             dead += 1
-            if run.status == dg.DagsterRunStatus.CANCELING:
-                instance.report_run_canceled(run)
-            else:
-                instance.report_run_failed(run, why)
+            end_run(instance, run, why)
     return dead
 
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause
 from taxi_assets.ledger.contracts import recorded_contracts
-from taxi_assets.ledger.problems import Kind, Problem, open_problems, unfinished
+from taxi_assets.ledger.problems import UNFINISHED, Kind, Problem, open_problems, unfinished
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState, BatchStatus
 from taxi_assets.ledger.store import Ledger
@@ -60,6 +60,15 @@ class Month:
         """Whether its batches were all unloaded, or replaced by a file that lacks this month."""
         dropped = any(b.unloaded_at and b.state == BatchState.DROPPED for b in self.batches)
         return not self.current and (self.has_been_in_core or dropped)
+
+    def apart_from_marts(self) -> "Month":
+        """Without the problem that it has while its marts are behind core."""
+        problems = [
+            one
+            for one in self.problems
+            if one.kind != Kind.UNFINISHED or one.batch.state in UNFINISHED
+        ]
+        return replace(self, problems=problems)
 
     @property
     def kept_out(self) -> list[Problem]:

@@ -15,7 +15,7 @@ from taxi_assets.months import utc_now
 
 # How long to report a failure that kept no file out, such as a mistyped path.
 _WORTH_REPORTING = timedelta(days=1)
-_UNFINISHED = (BatchState.RECEIVED, *WAITING, BatchState.UNLOADING)
+UNFINISHED = (BatchState.RECEIVED, *WAITING, BatchState.UNLOADING)
 _TURNED_AWAY = (BatchState.REFUSED, BatchState.BLOCKED, BatchState.ABANDONED)
 
 
@@ -56,7 +56,8 @@ def problem_of(ledger: Ledger, batch: Batch) -> Problem:
 
 def unfinished(batch: Batch) -> Problem:
     if batch.error_message:
-        return Problem(Kind.FAILED, batch, f"{batch.error_message} `taxi load` carries it on.")
+        why = batch.error_message.rstrip(".")
+        return Problem(Kind.FAILED, batch, f"{why}. `taxi load` carries it on.")
     return Problem(Kind.UNFINISHED, batch, "Being loaded, or waiting for `taxi load`.")
 
 
@@ -68,7 +69,7 @@ def open_problems(
     for batch in batches:
         by_month.setdefault((batch.fleet, batch.source_month), []).append(batch)
     for batch in batches:
-        if batch.state in _UNFINISHED:
+        if batch.state in UNFINISHED:
             yield unfinished(batch)
         elif batch.state in _TURNED_AWAY and not batch.unloaded_at:
             # A file that could not be read may belong to any fleet and month.

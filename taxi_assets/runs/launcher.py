@@ -10,10 +10,10 @@ import dagster as dg
 import psutil
 
 from taxi_assets.contracts.catalog import load_contracts, load_sources
-from taxi_assets.defs import job_names, names
+from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.assets import fleet_assets
-from taxi_assets.defs.jobs import copy_embedded_job, extract_job, intake_job, load_job, mark_job
+from taxi_assets.defs.jobs import check_job, copy_embedded_job, extract_job, intake_job, load_job
 from taxi_assets.defs.month_states import Differences, states_job
 from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
@@ -59,14 +59,14 @@ class Launcher:
 
     def execute(self, run: Run) -> Outcome:
         run_id = str(uuid.uuid4())
+        month = {names.MONTH_TAG: run.month} if run.month else {}  # a job of checks takes no key
         with reporting_to(self._reporter):
             result = self._job(run).execute_in_process(
                 _QUIET | {"ops": {step: {"config": given} for step, given in run.config.items()}},
                 instance=self._instance,
-                partition_key=run.month,
                 raise_on_error=False,
                 run_id=run_id,
-                tags=_TAGS | process_tag(run_id, psutil.Process()),
+                tags=_TAGS | month | process_tag(run_id, psutil.Process()),
             )
         failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
         warnings = [
@@ -80,7 +80,8 @@ class Launcher:
         core = {
             name: value.value
             for event in result.get_asset_materialization_events()
-            if event.step_key == job_names.step_name(str(run.fleet), "core")
+            if event.asset_key
+            and event.asset_key.path[0] == "core"
             and event.partition == run.month
             for name, value in event.materialization.metadata.items()
         }
@@ -105,7 +106,7 @@ class Launcher:
                 states_job,
                 *map(extract_job, sources),
             ]
-            jobs += [load_job(contract), mark_job(contract)] if contract else []
+            jobs += [load_job(contract), check_job(contract)] if contract else []
             definitions = dg.Definitions(
                 assets=fleet_assets(contract) if contract else [taxi_zone],
                 jobs=[job for job in jobs if job.name == run.job],

@@ -1,7 +1,7 @@
 """Landing: the raw rows of a month's accepted batches go into the landing table."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
@@ -26,8 +26,11 @@ from taxi_assets.warehouse.base import Warehouse
 
 def land_month(
     worker: Worker, warehouse: Warehouse, contract: Contract, month: str, *, force: bool = False
-) -> None:
-    """The caller holds the month's lock. Batches that are out of date are read again first."""
+) -> list[Batch]:
+    """Returns the batches that it worked on. Those that are out of date are read again first.
+
+    The caller holds the month's lock.
+    """
     ledger = warehouse.ledger
     record_contract_in_use(ledger, contract)
     intake = Intake(worker, warehouse, {contract.fleet: contract})
@@ -36,10 +39,13 @@ def land_month(
     is_for_zones = all(batch.contract_hash == contract.hash for batch in stale)
     reason = "The zones' shapes have arrived." if is_for_zones else "The contract changed."
     reprocess(intake, stale, reason, Options(force=force))
-    for batch in ledger.waiting(fleet=contract.fleet, source_month=month):
-        if batch.dagster_run_id != worker.run_id:  # this run carries it on
-            ledger.update_batch(batch.batch_id, dagster_run_id=worker.run_id)
-    for batch in ledger.in_state(BatchState.ACCEPTED, fleet=contract.fleet, source_month=month):
+    waiting = ledger.waiting(fleet=contract.fleet, source_month=month)
+    with ledger.transaction() if waiting else nullcontext():
+        for batch in waiting:
+            if batch.dagster_run_id != worker.run_id:  # this run carries it on
+                ledger.update_batch(batch.batch_id, dagster_run_id=worker.run_id)
+    accepted = [batch for batch in waiting if batch.state == BatchState.ACCEPTED]
+    for batch in accepted:
         with working_on(worker, ledger, contract, batch):
             started = utc_now()
             rows, _ = raw_rows(worker, warehouse, contract, batch)
@@ -52,6 +58,7 @@ def land_month(
             with ledger.transaction():
                 ledger.log_step(batch.batch_id, LoggedStep.INSERT_LANDING, started, landed)
                 ledger.move_batch(batch, BatchState.LANDED, total_rows_landed=landed)
+    return accepted
 
 
 @contextmanager

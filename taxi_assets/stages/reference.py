@@ -19,7 +19,7 @@ ALL_FILES = (ZONE_LOOKUP, ZONE_SHAPES, MONTHLY_REPORT_FILE)
 
 @dataclass(frozen=True)
 class Reference:
-    """Use it under `worker.locks.named("reference")`, so that months side by side fetch each file once."""
+    """Hold the lock named "reference", so that months side by side fetch each file once."""
 
     worker: Worker
     warehouse: Warehouse

@@ -1,4 +1,10 @@
-"""What has kept files out of core in one run."""
+"""What has kept files out of a month in one run.
+
+The step that keeps a file out is the one that fails. So a run that is executed again from its
+failure begins there, and no other step fails for that file.
+"""
+
+from dataclasses import dataclass
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import NO_FILE_GIVEN, TaxiError
@@ -16,58 +22,113 @@ class FilesKeptOut(TaxiError):
         super().__init__(" ".join([*kept_out, *the_rest]))
         self.the_rest = " ".join(the_rest)
 
-
-def failure_for(problems: list[Problem]) -> TaxiError:
-    return FilesKeptOut(
-        [str(problem) for problem in problems if problem.keeps_a_file_out],
-        [str(problem) for problem in problems if not problem.keeps_a_file_out],
-    )
-
-
-def refused_in_run(
-    ledger: Ledger, run_id: str | None, *, only_files: bool = False
-) -> list[Problem]:
-    """One for each file. With `only_files`, not for one that the TLC did not give."""
-    problems: dict[int, Problem] = {}
-    for batch in ledger.of_run(run_id, BatchState.REFUSED):
-        file = ledger.import_of(batch)
-        if not (only_files and file.cause in NO_FILE_GIVEN):
-            problems.setdefault(file.import_file_id, problem_of(ledger, batch))
-    return list(problems.values())
+    @classmethod
+    def of(cls, problems: list[Problem]) -> "FilesKeptOut":
+        return cls(
+            [str(problem) for problem in problems if problem.keeps_a_file_out],
+            [str(problem) for problem in problems if not problem.keeps_a_file_out],
+        )
 
 
-def is_only_unpublished(ledger: Ledger, month: Month, run_id: str | None) -> bool:
-    """Whether the run found nothing for the month, and only because it is too early."""
-    refused = refused_in_run(ledger, run_id)
-    is_untouched = month.state == State.NOT_PUBLISHED and not month.problems
-    return is_untouched and bool(refused) and not refused_in_run(ledger, run_id, only_files=True)
+@dataclass(frozen=True)
+class RunProblems:
+    ledger: Ledger
+    contract: Contract
+    month: str
+    run_id: str
+
+    @property
+    def state(self) -> Month:
+        return read_month(self.ledger, self.contract, self.month)
+
+    def standing_batches(self) -> list[Batch]:
+        """The batches in landing and staging, but for those that a later one came to replace.
+
+        Blocked ones count, so that the checks show what blocked them.
+        """
+        batches = [*self._in(BatchState.CURRENT, *WAITING), *self._blocked()]
+        coming = [batch for batch in batches if not batch.is_current]
+        return [batch for batch in batches if not any(_supersedes(one, batch) for one in coming)]
+
+    def of_files(self) -> list[Problem]:
+        """The month's files that are kept out, and what else this run was refused for it."""
+        refused = [one for one in self._refused() if one.batch.source_month in (self.month, None)]
+        return [*self.state.kept_out, *refused]
+
+    def kept_out_earlier(self) -> list[Batch]:
+        return [p.batch for p in self.state.kept_out if p.batch.dagster_run_id != self.run_id]
+
+    def not_published(self) -> Problem | None:
+        """Why the run found nothing for the month, if that is only because it is too early."""
+        if not (refused := self._refused()) or self._refused(only_files=True):
+            return None
+        state = self.state
+        return refused[-1] if state.state == State.NOT_PUBLISHED and not state.problems else None
+
+    def has_work_left(self) -> bool:
+        """Whether trips are to leave the month, or a change has not reached all its readers."""
+        months = self.ledger.core_months(fleet=self.contract.fleet, source_month=self.month)
+        return any(one.is_behind for one in months) or bool(self._in(BatchState.UNLOADING))
+
+    def require_batches(self, next_step: str) -> None:
+        if not (self._in(BatchState.CURRENT, *WAITING) or self._blocked()):
+            self._explain_emptiness(f"Nothing has landed for {self.month}. {next_step}")
+
+    def require_core(self) -> None:
+        if not self._in(BatchState.CURRENT):
+            next_step = "Materialize the assets above this one first."
+            self._explain_emptiness(f"Core has nothing for {self.month}. {next_step}")
+
+    def failure(self, *, with_blocked: bool = True) -> FilesKeptOut | None:
+        """For the files that this run has kept out so far, if any."""
+        blocked = [problem_of(self.ledger, b) for b in self._blocked()] if with_blocked else []
+        problems = [*blocked, *self._refused(only_files=True)]
+        return FilesKeptOut.of(problems) if problems else None
+
+    def _explain_emptiness(self, otherwise: str) -> None:
+        """A month that is being emptied is materialized with no rows, so that others follow it."""
+        state = self.state
+        if (state.was_emptied or state.current) and self.has_work_left():
+            return
+        if problems := self._refused() + [problem_of(self.ledger, b) for b in self._blocked()]:
+            raise FilesKeptOut.of(problems)
+        if not state.was_emptied:
+            raise FilesKeptOut.of(state.kept_out) if state.kept_out else TaxiError(otherwise)
+
+    def _in(self, *states: BatchState) -> list[Batch]:
+        return self.ledger.in_state(*states, fleet=self.contract.fleet, source_month=self.month)
+
+    def _refused(self, *, only_files: bool = False) -> list[Problem]:
+        """One for each file. With `only_files`, not for one that the TLC did not give."""
+        problems: dict[int | None, Problem] = {}
+        batches = self.ledger.of_run(self.run_id, BatchState.REFUSED)
+        for batch in sorted(batches, key=lambda one: one.source_month != self.month):
+            if not (only_files and self.ledger.import_of(batch).cause in NO_FILE_GIVEN):
+                problems.setdefault(batch.import_file_id, problem_of(self.ledger, batch))
+        return list(problems.values())
+
+    def _blocked(self) -> list[Batch]:
+        """Those that the gate blocked in this run, and earlier ones that the month needs.
+
+        That is all of them if it has no other batch, and else the rebuilds of its batches in core.
+        """
+        if not (blocked := self._in(BatchState.BLOCKED)):
+            return []
+        still_open = [problem.batch for problem in self.state.problems]
+        others = {batch.arrival_id for batch in self._in(BatchState.CURRENT, *WAITING)}
+        its_own = self.ledger.of_run(self.run_id, BatchState.BLOCKED)
+        return [
+            batch
+            for batch in blocked
+            if batch in its_own
+            or (batch in still_open and (not others or batch.arrival_id in others))
+        ]
 
 
-def has_work_left(ledger: Ledger, fleet: str, month: str) -> bool:
-    """Whether trips are to leave the month, or a change to it has not reached all its readers.
-
-    No bad file may then end the run before core and the marts.
-    """
-    here = {"fleet": fleet, "source_month": month}
-    is_behind = any(one.is_behind for one in ledger.core_months(**here))
-    return is_behind or bool(ledger.in_state(BatchState.UNLOADING, **here))
-
-
-def blocked_in_run(
-    ledger: Ledger, contract: Contract, month: str, run_id: str | None
-) -> list[Batch]:
-    """Those that the gate blocked in this run, and earlier ones that the month cannot do without.
-
-    That is all of them if it has no other batch, and else the rebuilds of its batches in core.
-    """
-    here = {"fleet": contract.fleet, "source_month": month}
-    if not (blocked := ledger.in_state(BatchState.BLOCKED, **here)):
-        return []
-    still_open = [problem.batch for problem in read_month(ledger, contract, month).problems]
-    others = {batch.arrival_id for batch in ledger.in_state(BatchState.CURRENT, *WAITING, **here)}
-    its_own = ledger.of_run(run_id, BatchState.BLOCKED)
-    return [
-        batch
-        for batch in blocked
-        if batch in its_own or (batch in still_open and (not others or batch.arrival_id in others))
-    ]
+def _supersedes(later: Batch, earlier: Batch) -> bool:
+    """Whether it is a rebuild of the other, the month's next official file, or names it."""
+    if later.batch_id <= earlier.batch_id or later.is_partial > earlier.is_partial:
+        return False
+    are_official = later.is_official and earlier.is_official and not later.options.get("add")
+    is_named = later.options.get("replace") == earlier.batch_id
+    return later.file_hash == earlier.file_hash or are_official or is_named

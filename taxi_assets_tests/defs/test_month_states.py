@@ -11,6 +11,7 @@ import pytest
 
 from taxi_assets import build_defs, monthly_partitions
 from taxi_assets.months import current_month, shift
+from taxi_assets_tests.defs.test_assets import metadata
 from taxi_assets_tests.site import checks, failure
 from taxi_assets_tests.ticking import Ticker
 from taxi_assets_tests.trips import trips, write
@@ -150,9 +151,8 @@ def test_every_view_agrees_with_the_tables_through_random_states(site, watchdog,
                 story
             )
             site.taxi("status", "--check", status=any(e.needs_attention for e in model.values()))
-            whole = {m for m, e in model.items() if e.trips and not e.is_a_trial}
-            assert green(instance, model) <= whole, story
-            assert green(instance, model) >= {m for m in whole if not model[m].kept_out}, story
+            assert green(instance, model) <= {m for m, e in model.items() if e.had_trips}, story
+            assert green(instance, model) >= {m for m, e in model.items() if e.trips}, story
             by_month = results(instance, CORE, STATE_CHECK)
             accepted = results(instance, RAW, "files_accepted")
             for month, expected in model.items():
@@ -168,7 +168,7 @@ def test_every_view_agrees_with_the_tables_through_random_states(site, watchdog,
                 assert accepted[month].passed == ("quarantined" not in expected.kept_out), story
                 named = re.search(rf"{state}: [-\d., ]*{month}", sensor.said)
                 assert bool(named) == (not is_well), (story, sensor.said)
-                if expected.trips:
+                if month in green(instance, model):
                     shown = instance.fetch_materializations(
                         dg.AssetRecordsFilter(CORE, [month]), 1
                     ).records[0]
@@ -235,19 +235,22 @@ def test_reader_without_the_sites_contract_sees_no_month_out_of_date(site):
 
 
 @pytest.mark.parametrize("config", [{"max_rows": 2}, {"unload": [1]}])
-def test_watchdog_stops_a_trial_or_an_unloaded_month_from_showing_as_done(site, watchdog, config):
+def test_trial_or_unloaded_month_fails_its_state_check_and_no_run(site, watchdog, config):
     site.publish("2024-01", trips(5))
     instance = watchdog.instance
     if "unload" in config:
         site.materialize("2024-01", instance=instance)
-    assert site.materialize("2024-01", instance=instance, **config).success
 
-    assert [watchdog.tick(), watchdog.tick()] == [["taxi_month_states", "2024-01"], []]
-    assert green(instance, ["2024-01"]) == green(instance, ["2024-01"], RAW) == set()
+    result = site.materialize("2024-01", instance=instance, **config)
+
+    assert metadata(result)["core/trip"]["dagster/partition_row_count"] == config.get("max_rows", 0)
+    assert [watchdog.tick(), watchdog.tick()] == [["taxi_month_states"], []]
+    assert not results(instance, CORE, STATE_CHECK)["2024-01"].passed
+    assert all(record.dagster_run.is_success for record in instance.get_run_records())
 
     site.materialize("2024-01", instance=instance)
-    assert "2024-01" not in watchdog.tick()
-    assert (green(instance, ["2024-01"]), site.count()) == ({"2024-01"}, 5)
+    watchdog.tick()
+    assert (results(instance, CORE, STATE_CHECK)["2024-01"].passed, site.count()) == (True, 5)
 
 
 def test_unpublished_month_says_so_and_leaves_the_rules_alone(site, cdn, watchdog):

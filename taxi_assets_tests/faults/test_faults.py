@@ -40,8 +40,8 @@ MOMENTS = [
     "stages.intake.landing_folders:LandingFolders.land",
     "stages.intake.landing_folders:LandingFolders.keep_in_bronze",
     "stages.intake.from_inbox:remove_from_inbox",
-    "defs.assets:load_core",
-    "before defs.assets:refresh_marts",
+    "defs.core:load_core",
+    "before defs.marts:refresh_marts",
 ]
 MOMENTS_OF_PUBLISHING = [
     "before warehouse.delta.store:EmbeddedWarehouse.publish_core",  # the ledger has committed
@@ -103,7 +103,7 @@ def test_cleaning_after_a_kill_takes_no_file_that_readers_have(site, monkeypatch
             "InsertLanding",
             ["staging/yellow_trip_clean", "staging/yellow_trip_rejected", "core/trip"],
         ),
-        ("before defs.assets:load_core", ["core/trip"]),
+        ("before defs.core:load_core", ["core/trip"]),
     ],
 )
 def test_run_from_the_step_that_died_finishes_the_job(any_site, monkeypatch, moment, assets):

@@ -15,7 +15,7 @@ pytestmark = [
 
 ACCEPTED = "before stages.intake.reprocess:_close_request"
 LEDGER_COMMITTED = "before warehouse.delta.store:EmbeddedWarehouse.publish_core"
-CORE_COMMITTED = "before defs.assets:refresh_marts"
+CORE_COMMITTED = "before defs.marts:refresh_marts"
 MARCH = trips(20, "2024-03")
 
 
@@ -34,11 +34,11 @@ def kill_and_repeat(site, moment, *call, status=0):
 @pytest.mark.parametrize(
     ("call", "moment"),
     [
-        ("1", "defs.assets:request_unload"),
+        ("1", "defs.landing:request_unload"),
         ("1", LEDGER_COMMITTED),
         ("2024-01", LEDGER_COMMITTED),
         ("2024-01", CORE_COMMITTED),
-        ("1 3", "before defs.assets:request_unload 2"),
+        ("1 3", "before defs.landing:request_unload 2"),
     ],
 )
 def test_unload(site, monkeypatch, call, moment):

@@ -154,7 +154,7 @@ def test_worker_killed_in_each_step(cluster):
         ("stages.intake.landing_folders:LandingFolders.keep_in_bronze", OLD),
         ("warehouse.sqlserver.store:SqlServerWarehouse.stage", OLD),
         ("FinishBatch", OLD),  # in the swap's transaction
-        ("before defs.assets:refresh_marts", NEW),
+        ("before defs.marts:refresh_marts", NEW),
     ):
         assert cluster.worker(moment).wait(240) == -signal.SIGKILL
         assert site.hashes() == keys(in_core)

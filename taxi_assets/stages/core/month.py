@@ -20,6 +20,7 @@ from taxi_assets.stages.core.ranking import ComparedFile
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.receive import supersede
 from taxi_assets.stages.intake.refusals import refuse_from_bronze
+from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.base import Warehouse
 
@@ -46,7 +47,9 @@ def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: s
         months = _with_whole_files(warehouse.ledger, contract.fleet, months)
         for each in months:
             locks.enter_context(worker.locks.month(contract.fleet, each))
-            stage_month(worker, warehouse, contract, each)
+            if len(months) > 1:  # the others' own runs may not have come yet
+                land_month(worker, warehouse, contract, each)
+                stage_month(worker, warehouse, contract, each)
         movement = None
         while not movement:  # once more for each time that files are held
             with worker.scratch.duckdb() as (db, scratch):

@@ -63,8 +63,6 @@ class Replacement:
     def _corrected(self, file: Sequence[Batch], in_core: Sequence[Batch]) -> Iterator[Batch]:
         """The batches, in every month, of the files of the same name that this one corrects."""
         first, by_arrival = file[0], dict[int, list[Batch]]()
-        if any(batch.total_rows_cleaned is None for batch in file):
-            return
         for other in in_core:
             if same_name(other, first):
                 by_arrival.setdefault(other.arrival_id, []).append(other)

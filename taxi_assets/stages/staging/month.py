@@ -21,7 +21,7 @@ from taxi_assets.stages.intake.inspection import refusing_if_corrupt
 from taxi_assets.stages.intake.landed_rows import LandingFacts
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.stages.intake.refusals import changed_in_bronze
-from taxi_assets.stages.landing import land_month, raw_rows, working_on
+from taxi_assets.stages.landing import raw_rows, working_on
 from taxi_assets.stages.staging.change_rows import store_changes
 from taxi_assets.stages.staging.flags import flag_findings
 from taxi_assets.stages.staging.mends import originals_of
@@ -36,32 +36,33 @@ from taxi_assets.warehouse.stage_files import of_kind
 GATE = "gate"
 
 
-def stage_month(worker: Worker, warehouse: Warehouse, contract: Contract, month: str) -> None:
-    """The caller holds the month's lock. What has not landed yet is landed first."""
-    land_month(worker, warehouse, contract, month)
+def stage_month(
+    worker: Worker, warehouse: Warehouse, contract: Contract, month: str
+) -> list[Batch]:
+    """Returns the batches that it worked on. The caller holds the month's lock."""
     ledger = warehouse.ledger
 
     def stage(batch: Batch) -> None:
         with working_on(worker, ledger, contract, batch):
             _stage(worker, warehouse, contract, batch)
 
-    landed = ledger.in_state(BatchState.LANDED, fleet=contract.fleet, source_month=month)
+    here = {"fleet": contract.fleet, "source_month": month}
+    for batch in ledger.in_state(BatchState.CURRENT, BatchState.BLOCKED, **here):
+        if warehouse.serves_stage_files and (batch.contract_hash == contract.hash or batch.failure):
+            with suppress(Refusal):  # core says so if it cannot do without lost files
+                staged_batch(worker, warehouse, contract, batch)
+                raw_rows(worker, warehouse, contract, batch)
+    landed = ledger.in_state(BatchState.LANDED, **here)
     # DuckDB gives a small batch only one core. A server takes one batch at a time.
     small = [b for b in landed if b.rows < LARGE_BATCH_ROWS and warehouse.serves_stage_files]
-    if len(small) > 1:
+    side_by_side = {batch.batch_id for batch in small} if len(small) > 1 else set()
+    if side_by_side:
         with ThreadPoolExecutor(months_side_by_side(worker.settings)) as threads:
             list(threads.map(stage, small))
-        landed = [batch for batch in landed if batch not in small]
     for batch in landed:
-        stage(batch)
-    if warehouse.serves_stage_files:
-        for batch in ledger.in_state(
-            BatchState.CURRENT, BatchState.BLOCKED, fleet=contract.fleet, source_month=month
-        ):
-            if batch.contract_hash == contract.hash or not batch.is_current:
-                with suppress(Refusal):  # core says so if it cannot do without them
-                    staged_batch(worker, warehouse, contract, batch)
-                    raw_rows(worker, warehouse, contract, batch)
+        if batch.batch_id not in side_by_side:
+            stage(batch)
+    return landed
 
 
 def staged_batch(
