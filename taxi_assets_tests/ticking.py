@@ -46,6 +46,6 @@ class Ticker:
                 | {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
                 instance=self.instance,
                 partition_key=request.partition_key,
-                tags={"dagster/sensor_name": self._sensor.name},
+                tags=request.tags | {"dagster/sensor_name": self._sensor.name},
                 raise_on_error=False,
             )

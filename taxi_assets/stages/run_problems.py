@@ -56,7 +56,16 @@ class RunProblems:
         return [*self.state.kept_out, *refused]
 
     def kept_out_earlier(self) -> list[Batch]:
-        return [p.batch for p in self.state.kept_out if p.batch.dagster_run_id != self.run_id]
+        """The files that earlier runs kept out, unless this one has taken in a later version."""
+        taken = self.ledger.taken_in_by(self.run_id)
+        names = {batch.source_file_name.lower() for batch in taken if batch.file_hash}
+        if any(batch.is_official and batch.is_waiting for batch in taken):
+            return []
+        return [
+            one.batch
+            for one in self.state.kept_out
+            if one.batch.source_file_name.lower() not in names
+        ]
 
     def not_published(self) -> Problem | None:
         """Why the run found nothing for the month, if that is only because it is too early."""

@@ -7,6 +7,7 @@ import pytest
 
 from taxi_assets import build_defs
 from taxi_assets.defs import core, landing, staging
+from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
 from taxi_assets_tests.defs.test_assets import CORE, MARTS, RAW, STAGING, metadata
 from taxi_assets_tests.defs.test_month_states import STATE_CHECK, green, results, set_rule, status
@@ -16,6 +17,7 @@ from taxi_assets_tests.trips import as_csv, trips, write
 
 CLEAN, CORE_KEY = (dg.AssetKey.from_user_string(keys[0]) for keys in (STAGING, CORE))
 ROWS = "dagster/partition_row_count"
+JANUARY = {"dagster/partition": "2024-01"}
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -83,14 +85,14 @@ def test_mended_file_loads_when_the_run_is_executed_again_from_its_failure(
     job, instance = dg.reconstructable(load_yellow), watchdog.instance
     config = QUIET | {"ops": {"yellow_landing": {"config": {"fetch": False}}}}
 
-    with dg.execute_job(job, instance, config, {"dagster/partition": "2024-01"}) as first:
+    with dg.execute_job(job, instance, config, JANUARY) as first:
         assert first.get_failed_step_keys() == {step}
     assert site.count() == 9 + with_a_good_file
     write(site.inbox / "a_2024-01.csv", trips(9))
 
     options = dg.ReexecutionOptions.from_failure(first.run_id, instance)
-    with dg.execute_job(job, instance, reexecution_options=options) as again:
-        assert again.success
+    with dg.execute_job(job, instance, config, JANUARY, reexecution_options=options) as again:
+        assert again.success, cause_of_failure(instance, again.run_id)
     assert site.count() == 18 + with_a_good_file
     assert status(site)["problems"] == []
 
@@ -99,12 +101,12 @@ def test_quarantined_copy_that_was_mended_loads_when_the_run_is_executed_again(s
     write(site.inbox / "a_2024-01.csv", "nonsense")
     job, instance = dg.reconstructable(load_yellow), watchdog.instance
     config = QUIET | {"ops": {"yellow_landing": {"config": {"fetch": False}}}}
-    first = dg.execute_job(job, instance, config, {"dagster/partition": "2024-01"})
+    first = dg.execute_job(job, instance, config, JANUARY)
     write(next(site.data.glob("quarantine/**/a_2024-01.csv")), trips(9))
 
     options = dg.ReexecutionOptions.from_failure(first.run_id, instance)
 
-    assert dg.execute_job(job, instance, reexecution_options=options).success
+    assert dg.execute_job(job, instance, config, JANUARY, reexecution_options=options).success
     assert site.count() == 9
 
 
@@ -227,6 +229,5 @@ def test_cancelled_run_leaves_a_plain_message(site, monkeypatch):
 
     site.materialize("2024-01")
 
-    assert (
-        "(batch 1). Its run was cancelled. `taxi load` carries it on." in site.taxi("status").stdout
-    )
+    (problem,) = status(site)["problems"]
+    assert "Its run was cancelled. `taxi load` carries it on." in str(problem)
