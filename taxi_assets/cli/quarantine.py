@@ -72,18 +72,21 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
         return
     received = [column["name"] for column in report["received_schema"] or ()]
     required = [column["name"] for column in report["expected_schema"] if column["required"]]
+    problem, _, examples = report["error"].partition("\n")
     say_fields(
         {
             "file": file.file_name,
             "from": file.file_path,
             "cause": report["cause"],
-            "problem": report["error"],
+            "problem": problem.removesuffix(" For example:"),
             "next step": report["next_step"],
             "its columns": ", ".join(received) or None,
             "required columns": ", ".join(required),
             "kept in": folder,
         }
     )
+    if examples:
+        say(f"\n{examples.rstrip()}")
 
 
 @quarantine.command()

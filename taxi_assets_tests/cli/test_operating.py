@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from taxi_assets.stages.core.month import load_core
 from taxi_assets.warehouse import stage_files
 from taxi_assets_tests.trips import trips
 
@@ -130,7 +131,9 @@ def test_check_tells_a_load_that_is_under_way_from_one_that_died(site):
     with site.step():
         assert "Under way" in site.taxi("status", "--check").stdout
     assert "waiting for `taxi load`" in site.taxi("status", "--check", status=1).stdout
-    site.materialize("2024-01", only=["core/trip"])
+    site.materialize("2024-01", only=["staging/yellow_trip_clean", "staging/yellow_trip_rejected"])
+    with site.step() as step:
+        load_core(step.worker, step.warehouse, step.contracts["yellow"], "2024-01")
     site.taxi("status", "--check", status=1)  # the marts are behind
     site.taxi("load")
     site.taxi("status", "--check")
