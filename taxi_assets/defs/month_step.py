@@ -74,6 +74,7 @@ class MonthStep:
 
     def report(self, results: Iterable[Result]) -> Events:
         """The step's own results, as far as the run selected them."""
+        makes_assets = bool(self.context.selected_asset_keys)
         for result in results:
             key = names.asset_key(self.contract, result.layer)
             if key in self.context.selected_asset_keys:
@@ -90,7 +91,8 @@ class MonthStep:
                         asset_key=key,
                         check_name=check.check_name,
                         passed=check.passed,
-                        severity=check.severity,
+                        # An error would fail the run, though one of checks has nothing to stop.
+                        severity=check.severity if makes_assets else dg.AssetCheckSeverity.WARN,
                         description=f"{of_month}{check.description}",
                         metadata=check.metadata,
                     )

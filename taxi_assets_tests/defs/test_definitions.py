@@ -69,6 +69,21 @@ def test_source_has_no_private_dagster_and_no_process_wide_trick():
     assert found == []
 
 
+def test_calls_that_dagster_does_not_mark_public_are_in_one_module():
+    from dagster._annotations import is_public
+
+    source = Path(taxi_assets.__file__).parent
+    calls = {
+        (path.name, name)
+        for path in source.rglob("*.py")
+        for name in re.findall(r"instance\.(\w+)\(", path.read_text("utf-8"))
+    }
+
+    assert {file for file, name in calls if not is_public(getattr(dg.DagsterInstance, name))} == {
+        "dagster_internals.py"
+    }
+
+
 def test_merging_changes_nothing_of_a_teams(site):
     stored = []
 

@@ -194,6 +194,20 @@ def test_rule_checks_of_a_month_with_only_a_quarantined_file_show_as_skipped(sit
     assert watchdog.tick() == []
 
 
+def test_checks_of_a_blocked_month_fail_no_further_run(site, watchdog):
+    site.publish("2024-01", trips(3, fare_amount=-1.0))
+    site.materialize("2024-01", instance=watchdog.instance)
+
+    assert "check_yellow" in watchdog.tick()
+
+    assert [one.dagster_run.is_success for one in watchdog.instance.get_run_records()] == [
+        True,
+        True,
+        False,
+    ]
+    assert shown(watchdog.instance, CLEAN, "enough_valid_rows") == "FAILED"
+
+
 def test_checks_with_no_month_are_those_of_the_latest_loaded(site):
     site.load("a.csv", trips(5))
     site.load("b.csv", trips(8, "2024-02"))

@@ -39,7 +39,7 @@ def test_held_file_names_a_command_for_each_answer(any_site, answer, expected):
     said = any_site.taxi("load", any_site.file("km.csv", in_km(TWO_MONTHS)), status=1).stderr
 
     assert said.count("20 of its rows look like trips of batch 1 (miles.csv)") == 1
-    assert re.search(r"^3 +1 .* 0\.40 .*\n1 +1 .* 0\.25 ", said, re.MULTILINE)
+    assert re.search(r"^3 +1 .* 0\.40\n1 +1 .* 0\.25$", said, re.MULTILINE)
     assert any_site.hashes() == hashes(TWO_MONTHS)
     assert "\n\nbatch    row    vendor_id" in any_site.taxi("quarantine", "show", 3).stdout
     any_site.taxi("status", "--check", status=1)

@@ -45,18 +45,23 @@ class Doubt:
         names = [name for name in contract.key_columns or contract.columns if name in filled]
         batches = [one for file in self.files for one in file.batches]
         rows = stored.scan(file for one in batches for file in one.files("clean", "rejected"))
-        ids = [trip_id for pair in self.examples for trip_id in pair]
-        text = ", ".join(f"left({sql.identifier(name)}::VARCHAR, 30)" for name in names)
-        query = f"SELECT trip_id, {text} FROM {rows} WHERE trip_id IN {ids}"
-        found = {trip_id: values for trip_id, *values in db.execute(query).fetchall()}
         its_own = {one.batch.batch_id for one in newer.batches}
-        places = [
-            divmod(trip_id, sql.TRIP_ID_STRIDE)
+        pairs = [
+            sorted(pair, key=lambda one: one // sql.TRIP_ID_STRIDE not in its_own)
             for pair in self.examples
-            for trip_id in sorted(pair, key=lambda one: one // sql.TRIP_ID_STRIDE not in its_own)
         ]
-        lines = [[*place, *found[place[0] * sql.TRIP_ID_STRIDE + place[1]]] for place in places]
-        return tabulate(lines, ["batch", "row", *names], disable_numparse=True)
+        ids = [trip_id for pair in pairs for trip_id in pair]
+        text = ", ".join(
+            f"left({name}::VARCHAR, 30) AS {name}" for name in map(sql.identifier, names)
+        )
+        query = f"SELECT trip_id, {text} FROM {rows} WHERE trip_id IN {ids}"
+        found = {row["trip_id"]: row for row in sql.records(db, query)}
+        # The times and what differs, since a whole row would not fit on a line.
+        differing = [n for n in names if any(found[a][n] != found[b][n] for a, b in pairs)]
+        always = (contract.roles.pickup, contract.roles.dropoff, contract.roles.vendor)
+        shown = [name for name in names if name in (*always, *differing)]
+        lines = [[*divmod(one, sql.TRIP_ID_STRIDE), *map(found[one].get, shown)] for one in ids]
+        return tabulate(lines, ["batch", "row", *shown], disable_numparse=True)
 
 
 def ask_about(problem: str, file: Sequence[Batch], other: Batch) -> Refusal:
