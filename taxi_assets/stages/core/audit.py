@@ -11,6 +11,7 @@ from math import log
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
@@ -99,7 +100,7 @@ def audit(
         return []
     batches = [(one, place) for place, file in enumerate(files) for one in file.batches]
     unpaired = _unpaired(db, stored, files, days)
-    if not (chosen := _days_to_look_at(unpaired, days, len(files))):
+    if not unpaired or not (chosen := _days_to_look_at(unpaired, days, len(files))):
         return []
     db.register("unpaired", unpaired.filter(np.isin(unpaired["day"], chosen)))
     held = [(one, place, day) for one, place in batches for day in np.intersect1d(one.days, chosen)]
@@ -135,7 +136,7 @@ def audit(
 
 def _unpaired(
     db: sql.Duck, stored: StageFiles, files: Sequence[ComparedFile], days: Sequence[int]
-) -> pa.Table:
+) -> pa.Table | None:
     """The trips that core would have on these days, but for those that every file has."""
     found = db.sql(
         "SELECT trip_id, if(trip_id IN (SELECT trip_id FROM left_out), 0, "
@@ -148,16 +149,15 @@ def _unpaired(
         for one in file.batches:
             first_id = one.batch.batch_id * sql.TRIP_ID_STRIDE
             start, end = np.searchsorted(settled, [first_id, first_id + sql.TRIP_ID_STRIDE])
-            query = (
-                f"SELECT trip_id, CAST({sql.identifier(pickup)} AS DATE) AS day "
-                f"FROM {stored.scan(one.files('clean'), ['trip_id', pickup])} WHERE day IS NOT NULL"
-            )
-            rows = db.sql(query).to_arrow_table()
-            ids, day = rows["trip_id"].to_numpy(), rows["day"].cast(pa.int32()).to_numpy()
-            wanted = np.isin(day, days) & ~np.isin(ids, settled[start:end], kind="table")
-            its_file = np.full(wanted.sum(), place, np.int32)
-            tables.append(pa.table({"trip_id": ids[wanted], "file": its_file, "day": day[wanted]}))
-    return pa.concat_tables(tables)
+            for clean in one.files("clean"):
+                rows = pq.ParquetFile(stored.path(clean)).read(["trip_id", pickup]).drop_null()
+                ids = rows["trip_id"].to_numpy()
+                day = rows[pickup].to_numpy().astype("datetime64[D]").astype(np.int32)
+                wanted = np.isin(day, days) & ~np.isin(ids, settled[start:end], kind="table")
+                its_file = np.full(wanted.sum(), place, np.int32)
+                found_here = {"trip_id": ids[wanted], "file": its_file, "day": day[wanted]}
+                tables.append(pa.table(found_here))
+    return pa.concat_tables(tables) if tables else None
 
 
 def _days_to_look_at(unpaired: pa.Table, days: Sequence[int], files: int) -> list[int]:

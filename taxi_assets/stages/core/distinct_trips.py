@@ -3,8 +3,6 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import date, timedelta
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -13,9 +11,9 @@ from typing import Any
 from taxi_assets import sql
 from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Refusal, TaxiError
+from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.contracts import recorded_contracts
-from taxi_assets.ledger.records import Batch, Stage, StoredFile
+from taxi_assets.ledger.records import Batch
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.audit import audit
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks
@@ -24,13 +22,11 @@ from taxi_assets.stages.core.doubts import Doubt
 from taxi_assets.stages.core.matching import Matcher
 from taxi_assets.stages.core.outdated import Outdated
 from taxi_assets.stages.core.ranking import ComparedFile
-from taxi_assets.stages.core.replacement import Replacement
+from taxi_assets.stages.core.stored_batches import StoredBatches, neighbours
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.staging.mends import names_originals
-from taxi_assets.stages.staging.month import staged_as_built
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.warehouse.stage_files import of_kind
 
 
 class InDoubt(Exception):
@@ -40,24 +36,15 @@ class InDoubt(Exception):
         self.doubts = doubts
 
 
-@dataclass
 class DistinctTrips:
-    worker: Worker
-    warehouse: Warehouse
-    contract: Contract
-    db: sql.Duck
-    scratch: Path
-    _staged: dict[int, StagedBatch] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.files = self.warehouse.files(self.contract)
-        self._outdated = Outdated(self.db, self.files)
-
-    def replacement(self) -> Replacement:
-        def compared(batches: Sequence[Batch]) -> ComparedFile:
-            return self._as_files(map(self._with_files, batches))[0]
-
-        return Replacement(self.db, self.warehouse.ledger, self.files, compared)
+    def __init__(
+        self, worker: Worker, warehouse: Warehouse, contract: Contract, db: sql.Duck, scratch: Path
+    ) -> None:
+        self.db, self._scratch, self._contract = db, scratch, contract
+        self.stored = StoredBatches(worker, warehouse, contract)
+        self.files = self.stored.files
+        self._writes_trips = warehouse.serves_stage_files
+        self._outdated = Outdated(db, self.files)
 
     def compute(
         self,
@@ -90,7 +77,7 @@ class DistinctTrips:
         self._apply_changes(in_core, [])
 
         def from_marks() -> None:
-            marks = self.files.scan_marks(self._marks_on_record(around))
+            marks = self.files.scan_marks(self.stored.marks(around))
             duplicates = f"SELECT trip_id, duplicate_of FROM {marks} WHERE is_duplicate"
             self.db.execute(f"CREATE OR REPLACE TEMP TABLE duplicates AS {duplicates}")
 
@@ -98,7 +85,7 @@ class DistinctTrips:
             staged = [self._as_changed(batch) for batch in batches]
             self._matcher(staged, around[len(batches) :]).run(with_reversals=False)
 
-        has_marks = self.files.are_there(self._marks_on_record(around))
+        has_marks = self.files.are_there(self.stored.marks(around))
         doubts = self._audit(batches, around, from_marks if has_marks else from_matcher)
         remaining = {one.arrivals for one in doubts and self._audit(batches, around, from_matcher)}
         return [(doubt, doubt.arrivals not in remaining) for doubt in doubts]
@@ -111,7 +98,7 @@ class DistinctTrips:
     def _apply_changes(self, in_core: Sequence[Batch], gone: Sequence[Batch]) -> set[str]:
         """Returns the months whose rows the entering batches change, or the leaving ones did."""
         changing = [batch for batch in in_core if Options.of(batch).has_changes]
-        self._outdated.read([file for b in changing for file in self._changes_of(b)], in_core)
+        self._outdated.read([file for b in changing for file in self.stored.changes(b)], in_core)
         entering = {batch.batch_id for batch in changing if not batch.is_current}
         months = {
             batch.month
@@ -122,19 +109,16 @@ class DistinctTrips:
             months |= {b.month for b in in_core if self._facts_on_record(b).get("outdated_rows")}
         return months
 
-    def _changes_of(self, batch: Batch) -> list[StoredFile]:
-        """The batch's files of changes. Retention may have cleared its other files."""
-        known = self._on_record(batch)
-        if not (known and self.files.are_there(known.files("changes"))):
-            known = self._with_files(batch)
-        return known.files("changes")
-
     def _as_changed(self, batch: Batch) -> StagedBatch:
-        return self._outdated.apply(self._with_files(batch))
+        return self._outdated.apply(self.stored.with_files(batch))
 
     def _facts_on_record(self, batch: Batch) -> dict[str, Any]:
-        output = self.warehouse.ledger.output(batch, Stage.CORE)
+        output = self.stored.in_core(batch)
         return output.facts if output else {}
+
+    def _had_marks(self, batch: Batch) -> bool:
+        has_record = self.stored.in_core(batch)
+        return bool(self.stored.marks([batch]) if has_record else batch.total_rows_duplicate)
 
     def count_only_in(self, gone: Sequence[Batch], in_core: Sequence[Batch]) -> int:
         """How many trips of the batches that leave no other batch has."""
@@ -142,20 +126,20 @@ class DistinctTrips:
         gone = [
             b for b in gone if (b.file_hash, b.month, b.contract_hash, b.is_partial) not in rebuilt
         ]
-        versions = recorded_contracts(self.warehouse.ledger, self.contract.fleet) if gone else {}
-        built_with = (versions.get(batch.contract_hash, self.contract) for batch in gone)
+        versions = recorded_contracts(self.stored.ledger, self._contract.fleet) if gone else {}
+        built_with = (versions.get(batch.contract_hash, self._contract) for batch in gone)
         staying, all_of_them = neighbours(gone, in_core), sum(b.count("loaded") for b in gone)
-        if not (staying and all(can_share_a_table(one, self.contract) for one in built_with)):
+        if not (staying and all(can_share_a_table(one, self._contract) for one in built_with)):
             return all_of_them
         try:
-            leaving = [self._with_files(batch) for batch in gone]
+            leaving = [self.stored.with_files(batch) for batch in gone]
         except TaxiError:  # a batch whose file is lost must still be able to leave
             return all_of_them
         self._matcher(leaving, staying, are_leaving=True).run(with_reversals=False)
         clean = self.files.scan(file for one in leaving for file in one.files("clean"))
         # Those that were duplicates were not in core, whatever they match now.
         marks = self.files.scan_marks(
-            file for file in self._marks_on_record(gone) if self.files.are_there([file])
+            file for file in self.stored.marks(gone) if self.files.are_there([file])
         )
         not_in_core = f"SELECT trip_id FROM {marks} WHERE is_duplicate"
         unmatched = (
@@ -171,7 +155,7 @@ class DistinctTrips:
         staged, others = [self._as_changed(b) for b in batches], neighbours(batches, in_core)
         changing = [batch for batch in in_core if Options.of(batch).has_changes]
         compared_with = _digest([*batches, *others, *changing])
-        before = [self.warehouse.ledger.output(batch, Stage.CORE) for batch in batches]
+        before = [self.stored.in_core(batch) for batch in batches]
         as_they_are = [
             BatchTrips(one, output, has_changed=False)
             for one, output in zip(staged, before, strict=True)
@@ -184,19 +168,20 @@ class DistinctTrips:
             return as_they_are, set()
         matcher = self._matcher(staged, others)
         new = [batch for batch in batches if batch.arrival_id in new_arrivals]
-        doubts = [one for one in matcher.run() if self._is_in_question(*one.files, new)]
+        arrivals = {batch.arrival_id for batch in new}
+        doubts = [one for one in matcher.run() if self._is_in_question(*one.files, arrivals)]
         if doubts := doubts or self._audit(new, batches + others):
             raise InDoubt(doubts)
         marks = matcher.find_marks()
         results = [
             apply_marks(
                 self.db,
-                self.scratch,
+                self._scratch,
                 self.files,
                 one,
                 marks.get(one.batch.batch_id, NO_MARKS),
                 output,
-                write_trips=self.warehouse.serves_stage_files,
+                write_trips=self._writes_trips,
             ).noting(compared_with=compared_with)
             for one, output in zip(staged, before, strict=True)
         ]
@@ -205,118 +190,57 @@ class DistinctTrips:
     def _matcher(
         self, wanted: list[StagedBatch], others: list[Batch], *, are_leaving: bool = False
     ) -> Matcher:
-        known = [self._on_record(batch) or self._with_files(batch) for batch in others]
-        contested = contested_minutes(self.contract, wanted, known, self._outdated.minutes(wanted))
+        known = [self.stored.known(batch) for batch in others]
+        contested = contested_minutes(self._contract, wanted, known, self._outdated.minutes(wanted))
         wanted = [one for one in wanted if has_a_pickup_in(one, contested)]
         rivals = [self._as_changed(one.batch) for one in known if has_a_pickup_in(one, contested)]
         if are_leaving:
-            files = self._as_files(wanted, are_leaving=True) + self._as_files(rivals)
+            files = self.stored.as_files(wanted, are_leaving=True) + self.stored.as_files(rivals)
         else:
-            files = self._as_files(wanted + rivals)
+            files = self.stored.as_files(wanted + rivals)
         return Matcher(self.db, self.files, files, contested)
 
     def _audit(
         self, new: list[Batch], around: list[Batch], before: Callable[[], None] = lambda: None
     ) -> list[Doubt]:
         """On the days that a new batch shares with another file. `before` fills `duplicates`."""
+        is_in_question = partial(self._is_in_question, new={batch.arrival_id for batch in new})
         new_days = {day for batch in new for day in batch.pickup_days}
         met = [b for b in around if not new_days.isdisjoint(b.pickup_days)]
         if len({batch.arrival_id for batch in met}) < 2:
             return []
         by_day = defaultdict[int, list[ComparedFile]](list)
-        for file in self._as_files(self._on_record(b) or self._with_files(b) for b in met):
+        for file in self.stored.as_files(map(self.stored.known, met)):
             for day in {day for one in file.batches for day in one.days.tolist()}:
                 by_day[day].append(file)
         days = [
             day
             for day, files in sorted(by_day.items())
-            if any(self._is_in_question(*pair, new) for pair in combinations(files, 2))
+            if any(is_in_question(*pair) for pair in combinations(files, 2))
         ]
         if not days:
             return []
         audited = dict.fromkeys(file for day in days for file in by_day[day])
-        files = self._as_files(self._as_changed(b.batch) for file in audited for b in file.batches)
+        files = self.stored.as_files(
+            self._as_changed(b.batch) for file in audited for b in file.batches
+        )
         before()
-        return audit(self.db, self.files, files, days, partial(self._is_in_question, new=new))
+        return audit(self.db, self.files, files, days, is_in_question)
 
-    def _is_in_question(self, one: ComparedFile, other: ComparedFile, new: list[Batch]) -> bool:
+    def _is_in_question(self, one: ComparedFile, other: ComparedFile, new: set[int]) -> bool:
         if one.is_of_one_series_with(other):
             return False
-        if not any(b.arrival_id in (one.first.arrival_id, other.first.arrival_id) for b in new):
+        if new.isdisjoint((one.first.arrival_id, other.first.arrival_id)):
             return False
         # `--add` cannot have answered for mended rows that were never linked to their originals.
         return not one.is_declared_apart_from(other) or any(
-            staged.facts.mended_rows is None
-            and names_originals(self.warehouse.ledger, staged.batch)
+            staged.facts.mended_rows is None and names_originals(self.stored.ledger, staged.batch)
             for staged in (*one.batches, *other.batches)
             if Options.of(staged.batch).add
         )
-
-    def _as_files(
-        self, batches: Iterable[StagedBatch], *, are_leaving: bool = False
-    ) -> list[ComparedFile]:
-        by_arrival = defaultdict[int, list[StagedBatch]](list)
-        for one in batches:
-            by_arrival[one.batch.arrival_id].append(one)
-        return [
-            ComparedFile(some, self._increment_of(some[0].batch), are_leaving)
-            for some in by_arrival.values()
-        ]
-
-    def _on_record(self, batch: Batch) -> StagedBatch | None:
-        output = self.warehouse.ledger.output(batch, Stage.STAGING)
-        return StagedBatch(batch, output) if output else None
-
-    def _with_files(self, batch: Batch) -> StagedBatch:
-        if batch.batch_id not in self._staged:
-            try:
-                found = staged_as_built(self.worker, self.warehouse, self.contract, batch)
-            except Refusal as refusal:
-                raise TaxiError(
-                    f"The files of batch {batch.batch_id} ({batch.source_file_name}) are needed, "
-                    f"and cannot be made again. {refusal} Or run `taxi unload {batch.batch_id}`."
-                ) from None
-            self._staged[batch.batch_id] = found
-        return self._staged[batch.batch_id]
-
-    def _marks_on_record(self, batches: Iterable[Batch]) -> list[StoredFile]:
-        outputs = (self.warehouse.ledger.output(batch, Stage.CORE) for batch in batches)
-        return [file for output in outputs if output for file in of_kind(output.files, "marks")]
-
-    def _had_marks(self, batch: Batch) -> bool:
-        output = self.warehouse.ledger.output(batch, Stage.CORE)
-        return bool(of_kind(output.files, "marks") if output else batch.total_rows_duplicate)
-
-    def _increment_of(self, batch: Batch) -> str | None:
-        if batch.is_official:
-            return None
-        file = self.warehouse.ledger.import_of(batch)
-        # An increment holds only rows that its source has not given before, or replaces them.
-        is_an_increment = file.source_details.keys() & {"rows_at_end", "is_increment"}
-        return file.source_name if is_an_increment else None
 
 
 def _digest(batches: Iterable[Batch]) -> str:
     """A batch's rows never change, so its id stands for them."""
     ids = sorted({batch.batch_id for batch in batches})
     return hashlib.sha256(str(ids).encode()).hexdigest()[:16]
-
-
-def neighbours(batches: Collection[Batch], others: Sequence[Batch]) -> list[Batch]:
-    """Those of `others`, apart from `batches`, that have a pickup within a day of theirs.
-
-    The next day counts, since a time can be rounded to midnight.
-    """
-    ids = {batch.batch_id for batch in batches}
-    days = {
-        (f"{near:%Y-%m}", near.day)
-        for month, day in {day for batch in batches for day in batch.pickup_days}
-        for near in _around(month, day)
-    }
-    return [o for o in others if o.batch_id not in ids and not days.isdisjoint(o.pickup_days)]
-
-
-def _around(month: str, day: int) -> list[date]:
-    middle = date(int(month[:-3]), int(month[-2:]), day)
-    is_at_the_edge = middle in (date.min, date.max)
-    return [middle] if is_at_the_edge else [middle + timedelta(step) for step in (-1, 0, 1)]

@@ -14,9 +14,11 @@ from taxi_assets.ledger.store import Ledger, user
 from taxi_assets.months import utc_now
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.batch_trips import BatchTrips, data_version
-from taxi_assets.stages.core.distinct_trips import DistinctTrips, InDoubt, neighbours
+from taxi_assets.stages.core.distinct_trips import DistinctTrips, InDoubt
 from taxi_assets.stages.core.doubts import Doubt, ask_about
 from taxi_assets.stages.core.ranking import ComparedFile
+from taxi_assets.stages.core.replacement import Replacement
+from taxi_assets.stages.core.stored_batches import neighbours
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.receive import supersede
 from taxi_assets.stages.intake.refusals import refuse_from_bronze
@@ -142,7 +144,7 @@ class _Swap:
                 self.leaving.append((batch, None))
             else:
                 in_core.append(batch)
-        replacement = self.distinct.replacement()
+        replacement = Replacement(self.distinct.db, self.distinct.stored)
         staged = [b for b in ledger.in_state(BatchState.STAGED, fleet=fleet) if b.month in months]
         for file in _by_file(staged):
             try:

@@ -1,5 +1,6 @@
 """The files that are compared: how closely two must agree, and which copy of a trip stays."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -91,15 +92,16 @@ class Ranking:
     """Nothing here depends on the order of arrival, except between versions of one file."""
 
     def __init__(self, files: Sequence[ComparedFile]) -> None:
-        names = [file.first.source_file_name.lower() for file in files]
-        entries = sorted(
-            (
-                (one.batch, file, place, name, _has_versions(one.batch, name, files, names))
-                for place, (file, name) in enumerate(zip(files, names, strict=True))
-                for one in file.batches
-            ),
-            key=lambda entry: entry[0].batch_id,
-        )
+        named = [
+            (one.batch, file, place, one.batch.source_file_name.lower())
+            for place, file in enumerate(files)
+            for one in file.batches
+        ]
+        versions = Counter((name, batch.month) for batch, _, _, name in named)
+        entries = [
+            (batch, file, place, name, versions[name, batch.month] > 1)
+            for batch, file, place, name in sorted(named, key=lambda entry: entry[0].batch_id)
+        ]
         self._batch_ids = np.array([batch.batch_id for batch, *_ in entries])
         self._file = np.array([place for _, _, place, *_ in entries])
         self._name = _ranks([(name,) for _, _, _, name, _ in entries])
@@ -158,15 +160,6 @@ class Ranking:
 
     def _batches_of(self, trip_ids: Numbers) -> Numbers:
         return np.searchsorted(self._batch_ids, trip_ids // sql.TRIP_ID_STRIDE)
-
-
-def _has_versions(batch: Batch, name: str, files: Sequence[ComparedFile], names: list[str]) -> bool:
-    return names.count(name) > 1 and any(
-        one.batch.month == batch.month and one.batch.arrival_id != batch.arrival_id
-        for file, its_name in zip(files, names, strict=True)
-        if its_name == name
-        for one in file.batches
-    )
 
 
 def _coarseness(rows: Rows, compared: Compared) -> Numbers:

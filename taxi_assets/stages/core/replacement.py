@@ -1,18 +1,17 @@
 """Which batches a new file replaces whole: docs/files.md, "Which file wins"."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger.records import Batch, ImportFile
-from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.records import Batch
 from taxi_assets.stages.core.doubts import ask_about
 from taxi_assets.stages.core.ranking import ComparedFile
+from taxi_assets.stages.core.stored_batches import StoredBatches
 from taxi_assets.stages.core.versions import Relation, judge
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.refusals import not_current
-from taxi_assets.warehouse.stage_files import StageFiles
 
 _SMALLEST_REPLACEMENT = 0.9
 _SAID = {
@@ -25,12 +24,9 @@ _SAID = {
 @dataclass(frozen=True)
 class Replacement:
     db: sql.Duck
-    ledger: Ledger
-    files: StageFiles
-    compared: Callable[[Sequence[Batch]], ComparedFile]
+    stored: StoredBatches
     # For the first batch of each new file, what it was judged to be.
     decisions: dict[int, list[str]] = field(default_factory=dict)
-    _imports: dict[int, ImportFile] = field(default_factory=dict)
 
     def by(self, file: Sequence[Batch], in_core: Sequence[Batch]) -> list[Batch]:
         """The batches that leave for these of one file. Raises a refusal if it must not enter."""
@@ -52,8 +48,8 @@ class Replacement:
         if only_adds or first.is_partial or is_a_rebuild:
             return leaving
         for batch in file:
-            for other in here[batch.month]:
-                if other not in leaving and self._is_replaced_outright(other, batch):
+            for other in self._replaced_outright(batch, here[batch.month]):
+                if other not in leaving:
                     _refuse_to_evict_for_an_older_file(other, batch)
                     self._refuse_if_shrunken(other, batch, batch.rows, other.rows)
                     leaving.append(other)
@@ -63,8 +59,9 @@ class Replacement:
     def _corrected(self, file: Sequence[Batch], in_core: Sequence[Batch]) -> Iterator[Batch]:
         """The batches, in every month, of the files of the same name that this one corrects."""
         first, by_arrival = file[0], dict[int, list[Batch]]()
+        name = first.source_file_name.lower()
         for other in in_core:
-            if same_name(other, first):
+            if other.source_file_name.lower() == name:
                 by_arrival.setdefault(other.arrival_id, []).append(other)
         whole = [*file, *by_arrival.pop(first.arrival_id, ())]
         for namesake in by_arrival.values():
@@ -77,7 +74,7 @@ class Replacement:
         first = file[0]
         is_older = first.arrival_id < other.arrival_id  # it is being brought back
         earlier, later = (file, namesake) if is_older else (namesake, file)
-        found = judge(self.db, self.files, self.compared(earlier), self.compared(later))
+        found = judge(self.db, self.stored.files, self._compared(earlier), self._compared(later))
         relation = found.relation
         if relation == Relation.UNCLEAR and not Options.of(first).add:
             raise ask_about(
@@ -94,27 +91,26 @@ class Replacement:
         if said := _SAID.get(relation):
             self.decisions.setdefault(first.batch_id, []).append(said.format(other.batch_id))
         # A month for which the file has a batch that is not here keeps its earlier batch.
-        missing = {b.source_month for b in self.ledger.batches(arrival_id=first.arrival_id)}
+        missing = {b.source_month for b in self.stored.ledger.batches(arrival_id=first.arrival_id)}
         missing -= {batch.month for batch in file}
         return [batch for batch in namesake if is_replacing and batch.month not in missing]
 
-    def _file_of(self, batch: Batch) -> ImportFile:
-        """Cached, since each new batch is compared with all the others of its month."""
-        if batch.batch_id not in self._imports:
-            self._imports[batch.batch_id] = self.ledger.import_of(batch)
-        return self._imports[batch.batch_id]
+    def _compared(self, batches: Sequence[Batch]) -> ComparedFile:
+        return self.stored.as_files(map(self.stored.with_files, batches))[0]
 
     def _mirrors_a_source(self, batch: Batch) -> bool:
         """A full extract is read in one go, so it cannot be a partial download."""
-        file = self._file_of(batch)
+        file = self.stored.import_of(batch)
         return file.load_type == "full" and file.source_name is not None
 
     def _gone_at_the_source(self, batch: Batch, in_core: Sequence[Batch]) -> list[Batch]:
         """The source's earlier batches, in the months that its full extract no longer has."""
         if not self._mirrors_a_source(batch):
             return []
-        file = self._file_of(batch)
-        its_files = {o.import_file_id for o in self.ledger.imports(source_name=file.source_name)}
+        file = self.stored.import_of(batch)
+        its_files = {
+            o.import_file_id for o in self.stored.ledger.imports(source_name=file.source_name)
+        }
         others = [other for other in in_core if other.import_file_id in its_files]
         for later in (o for o in others if o.arrival_id > batch.arrival_id):
             if not batch.parent_batch_id:
@@ -129,13 +125,22 @@ class Replacement:
             if other.arrival_id < batch.arrival_id and other.source_month not in file.months
         ]
 
-    def _is_replaced_outright(self, other: Batch, batch: Batch) -> bool:
-        new, old = self._file_of(batch), self._file_of(other)
-        same_source = (new.source_system, new.source_name) == (old.source_system, old.source_name)
-        windows = [(file.watermark_start, file.watermark_end) for file in (new, old)]
-        same_window = new.source_type == "api" and windows[0] == windows[1]
-        whole_again = same_source and (new.load_type == "full" or same_window)
-        return whole_again or (batch.is_official and other.is_official)
+    def _replaced_outright(self, batch: Batch, others: Sequence[Batch]) -> list[Batch]:
+        """The month's official file for another, and what a source has now given whole again."""
+        new = self.stored.import_of(batch)
+
+        def is_given_again(other: Batch) -> bool:
+            old = self.stored.import_of(other)
+            sources = {(file.source_system, file.source_name) for file in (new, old)}
+            windows = {(file.watermark_start, file.watermark_end) for file in (new, old)}
+            return len(sources) == 1 and (new.load_type == "full" or len(windows) == 1)
+
+        is_whole = new.load_type == "full" or new.source_type == "api"
+        return [
+            other
+            for other in others
+            if (batch.is_official and other.is_official) or (is_whole and is_given_again(other))
+        ]
 
     def _refuse_if_shrunken(self, other: Batch, batch: Batch, new: int, old: int) -> None:
         is_meant = Cause.VOLUME in Options.of(batch).waived or self._mirrors_a_source(batch)
@@ -165,8 +170,11 @@ def _is_an_earlier_try(other: Batch, batch: Batch) -> bool:
     """Whether `other` is the same bytes as `batch`, or a --max-rows trial of its file."""
     if batch.is_partial:
         return other.is_partial and other.arrival_id == batch.arrival_id
-    same_file = same_name(other, batch) or (other.is_official and batch.is_official)
-    return other.file_hash == batch.file_hash or (other.is_partial and same_file)
+    if other.file_hash == batch.file_hash:
+        return True
+    return other.is_partial and (
+        same_name(other, batch) or (other.is_official and batch.is_official)
+    )
 
 
 def _refuse_to_evict_for_an_older_file(other: Batch, batch: Batch) -> None:
