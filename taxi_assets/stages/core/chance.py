@@ -1,5 +1,6 @@
 """Whether the rows of two files agree because they are copies, or just by chance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
 
@@ -9,6 +10,7 @@ from taxi_assets.stages.core.pairing import (
     EMPTY,
     MINUTE,
     Compared,
+    Numbers,
     Rows,
     count_agreeing,
     hashed,
@@ -45,9 +47,9 @@ class Evidence:
         if covered[0].sum() > covered[1].sum():
             one, other, covered = other, one, covered[::-1]
         fewer, count = take(one, covered[0]), int(covered[0].sum())
-        # Chance is how often the larger file's rows agree among themselves or, if that is more,
-        # how often the smaller file's still agree with them after being moved.
-        among_themselves = count_agreeing(other, None, compared) / len(other[compared.pickup])
+        # Chance is how often rows agree within a file or, if that is more, how often the smaller
+        # file's still agree with the other's after being moved.
+        among_themselves = _share_within(one, other, compared)
         moved = (count_agreeing(_moved(fewer, compared, by), other, compared) for by in _MOVES)
         return cls(
             count,
@@ -109,8 +111,23 @@ def _on_shared_days(one: Rows, other: Rows, pickup: str, vendor: str) -> tuple[R
     )
 
 
+def _share_within(one: Rows, other: Rows, compared: Compared) -> float:
+    """The share of rows that would find a partner in `other`, going by each file's own rows."""
+    sides = [one, other]
+    if any(2 * (rows[compared.pickup] % MINUTE == 0).mean() > 1 for rows in sides):
+        sides = [_with_times(rows, compared, lambda t: t // MINUTE * MINUTE) for rows in sides]
+    sizes = [len(rows[compared.pickup]) for rows in sides]
+    agreeing = [count_agreeing(rows, None, compared) for rows in sides]
+    pooled = sum(agreeing) / (sizes[0] ** 2 + sizes[1] ** 2) * sizes[1]
+    return min(1, max(agreeing[1] / sizes[1], pooled))
+
+
+def _with_times(rows: Rows, compared: Compared, change: Callable[[Numbers], Numbers]) -> Rows:
+    return rows | {n: np.where(rows[n] == EMPTY, EMPTY, change(rows[n])) for n in compared.times}
+
+
 def _moved(rows: Rows, compared: Compared, by: int) -> Rows:
     """The earlier half goes later and the later half earlier, to stay within the file's time."""
     pickup = rows[compared.pickup]
     shift = np.where(pickup < np.median(pickup) if len(pickup) else True, by, -by)
-    return rows | {n: np.where(rows[n] == EMPTY, EMPTY, rows[n] + shift) for n in compared.times}
+    return _with_times(rows, compared, lambda times: times + shift)

@@ -224,7 +224,7 @@ class _Swap:
         if changed and self.entering:
             left, reasons = left + changed, [*reasons, "their source updated or deleted them"]
         if growth + left < 0:
-            why = "a better file has them as rejected rows" if self.entering else "they were copies"
+            why = "another file has them, as copies or as rejected rows"
             left, reasons = -growth, [*reasons, why]
         entered = [after[batch.batch_id].staged for batch in self.entering]
         brought = sum(one.rows("clean") - one.outdated_valid_rows for one in entered)
