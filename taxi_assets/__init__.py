@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from taxi_assets.defs.build import build_defs, monthly_partitions
     from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
     from taxi_assets.errors import TaxiError
+    from taxi_assets.operations.reading import connect
     from taxi_assets.runs.api import LoadFailed, load
-    from taxi_assets.warehouse.reading import connect
 
 __all__ = [
     "LoadFailed",
@@ -29,7 +29,7 @@ _MODULES = {
     **dict.fromkeys(("TaxiTlc", "TaxiWarehouse"), "defs.resources"),
     "TaxiError": "errors",
     **dict.fromkeys(("load", "LoadFailed"), "runs.api"),
-    "connect": "warehouse.reading",
+    "connect": "operations.reading",
 }
 
 

@@ -16,6 +16,7 @@ from taxi_assets.cli.main import taxi
 from taxi_assets.contracts.catalog import load_contracts, load_sources
 from taxi_assets.defs.build import build_defs
 from taxi_assets.defs.step import Step
+from taxi_assets.operations.reading import read_records
 from taxi_assets.runtime.worker import working
 from taxi_assets.settings import load_settings
 from taxi_assets.stages.core.month import load_core
@@ -30,7 +31,6 @@ from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.storage.files import path_as_text, shipped
 from taxi_assets.warehouse.connect import open_ledger, open_warehouse, run_query
-from taxi_assets.warehouse.reading import read_records
 from taxi_assets.warehouse.reconcile import discrepancies
 from taxi_assets_tests.trips import write
 

@@ -27,6 +27,8 @@ def db() -> None:
 def init(take_over: bool, columnstore: bool) -> None:
     """Create or upgrade the database. Safe to repeat; needed after a contract edit."""
     from taxi_assets.contracts.catalog import load_contracts
+    from taxi_assets.upgrades import begin_server_upgrade
+    from taxi_assets.upgrades.traces_0001 import remove_server_leftovers
     from taxi_assets.warehouse.sqlserver.server import Server
     from taxi_assets.warehouse.sqlserver.setup import initialize
 
@@ -35,7 +37,14 @@ def init(take_over: bool, columnstore: bool) -> None:
         say(_NO_SERVER)
         return
     contracts = load_contracts(settings.contracts_dir).values()
-    earlier = initialize(settings, contracts, take_over=take_over, columnstore=columnstore)
+    earlier = initialize(
+        settings,
+        contracts,
+        lambda: begin_server_upgrade(settings),
+        take_over=take_over,
+        columnstore=columnstore,
+    )
+    remove_server_leftovers(settings.data_dir)
     upgraded = f"was upgraded from format {earlier}, and " if earlier else ""
     say(f"The database {Server(settings).address.place} {upgraded}is up to date.")
 
@@ -53,6 +62,7 @@ def init(take_over: bool, columnstore: bool) -> None:
 def script(database: str | None, azure: bool, columnstore: bool) -> None:
     """Print the whole DDL and the least grants, for a DBA. Needs no connection."""
     from taxi_assets.contracts.catalog import load_contracts
+    from taxi_assets.upgrades.schema import upgrade_batches
     from taxi_assets.warehouse.sqlserver import ddl
     from taxi_assets.warehouse.sqlserver.server import Server
 
@@ -62,6 +72,7 @@ def script(database: str | None, azure: bool, columnstore: bool) -> None:
         ddl.script(
             database or (address and address.database) or "TaxiAssets",
             [*load_contracts(settings.contracts_dir).values()],
+            upgrade_batches(),
             is_azure=azure or bool(address and address.is_azure),
             columnstore=columnstore,
         )

@@ -15,7 +15,7 @@ def doctor(demo: bool) -> None:
     from taxi_assets.operations.doctor import diagnose
 
     healthy = True
-    for finding in diagnose(settings_for(demo)):
+    for finding in diagnose(settings_for(demo, upgrade=False)):
         healthy &= finding.passed
         say(f"{'ok' if finding.passed else 'FAILED':<7}{finding.subject:<16}{finding.detail}")
     sys.exit(0 if healthy else 1)

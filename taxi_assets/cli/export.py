@@ -84,7 +84,7 @@ def _target(where: str, form: str | None) -> tuple[Place, str]:
 
 def _refuse_what_is_not_loaded(settings: "Settings", fleets: list[str], months: list[str]) -> None:
     """An export that lacks a month or a fleet that was asked for would pass for whole."""
-    from taxi_assets.warehouse.reading import read_rows
+    from taxi_assets.operations.reading import read_rows
 
     loaded = read_rows(
         settings, "SELECT DISTINCT fleet, source_month FROM ops.CoreMonth WHERE trips > 0"

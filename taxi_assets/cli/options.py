@@ -44,13 +44,14 @@ def overruling_options(command: Command) -> Command:
     return command
 
 
-def settings_for(demo: bool, *, may_be_new: bool = False) -> "Settings":
+def settings_for(demo: bool, *, may_be_new: bool = False, upgrade: bool = True) -> "Settings":
     from taxi_assets.settings import load_settings
+    from taxi_assets.upgrades import upgraded
 
     settings = load_settings(demo=demo)
     if demo and not (settings.is_demo or may_be_new):
         raise TaxiError("There is no demo yet. Run `taxi demo` first.")
-    return settings
+    return upgraded(settings) if upgrade else settings
 
 
 def contract_for(settings: "Settings", fleet: str | None) -> "Contract":

@@ -33,7 +33,7 @@ def sql(query: str, form: str, demo: bool) -> None:
       taxi sql "SELECT * FROM ops.DataQualityIssue"
     """
     from taxi_assets.cli.formats import PRINTERS
-    from taxi_assets.warehouse.reading import read
+    from taxi_assets.operations.reading import read
 
     query = sys.stdin.read() if query == "-" else query
     read(settings_for(demo), query, PRINTERS[form])
@@ -47,11 +47,11 @@ def trace(trip_id: int, demo: bool) -> None:
     from taxi_assets.cli.options import contract_for
     from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.ledger.records import Stage
+    from taxi_assets.operations.reading import read_records
     from taxi_assets.operations.trip_copies import other_copies
     from taxi_assets.readers.parts_archive import part_of
     from taxi_assets.sql import TRIP_ID_STRIDE
     from taxi_assets.warehouse.connect import open_ledger
-    from taxi_assets.warehouse.reading import read_records
 
     settings = settings_for(demo)
     ledger = click.get_current_context().with_resource(closing(open_ledger(settings)))

@@ -22,10 +22,10 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.month_state import Month, read_account
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.states import BatchState
+from taxi_assets.operations.reading import read_rows
 from taxi_assets.settings import Settings
 from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
 from taxi_assets.warehouse.connect import open_ledger
-from taxi_assets.warehouse.reading import read_rows
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 _PAGE = 1000

@@ -6,11 +6,12 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
+from taxi_assets.operations.reading import Connection
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import PREFIX, Settings, load_settings
 from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.sources.tlc.connect import open_tlc
-from taxi_assets.warehouse.reading import Connection
+from taxi_assets.upgrades import upgraded
 
 WAREHOUSE_KEY, TLC_KEY = "taxi_warehouse", "taxi_tlc"
 
@@ -38,7 +39,8 @@ class TaxiWarehouse(dg.ConfigurableResource[None]):
 
     def settings(self) -> Settings:
         own = {name: getattr(self, name) for name in TaxiWarehouse.model_fields}
-        return load_settings(demo=False, **{k: v for k, v in own.items() if v is not None})
+        given = {name: value for name, value in own.items() if value is not None}
+        return upgraded(load_settings(demo=False, **given))
 
 
 class TaxiTlc(dg.ConfigurableResource[None]):

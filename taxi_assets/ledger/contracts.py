@@ -6,8 +6,8 @@ from taxi_assets.ledger import tables
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
 
-# Format 0001 kept only a contract's hash. These begin the hashes of those that shipped with it.
-_SHIPPED_WITH_0001 = (
+# These begin the hashes of the contracts that earlier releases shipped.
+_SHIPPED_BEFORE = (
     "46501ffc3a139afa",
     "91b14a62fa01500c",
     "3528debc3bc20c5a",
@@ -52,9 +52,9 @@ def _last_used(ledger: Ledger, fleet: str) -> Contract | None:
     return next(reversed(recorded_contracts(ledger, fleet).values()), None)
 
 
-def lacks_override(contract: Contract, hash_from_0001: str) -> bool:
-    """Whether a batch of format 0001 seems to have had an override that is now missing."""
-    known = hash_from_0001 == contract.hash or hash_from_0001.startswith(_SHIPPED_WITH_0001)
+def lacks_override(contract: Contract, built_with: str) -> bool:
+    """Whether a contract of which only the hash is on record seems to have been a site's own."""
+    known = built_with == contract.hash or built_with.startswith(_SHIPPED_BEFORE)
     return not (known or contract.overrides)
 
 

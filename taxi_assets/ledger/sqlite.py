@@ -7,10 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from taxi_assets.ledger import schema
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.tables import metadata
-from taxi_assets.ledger.version import connect_sqlite, damaged_ledger
+from taxi_assets.ledger.tables import metadata, version_table
+from taxi_assets.ledger.version import FORMAT_VERSION, connect_sqlite, damaged_ledger
 
 _NO_SCHEMAS = {"schema_translate_map": {"ops": None, "landing": None}}
 
@@ -29,12 +28,15 @@ def sqlite_ledger(path: Path) -> Ledger:
 
 
 def create_ledger(path: Path) -> None:
+    """It skips the migrations, which a test shows to give the same tables."""
     path.parent.mkdir(parents=True, exist_ok=True)
     ledger = sqlite_ledger(path)
     with ledger.engine.raw_connection() as raw:
         raw.cursor().execute("PRAGMA journal_mode = WAL")  # readers never block a writer
     with ledger.transaction() as connection:
-        schema.upgrade(connection)
+        metadata.create_all(connection, checkfirst=False)
+        version_table.create(connection)
+        connection.execute(version_table.insert().values(version_num=FORMAT_VERSION))
     ledger.close()
 
 

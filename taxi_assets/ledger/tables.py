@@ -5,6 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from taxi_assets.ledger.version import VERSION_TABLE
+
 metadata = sa.MetaData()
 
 
@@ -198,6 +200,14 @@ contract_versions = _table(
     _required("contract_hash", sa.String(64)),
     _required("content", _JSON),
     _required("recorded_at", _TIME),
+)
+
+# Alembic's, and so not in `metadata`.
+version_table = sa.Table(
+    VERSION_TABLE,
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32), primary_key=True),
+    schema="ops",
 )
 
 _control = sa.select(

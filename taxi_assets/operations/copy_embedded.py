@@ -10,6 +10,7 @@ from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.storage.files import link_or_copy
+from taxi_assets.upgrades import upgrade_embedded
 from taxi_assets.warehouse.delta.folder import WarehouseFolder
 from taxi_assets.warehouse.delta.opening import read_ledger
 from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
@@ -18,6 +19,7 @@ from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
 def copy_embedded(intake: Intake) -> Iterator[Receipt]:
     """Files come in the order in which they first arrived, so later versions stay the later."""
     settings = intake.worker.settings
+    upgrade_embedded(settings)
     with closing(read_ledger(settings)) as embedded:
         current = embedded.batches(is_current=True, is_partial=False)
         current += embedded.in_state(BatchState.KEPT)

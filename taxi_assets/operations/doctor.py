@@ -17,6 +17,7 @@ from taxi_assets.settings import PREFIX, Settings
 from taxi_assets.sources.tlc.connect import open_tlc
 from taxi_assets.storage.files import LONGEST_PATH_BELOW
 from taxi_assets.storage.objects import Place
+from taxi_assets.upgrades import upgraded
 from taxi_assets.warehouse.connect import open_ledger
 
 _ROOM_FOR_A_MONTH = 10**9
@@ -49,7 +50,7 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _embedded(settings: Settings) -> str:
-    with closing(open_ledger(settings)) as ledger:
+    with closing(open_ledger(upgraded(settings))) as ledger:
         return f"embedded, with {len(ledger.batches())} batches"
 
 

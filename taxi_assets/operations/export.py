@@ -16,10 +16,10 @@ from duckdb import DuckDBPyRelation
 from taxi_assets import sql
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.operations.csv_text import exact_values, inert_name, inert_text
+from taxi_assets.operations.reading import read_with
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import link_or_copy, replacing
 from taxi_assets.storage.objects import Place
-from taxi_assets.warehouse.reading import read_with
 from taxi_assets.warehouse.shared_views import ALL_TRIPS
 
 _LOG = "_delta_log"

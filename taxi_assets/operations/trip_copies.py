@@ -1,9 +1,9 @@
 """Finding the other copies of a trip, by following staging's `duplicate_of` both ways."""
 
 from taxi_assets.contracts.model import Contract
+from taxi_assets.operations.reading import read_rows
 from taxi_assets.settings import Settings
 from taxi_assets.sql import TRIP_ID_STRIDE
-from taxi_assets.warehouse.reading import read_rows
 
 
 def other_copies(settings: Settings, contract: Contract, trip_id: int) -> dict[int, str]:

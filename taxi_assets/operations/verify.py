@@ -11,6 +11,7 @@ from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.months import bounds
+from taxi_assets.operations.reading import read_rows
 from taxi_assets.operations.verify_arrivals import ArrivalFiles, Fault
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.runtime.worker import Worker, working
@@ -19,7 +20,6 @@ from taxi_assets.stages.core.distinct_trips import DistinctTrips
 from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.base import REPAIR, Warehouse
 from taxi_assets.warehouse.connect import open_warehouse
-from taxi_assets.warehouse.reading import read_rows
 from taxi_assets.warehouse.reconcile import discrepancies
 from taxi_assets.warehouse.stage_files import damage_to, discard
 

@@ -15,9 +15,9 @@ from taxi_assets.ledger.records import LoggedStep
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of, month_range
+from taxi_assets.operations.reading import read_records, read_rows
 from taxi_assets.settings import Settings
 from taxi_assets.stages.fleet_months import accounted, totals_by_month
-from taxi_assets.warehouse.reading import read_records, read_rows
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, Row
 
 COUNTS = ("read", "rejected", "cleaned", "duplicate", "loaded")

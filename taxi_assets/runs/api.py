@@ -11,6 +11,7 @@ from taxi_assets.runs.targets import find_targets, runs_for
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import load_settings
 from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.upgrades import upgraded
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 
 
@@ -39,7 +40,7 @@ def load(
     worker, months load in new processes, so a script needs `if __name__ == "__main__"`.
     """
     options = Options.asked(force=force, add=add, replace=replace, times=times, max_rows=max_rows)
-    settings = load_settings(demo=False, **{"data_dir": data_dir} if data_dir else {})
+    settings = upgraded(load_settings(demo=False, **{"data_dir": data_dir} if data_dir else {}))
     contract, reporter = contract_of(fleet, settings.contracts_dir), Reporter()
     wanted = find_targets(settings, contract, [str(target) for target in targets], reporter)
     loading = Loading(settings, reporter, workers)

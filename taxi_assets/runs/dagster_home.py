@@ -10,6 +10,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import replacing, shipped
+from taxi_assets.upgrades.traces_0001 import upgraded_dagster_yaml
 
 _OURS = "# Written anew at each start. Delete this line to keep your own edits.\n"
 _STORAGES = ("run_storage", "event_log_storage", "schedule_storage")
@@ -44,13 +45,8 @@ def _write_config(settings: Settings) -> None:
             .replace("limit: 2}", f"limit: {at_once}}}")
             .replace("data/dagster/history", json.dumps(str(history), ensure_ascii=False))
         )
-    elif "TaxiInstance" in present:  # a user's edit of format 0001's file, whose class is gone
-        edited = yaml.safe_load(present)
-        edited.pop("instance_class", None)
-        storage = {} if "storage" in edited else storage_config(history)
-        wanted = yaml.safe_dump(storage | edited)
     else:
-        return
+        wanted = upgraded_dagster_yaml(present, storage_config(history))
     if wanted != present:
         with replacing(target) as partial:
             partial.write_text(wanted, "utf-8")

@@ -7,7 +7,7 @@ old files go last, so after a kill at any point the next command simply goes on.
 import json
 import os
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,14 +18,14 @@ from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger import schema
 from taxi_assets.ledger.contracts import lacks_override, record
 from taxi_assets.ledger.records import Batch, Stage, StageOutput
+from taxi_assets.ledger.sqlite import sqlite_ledger
 from taxi_assets.ledger.states import IN_CORE, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
-from taxi_assets.runtime.locks import is_held, living_workers
+from taxi_assets.runtime.locks import living_workers
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.settings import Settings
@@ -35,7 +35,10 @@ from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.stages.staging.sorting import sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.storage.files import link_or_copy, remove
+from taxi_assets.upgrades import schema
+from taxi_assets.upgrades.traces_0001 import refuse_while_loading, trip_files, unfinished_fleets
 from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.ledger_guard import missing_ledger, refuse_older_ledger
 from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
 from taxi_assets.warehouse.small_tables import ZONES
 from taxi_assets.warehouse.stage_files import StageFiles, typed_columns
@@ -53,8 +56,18 @@ class _WarningReporter(Reporter):
     info = Reporter.warn
 
 
-def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
-    folder = WarehouseFolder.of(settings.data_dir)
+def upgrade_data_folder(settings: Settings) -> None:
+    folder, path = WarehouseFolder.of(settings.data_dir), ledger_path(settings.data_dir)
+    if not sqlite_version(path):
+        if trip_files(folder.path):
+            raise missing_ledger(folder)
+        return
+    with closing(sqlite_ledger(path)) as ledger:
+        refuse_older_ledger(folder, ledger, trip_files(folder.path))
+        _upgrade(settings, folder, ledger)
+
+
+def _upgrade(settings: Settings, folder: WarehouseFolder, ledger: Ledger) -> None:
     if not os.access(folder.path, os.W_OK):
         raise TaxiError(
             f"{folder.path} has an earlier format, and you cannot write there. Have its owner run "
@@ -67,7 +80,7 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
     ):
         warehouse = EmbeddedWarehouse(worker, ledger, contracts)
         if sqlite_version(ledger_path(settings.data_dir)) != FORMAT_VERSION:
-            _refuse_while_loading(settings)
+            refuse_while_loading(settings.data_dir)
             worker.reporter.warn(f"Upgrading {folder.path} to format {FORMAT_VERSION}.")
             with ledger.transaction() as connection:
                 query = "SELECT batch_id, revision FROM BatchControl"
@@ -75,7 +88,7 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
                 schema.upgrade(connection)
                 _convert(worker, warehouse, contracts, revisions)
                 folder.small_table(ZONES).record_hash()
-        for fleet in folder.fleets_of_0001:
+        for fleet in unfinished_fleets(folder.path):
             if contract := contracts.get(fleet):
                 with worker.locks.core(fleet):
                     warehouse.publish_core(contract)
@@ -89,14 +102,6 @@ def upgrade_data_folder(settings: Settings, ledger: Ledger) -> None:
                 (folder.path / fleet).rmdir()
         remove(settings.data_dir / "work" / "embedded")
         living_workers(settings.data_dir)  # which clears what a killed upgrade left in scratch
-
-
-def _refuse_while_loading(settings: Settings) -> None:
-    for path in settings.data_dir.glob("scratch/*/alive.lock"):
-        if is_held(path):
-            raise TaxiError(
-                "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try again."
-            )
 
 
 def _convert(

@@ -2,9 +2,10 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.script import ScriptDirectory
 
-from taxi_assets.ledger.schema import alembic_config, stored_version
 from taxi_assets.ledger.sqlite import create_ledger, sqlite_ledger
+from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE
+from taxi_assets.upgrades.schema import alembic_config
 
 
 def definitions(connection):
@@ -24,6 +25,6 @@ def test_migrations_give_the_tables_of_a_new_ledger(tmp_path):
         command.upgrade(config, "head")
 
         assert definitions(migrated) == definitions(new)
-        assert stored_version(migrated) == stored_version(new) == FORMAT_VERSION
+        assert {one.scalar(version_table.select()) for one in (migrated, new)} == {FORMAT_VERSION}
     assert ScriptDirectory.from_config(config).get_current_head() == FORMAT_VERSION
     fresh.close()

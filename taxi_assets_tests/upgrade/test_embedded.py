@@ -14,6 +14,7 @@ import duckdb
 import pytest
 import yaml
 
+import taxi_assets
 from taxi_assets.runs.launcher import open_instance
 from taxi_assets.runtime.locks import exclusive
 from taxi_assets.stages.staging import sorting
@@ -192,6 +193,20 @@ def test_every_table_has_the_same_rows_and_ids(site, old):
     assert "added.csv" in site.taxi("trace", 3_000_000_001).stdout
 
 
+@pytest.mark.parametrize(
+    "first_call",
+    [
+        lambda: taxi_assets.connect().query("FROM core.Trip"),
+        lambda: taxi_assets.TaxiWarehouse().query("FROM core.Trip"),
+        lambda: taxi_assets.load(),
+    ],
+)
+def test_python_and_dagster_upgrade_it_too(site, old, first_call):
+    first_call()
+
+    assert site.count() == len(old.rows["core.Trip"])
+
+
 def test_large_batches_have_the_same_rows_too(site, old, monkeypatch):
     monkeypatch.setattr(sorting, "LARGE_BATCH_ROWS", 1)
 
@@ -223,6 +238,7 @@ def test_further_loads_work(site, old):
 
     rows = [*JANUARY, *FEBRUARY, *ADDED, *trips(12, "2024-03")]
     rows += [*trips(10, "2024-06"), *trips(10, "2024-07")]
+    site.taxi("status")
     august = [*trips(10, "2024-08"), trip(7), trip(0, "2024-06")]
     site.load("yellow_tripdata_2024-08.csv", august)
     rows += august
@@ -266,14 +282,14 @@ def test_load_that_the_released_command_left_unfinished_is_finished(site, old):
 @pytest.mark.parametrize(
     "moment",
     [
-        "ledger.schema:upgrade",
-        "upgrade:apply_marks 3",
+        "upgrades.schema:upgrade",
+        "upgrades.embedded_0001:apply_marks 3",
         "upgrades.embedded_0001:_convert",
         "before warehouse.delta.table:DeltaFolder.publish",
         "warehouse.delta.table:link_or_copy 2",
-        "upgrade:refresh_marts 2",
-        "upgrade:remove 2",
-        "upgrade:remove 14",
+        "upgrades.embedded_0001:refresh_marts 2",
+        "upgrades.embedded_0001:remove 2",
+        "upgrades.embedded_0001:remove 14",
     ],
 )
 @pytest.mark.fault

@@ -82,8 +82,8 @@ def test_ledger_has_all_eight_steps(any_site):
 
 def test_tables_have_the_columns_that_the_ui_shows(any_site):
     from taxi_assets.contracts.catalog import load_contracts
+    from taxi_assets.operations.reading import read
     from taxi_assets.warehouse.columns import table_columns
-    from taxi_assets.warehouse.reading import read
 
     any_site.load("a.parquet", trips(3))
 

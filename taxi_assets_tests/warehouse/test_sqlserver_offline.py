@@ -13,8 +13,8 @@ import pytest
 
 from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
-from taxi_assets.ledger.schema import upgrades_as_t_sql
 from taxi_assets.settings import Settings
+from taxi_assets.upgrades.schema import upgrades_as_t_sql
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.server import Server
 from taxi_assets_tests.trips import trips

@@ -20,7 +20,7 @@ FROM (
 )
 WHERE {{ wanted }};
 
-{# A key is settled if it has one row that nothing replaces. Format 0001 could give it several. #}
+{# A key is settled if it has one row that nothing replaces. It can have several. #}
 CREATE OR REPLACE TEMP TABLE latest AS
 SELECT versions.*, change IS DISTINCT FROM '{{ added.Change.DELETE }}' AS is_live,
     is_live AND (change IS NOT NULL OR copies = 1) AS has_one_version

@@ -12,7 +12,7 @@ from taxi_assets.warehouse.stage_files import StageFiles
 
 class LandingFacts(BaseModel):
     columns: dict[str, SourceColumn]
-    spelling: Spelling | None  # format 0001 did not keep it
+    spelling: Spelling | None  # without it, the file is read again before it is typed
     # The gate judges a whole file, so for one that was split these are its rows and its rejected.
     whole_file: tuple[int, int] | None = None
     rows_by_part: dict[str, int] | None = None

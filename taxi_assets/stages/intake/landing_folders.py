@@ -196,7 +196,7 @@ class LandingFolders:
     def _copy_in(self, folder: str, file: ImportFile) -> Place:
         whole = self._data / folder / "data" / PurePosixPath(file.file_name).name
         if len(whole.name) <= _LONGEST_NAME or _exists(whole):
-            return whole  # format 0001 kept any name whole
+            return whole
         return whole.with_name(whole.name[-_LONGEST_NAME:])
 
     def _write_inspection(self, folder: str, inspection: Inspection) -> None:

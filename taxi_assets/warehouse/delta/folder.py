@@ -31,14 +31,8 @@ class WarehouseFolder:
 
     @property
     def has_data(self) -> bool:
-        patterns = ("core/*/*/*.parquet", "stages/*/*/*.parquet", "*/trips/*.parquet")
+        patterns = ("core/*/*/*.parquet", "stages/*/*/*.parquet")
         return any(next(self.path.glob(pattern), None) for pattern in patterns)
-
-    @property
-    def fleets_of_0001(self) -> list[str]:
-        """Those that the upgrade has not finished with."""
-        paths = (*self.path.glob("*/catalog.jsonl"), *self.path.glob("*/trips/*.parquet"))
-        return sorted({path.relative_to(self.path).parts[0] for path in paths})
 
     @property
     def mark(self) -> Path:

@@ -4,6 +4,8 @@ Publishing makes the tables agree with the ledger, so such a ledger would take t
 """
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -39,14 +41,13 @@ def missing_ledger(folder: WarehouseFolder) -> TaxiError:
     )
 
 
-def refuse_older_ledger(folder: WarehouseFolder, ledger: Ledger) -> None:
+def refuse_older_ledger(
+    folder: WarehouseFolder, ledger: Ledger, more_files: Iterable[Path] = ()
+) -> None:
     if mark := read_mark(folder):
         is_older = _batch_guid_of_step(ledger, mark[0]) != mark[1]
-    else:  # as in format 0001; the names of the data files tell which batches there are
-        names = [
-            *folder.path.glob("*/trips/*.parquet"),
-            *folder.path.glob("stages/*/clean/*.parquet"),
-        ]
+    else:  # the names of the data files tell which batches there are
+        names = [*more_files, *folder.path.glob("stages/*/clean/*.parquet")]
         ids = [int(found[0]) for path in names if (found := re.match(r"\d+", path.name))]
         ((newest,),) = ledger.select(sa.select(sa.func.max(tables.batches.c.batch_id)))
         is_older = max(ids, default=0) > (newest or 0)

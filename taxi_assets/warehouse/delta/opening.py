@@ -1,5 +1,6 @@
 """Opening the embedded warehouse's ledger, which must be its own and of this format."""
 
+from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.sqlite import create_ledger, empty_ledger, sqlite_ledger
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
@@ -31,13 +32,11 @@ def _existing_ledger(settings: Settings) -> Ledger | None:
         if has_data:
             raise missing_ledger(folder)
         return None
+    if version != FORMAT_VERSION:
+        raise TaxiError(f"{folder.path} has format {version}. Run `taxi status` to upgrade it.")
     ledger = sqlite_ledger(path)
     try:
         refuse_older_ledger(folder, ledger)
-        if version != FORMAT_VERSION or folder.fleets_of_0001:
-            from taxi_assets.upgrades.embedded_0001 import upgrade_data_folder
-
-            upgrade_data_folder(settings, ledger)
     except BaseException:
         ledger.close()
         raise

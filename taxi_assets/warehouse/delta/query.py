@@ -8,9 +8,7 @@ import duckdb
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.delta.folder import WarehouseFolder
 from taxi_assets.warehouse.delta.views import create_view, view_queries
 from taxi_assets.warehouse.read_only import refuse_writes
 
@@ -24,9 +22,7 @@ def query_embedded(
     refuse_writes(db, query)
     everything = bool(re.search(_LISTS_TABLES, query, re.IGNORECASE))
     words = set(re.findall(r"\w+", query.lower()))
-    wants_ledger = everything or words & _OF_THE_LEDGER
-    is_older = sqlite_version(ledger_path(settings.data_dir)) not in (None, FORMAT_VERSION)
-    if wants_ledger or is_older or WarehouseFolder.of(settings.data_dir).fleets_of_0001:
+    if everything or words & _OF_THE_LEDGER:
         # SQLAlchemy is slow to import.
         from taxi_assets.ledger.to_duckdb import copy_ledger
         from taxi_assets.warehouse.delta.opening import read_ledger

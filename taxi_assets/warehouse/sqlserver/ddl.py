@@ -12,7 +12,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from taxi_assets import sql
 from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract, snake_case
 from taxi_assets.ledger import statements, tables
-from taxi_assets.ledger.schema import upgrades_as_t_sql, version_table
+from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.months import month_range
 from taxi_assets.warehouse.columns import (
@@ -87,7 +87,7 @@ def shared_objects() -> list[str]:
 
 
 def cross_fleet_objects() -> list[str]:
-    """Format 0001 had none of these, so a database of that format may have its owner's."""
+    """Until ops.Deployment lists CROSS_FLEET, objects with these names are somebody else's."""
     return [*(table.name for table in SMALL_TABLES if table != ZONES), *CODE_TABLES, ALL_TRIPS]
 
 
@@ -100,7 +100,7 @@ def fleet_objects(contract: Contract) -> list[str]:
     ]
 
 
-def shared_ddl() -> list[str]:
+def _shared_ddl(upgrades: Sequence[str]) -> list[str]:
     parts = [sql.render("sqlserver/schemas", schemas=SCHEMAS)]
     for table in (version_table, deployment, *tables.metadata.tables.values()):
         creation = [
@@ -114,10 +114,7 @@ def shared_ddl() -> list[str]:
             f"IF OBJECT_ID('{table.fullname}') IS NULL\nBEGIN\n" + ";\n".join(steps) + ";\nEND;"
         )
         if table is version_table:
-            parts += [
-                sql.render("sqlserver/upgrade", old=old, new=new, statements=steps)
-                for old, new, steps in upgrades_as_t_sql()
-            ]
+            parts += upgrades
     parts += [_table(table.name, typed(table.columns), table.key) for table in SMALL_TABLES]
     parts += [sql.render("sqlserver/view", name=n, query=code_table_query(n)) for n in CODE_TABLES]
     parts += [
@@ -183,8 +180,11 @@ def _all_trips(contracts: Iterable[Contract]) -> str:
     return sql.render("sqlserver/view", name=ALL_TRIPS, query=query)
 
 
-def whole_ddl(contracts: Collection[Contract], *, columnstore: bool = False) -> list[str]:
-    batches = shared_ddl()
+def whole_ddl(
+    contracts: Collection[Contract], upgrades: Sequence[str], *, columnstore: bool
+) -> list[str]:
+    """`upgrades` bring the ledger of an earlier format up to date."""
+    batches = _shared_ddl(upgrades)
     for contract in contracts:
         batches += [*fleet_ddl(contract), _record(contract.fleet, fingerprint(contract))]
     batches += [*_batches([_all_trips(contracts)]), _record(CROSS_FLEET, FORMAT_VERSION)]
@@ -207,7 +207,12 @@ def database_ddl(database: str) -> list[str]:
 
 
 def script(
-    database: str, contracts: Sequence[Contract], *, is_azure: bool, columnstore: bool
+    database: str,
+    contracts: Sequence[Contract],
+    upgrades: Sequence[str],
+    *,
+    is_azure: bool,
+    columnstore: bool,
 ) -> str:
     """For a DBA to run with sqlcmd or Management Studio.
 
@@ -222,7 +227,7 @@ def script(
         *([] if is_azure else [create]),
         *_batches([guard]),
         snapshot_reads,
-        *whole_ddl(contracts, columnstore=columnstore),
+        *whole_ddl(contracts, upgrades, columnstore=columnstore),
         *_batches([grants]),
     ]
     return "\nGO\n\n".join([*batches, "SET NOEXEC OFF;"]) + "\nGO"

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch, LoggedStep
-from taxi_assets.ledger.schema import version_table
 from taxi_assets.ledger.statements import Statement
 from taxi_assets.ledger.store import Condition, Ledger
+from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings

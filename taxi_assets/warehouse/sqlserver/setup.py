@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 import sqlalchemy as sa
@@ -10,9 +10,7 @@ import sqlalchemy as sa
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.runtime.locks import is_held
 from taxi_assets.settings import Settings
-from taxi_assets.storage.files import remove
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
 from taxi_assets.warehouse.sqlserver.ledger_guard import (
@@ -24,17 +22,17 @@ from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 
 _DATA_FOLDER = "data_folder"
 _IN_STORAGE = "storage "
-_WORKER_LOCKS_OF_0001 = "scratch/*/alive.lock"
 
 
 def initialize(
     settings: Settings,
     contracts: Collection[Contract],
+    begin_upgrade: Callable[[], list[str]],
     *,
     take_over: bool = False,
     columnstore: bool = False,
 ) -> str | None:
-    """Returns the format that the database had, if it was upgraded from one."""
+    """Returns the format that the database had, if the batches of `begin_upgrade` were needed."""
     server = Server(settings)
     try:
         server.connect().close()
@@ -47,11 +45,7 @@ def initialize(
         with engine.connect() as connection:
             version = ledger_version(connection, server)
             earlier = None if version == FORMAT_VERSION else version
-            if earlier and any(map(is_held, settings.data_dir.glob(_WORKER_LOCKS_OF_0001))):
-                raise TaxiError(
-                    "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try "
-                    "again."
-                )
+            upgrades = begin_upgrade() if earlier else []
             if version:
                 there = [c for c in contracts if exists(connection, ddl.totals_table(c))]
                 refuse_older_ledger(connection, server, there)
@@ -62,7 +56,7 @@ def initialize(
             engine.dispose()  # the option can only change while no session is in the database
             _prepare_database(server)
         with engine.begin() as connection:
-            for batch in ddl.whole_ddl(contracts, columnstore=columnstore):
+            for batch in ddl.whole_ddl(contracts, upgrades, columnstore=columnstore):
                 connection.exec_driver_sql(batch)
             if take_over:
                 connection.execute(
@@ -70,8 +64,6 @@ def initialize(
                 )
     finally:
         engine.dispose()
-    for work_of_0001 in settings.data_dir.glob("work/sqlserver/*-*"):
-        remove(work_of_0001)
     return earlier
 
 

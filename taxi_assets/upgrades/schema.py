@@ -1,24 +1,17 @@
-"""Bringing the ledger's tables up to date with Alembic."""
+"""Bringing the ledger's tables up to date with Alembic, which is slow to import."""
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from alembic.script import ScriptDirectory
 
-from taxi_assets.ledger.tables import metadata
-from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE
-
-if TYPE_CHECKING:
-    from alembic.config import Config
-
-
-version_table = sa.Table(
-    VERSION_TABLE,
-    sa.MetaData(),
-    sa.Column("version_num", sa.String(32), primary_key=True),
-    schema="ops",
-)
+from taxi_assets import sql
+from taxi_assets.ledger.version import FORMAT_VERSION
 
 
 def ledger_schema(connection: sa.Connection, name: str) -> str | None:
@@ -26,15 +19,7 @@ def ledger_schema(connection: sa.Connection, name: str) -> str | None:
     return None if connection.dialect.name == "sqlite" else name
 
 
-def stored_version(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(VERSION_TABLE, ledger_schema(connection, "ops")):
-        return None
-    return connection.scalar(version_table.select())
-
-
-def alembic_config() -> "Config":
-    from alembic.config import Config  # slow to import, and rarely needed
-
+def alembic_config() -> Config:
     config = Config()
     folder = str(Path(__file__).parent / "migrations")
     config.set_main_option("script_location", folder.replace("%", "%%"))
@@ -42,11 +27,6 @@ def alembic_config() -> "Config":
 
 
 def upgrade(connection: sa.Connection) -> None:
-    if stored_version(connection) is None:
-        _create(connection)
-        return
-    from alembic import command
-
     config = alembic_config()
     config.attributes["connection"] = connection
     command.upgrade(config, FORMAT_VERSION)
@@ -54,10 +34,6 @@ def upgrade(connection: sa.Connection) -> None:
 
 def upgrades_as_t_sql() -> list[tuple[str, str, list[str]]]:
     """Each migration after the first: the version that it needs, its own, and its statements."""
-    from alembic.migration import MigrationContext
-    from alembic.operations import Operations
-    from alembic.script import ScriptDirectory
-
     upgrades = []
     for script in reversed(list(ScriptDirectory.from_config(alembic_config()).walk_revisions())):
         if script.down_revision:
@@ -72,8 +48,9 @@ def upgrades_as_t_sql() -> list[tuple[str, str, list[str]]]:
     return upgrades
 
 
-def _create(connection: sa.Connection) -> None:
-    """A new ledger skips the migrations, which a test shows to give the same tables."""
-    metadata.create_all(connection, checkfirst=False)
-    version_table.create(connection)
-    connection.execute(version_table.insert().values(version_num=FORMAT_VERSION))
+def upgrade_batches() -> list[str]:
+    """For SQL Server. Each does nothing to a database that is past its migration."""
+    return [
+        sql.render("sqlserver/upgrade", old=old, new=new, statements=steps)
+        for old, new, steps in upgrades_as_t_sql()
+    ]

@@ -2,8 +2,8 @@
 
 from alembic import context
 
-from taxi_assets.ledger.schema import ledger_schema
 from taxi_assets.ledger.version import VERSION_TABLE
+from taxi_assets.upgrades.schema import ledger_schema
 
 connection = context.config.attributes["connection"]
 context.configure(

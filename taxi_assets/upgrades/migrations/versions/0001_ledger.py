@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.mssql import DATETIME2
 
-from taxi_assets.ledger.schema import ledger_schema
+from taxi_assets.upgrades.schema import ledger_schema
 
 revision = "0001"
 down_revision = None

@@ -12,6 +12,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.settings import Settings, load_settings
+from taxi_assets.upgrades import upgraded
 from taxi_assets.warehouse.connect import run_query
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def read_with(
         except duckdb.CatalogException as error:
             raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
         except duckdb.Error as error:
-            names_our_file = f"{settings.data_dir.as_posix()}/" in first_line(error)
-            step = "\nIf that file is damaged, `taxi verify` names the repair." * names_our_file
+            step = ""
+            if f"{settings.data_dir.as_posix()}/" in first_line(error):
+                step = "\nIf that file is damaged, `taxi verify` names the repair."
             raise TaxiError(f"{error}{step}") from None
 
 
@@ -63,7 +65,7 @@ def connect(data_dir: str | Path | None = None, connection_string: str | None = 
     """To the warehouse that the settings name, unless an argument names another."""
     given = {"data_dir": data_dir, "connection_string": connection_string}
     return Connection(
-        load_settings(demo=False, **{k: v for k, v in given.items() if v is not None})
+        upgraded(load_settings(demo=False, **{k: v for k, v in given.items() if v is not None}))
     )
 
 

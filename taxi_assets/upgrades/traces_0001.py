@@ -1,0 +1,42 @@
+"""What format 0001 and its running loads leave in a data folder."""
+
+from pathlib import Path
+
+import yaml
+
+from taxi_assets.errors import TaxiError
+from taxi_assets.storage.files import remove
+
+
+def trip_files(warehouse: Path) -> list[Path]:
+    """Each is named by its batch."""
+    return [*warehouse.glob("*/trips/*.parquet")]
+
+
+def unfinished_fleets(warehouse: Path) -> list[str]:
+    """Those that the upgrade has not finished with."""
+    paths = (*warehouse.glob("*/catalog.jsonl"), *trip_files(warehouse))
+    return sorted({path.relative_to(warehouse).parts[0] for path in paths})
+
+
+def refuse_while_loading(data_dir: Path) -> None:
+    from taxi_assets.runtime.locks import is_held  # slow to import, and `taxi sql` comes here
+
+    if any(map(is_held, data_dir.glob("scratch/*/alive.lock"))):
+        raise TaxiError(
+            "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try again."
+        )
+
+
+def remove_server_leftovers(data_dir: Path) -> None:
+    for folder in data_dir.glob("work/sqlserver/*-*"):
+        remove(folder)
+
+
+def upgraded_dagster_yaml(text: str, storages: dict[str, object]) -> str:
+    """A user's edit of format 0001's file names a class that is gone, which set the storages."""
+    if "TaxiInstance" not in text:
+        return text
+    edited = yaml.safe_load(text)
+    edited.pop("instance_class", None)
+    return yaml.safe_dump(edited if "storage" in edited else storages | edited)
