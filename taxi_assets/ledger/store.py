@@ -132,6 +132,13 @@ class Ledger:
         """The batches of a source's extracts that have rows in the warehouse."""
         return self.batches(_of_files(source_name=name), tables.batches.c.state.in_(WITH_ROWS))
 
+    def kept(self, entity: str, last: int | None = None, **equal: object) -> list[Batch]:
+        """An entity's batches, in the order of their first arrival; or only the `last` few."""
+        query = tables.batches.select().where(_of_files(source_name=entity))
+        query = query.filter_by(state=BatchState.KEPT, **equal)
+        rows = self.select(query.order_by(tables.batches.c.arrival_id.desc()).limit(last))
+        return [Batch(*row) for row in reversed(rows)]
+
     def current(self, fleet: str, month: str) -> list[Batch]:
         return self.batches(fleet=fleet, source_month=month, is_current=True)
 

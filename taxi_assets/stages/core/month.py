@@ -20,8 +20,8 @@ from taxi_assets.stages.core.ranking import ComparedFile
 from taxi_assets.stages.core.replacement import Replacement
 from taxi_assets.stages.core.stored_batches import neighbours
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.receive import supersede
 from taxi_assets.stages.intake.refusals import refuse_from_bronze
+from taxi_assets.stages.intake.trips import supersede
 from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.warehouse.base import Warehouse

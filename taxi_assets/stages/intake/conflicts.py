@@ -7,16 +7,11 @@ from collections.abc import Collection, Sequence
 
 from taxi_assets.errors import Cause, Refusal, TaxiError
 from taxi_assets.ledger.records import Batch
-from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
+from taxi_assets.ledger.states import BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers.fleets import Fleets
 from taxi_assets.stages.intake.arrival import Arrival, Options
 from taxi_assets.stages.intake.refusals import not_current
-
-
-def live_batches(ledger: Ledger, file_hash: str | None) -> list[Batch]:
-    """The batches of these bytes that are in core, or on their way."""
-    return ledger.in_state(*WAITING, *IN_CORE, file_hash=file_hash)
 
 
 def check_one_fleet(live: Sequence[Batch], fleet: str, fleets: Fleets | None) -> None:

@@ -10,7 +10,8 @@ from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.sources.inbox import Found, is_unchanged
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
-from taxi_assets.stages.intake.receive import Intake, supersede
+from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.stages.intake.trips import supersede
 from taxi_assets.storage.objects import Place
 
 

@@ -3,7 +3,7 @@
 The first check that fails is the cause. Nothing here touches the landing zone or the warehouse.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 
 from taxi_assets import sql
+from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import FLEET_NAME, Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.copied_columns import compare_copies, filled_from_copies
@@ -32,37 +33,60 @@ from taxi_assets.stages.intake.routing import Pickups, split_by_month
 
 
 @dataclass
-class Inspector:
+class FileInspector:
+    """The checks that every file gets, whether it has trips or is an entity's."""
+
     worker: Worker
     copy: Path  # alone in a folder of scratch space, which the readers may write in
     name: str
     options: Options
-    contract: Contract
-    months: list[str]  # if the file has been loaded before. It is then read as it was, and not held
-    schema: Schema | None = None
-    passed: list[str] = field(default_factory=lambda: ["existence"])
-    _why_this_fleet: str = field(init=False)
+    schema: Schema | None = field(init=False, default=None)
+    passed: list[str] = field(init=False, default_factory=lambda: ["existence"])
     source: SourceFile = field(init=False)
-    header: Header = field(init=False)
-    row_count: int = field(init=False)
 
-    def open(self, candidates: list[Contract]) -> None:
-        """Run the checks that need only the start of the file, and choose the file's contract."""
+    def open_source(self, candidates: Sequence[AnyContract]) -> Schema:
         if not self.copy.stat().st_size:
             raise no_rows()
         self.passed.append("emptiness")
         kind = format_of(self.name, {kind for c in candidates for kind in c.expected_formats})
         self.source = open_source(self.copy, kind, candidates, self.worker.settings.csv_delimiter)
         self.schema = self.source.schema
-        self.contract, self._why_this_fleet = choose_contract(
-            self.schema.names, self.name, candidates
+        return self.schema
+
+    def read_rows(self, db: sql.Duck, batch_id: int, header: Header, pickup: str) -> RawRows:
+        return self.source.read(
+            Reading(
+                db=db,
+                batch_id=batch_id,
+                header=header,
+                pickup=pickup,
+                target=self.copy.with_name("raw_rows.parquet"),
+                max_rows=self.options.max_rows,
+                accept_cut_short=Cause.CUT_SHORT in self.options.waived,
+                reporter=self.worker.reporter,
+                label=self.name,
+            )
         )
+
+
+@dataclass
+class Inspector(FileInspector):
+    contract: Contract
+    months: list[str]  # if the file has been loaded before. It is then read as it was, and not held
+    _why_this_fleet: str = field(init=False)
+    header: Header = field(init=False)
+    row_count: int = field(init=False)
+
+    def open(self, candidates: list[Contract]) -> None:
+        """Run the checks that need only the start of the file, and choose the file's contract."""
+        names = self.open_source(candidates).names
+        self.contract, self._why_this_fleet = choose_contract(names, self.name, candidates)
         format_of(f"trips{self.source.suffix}", self.contract.expected_formats)
         self.passed += ["type", "encoding", "delimiter"]
         if self._named_month:
             check_name(self.name, self.contract)
         self.passed.append("name")
-        self.header = match_header(self.schema.names, self.contract)
+        self.header = match_header(names, self.contract)
         if self.source.passed_over and not self.months:
             raise self.source.passed_over
 
@@ -72,7 +96,7 @@ class Inspector:
         """A column that names the fleet can overrule the header, and `chosen` too."""
         self.passed += ["schema", "hash", "seen_before"]
         with self.worker.scratch.duckdb() as (db, _):
-            rows = self.source.read(self._reading(db, batch_id))
+            rows = self._rows(db, batch_id)
             with refusing_if_corrupt(rows):
                 if FLEET_NAME in rows.columns and not self.options.fleets:
                     names = self.source.schema.names
@@ -82,7 +106,7 @@ class Inspector:
                     self.options = self.options.but(fleets=fleets)
                     if (largest := contracts[next(iter(fleets))]) != self.contract:
                         self.contract, self.header = largest, match_header(names, largest)
-                        rows = self.source.read(self._reading(db, batch_id))
+                        rows = self._rows(db, batch_id)
                 if any((self.options.fleets or {}).values()):
                     column = self.source.schema.names[self.header.positions.get(FLEET_NAME, 0)]
                     self._why_this_fleet = f"by its column {column}"
@@ -200,18 +224,8 @@ class Inspector:
         by_pickups = {Cause.NAME, Cause.WRONG_MONTH} & set(self.options.waived)
         return None if by_pickups else named_month(self.name)
 
-    def _reading(self, db: sql.Duck, batch_id: int) -> Reading:
-        return Reading(
-            db=db,
-            batch_id=batch_id,
-            header=self.header.with_copies,
-            pickup=self.contract.roles.pickup,
-            target=self.copy.with_name("raw_rows.parquet"),
-            max_rows=self.options.max_rows,
-            accept_cut_short=Cause.CUT_SHORT in self.options.waived,
-            reporter=self.worker.reporter,
-            label=self.name,
-        )
+    def _rows(self, db: sql.Duck, batch_id: int) -> RawRows:
+        return self.read_rows(db, batch_id, self.header.with_copies, self.contract.roles.pickup)
 
 
 @contextmanager

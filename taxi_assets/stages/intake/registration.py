@@ -1,20 +1,21 @@
-"""The ledger's first rows for an arrival: its file, and a batch for each of its months."""
+"""An arrival while it is taken in: its first rows in the ledger, and what its kind must answer."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import FLEET_NAME, Contract
 from taxi_assets.errors import Cause
-from taxi_assets.ledger.records import Batch, ImportFile
+from taxi_assets.ledger.records import Batch, Finding, ImportFile
 from taxi_assets.ledger.states import FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
 from taxi_assets.readers.naming import is_official, named_month
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Arrival, Options
-from taxi_assets.stages.intake.inspection import Inspector
+from taxi_assets.stages.intake.inspection import FileInspector, Inspector
 from taxi_assets.stages.intake.landing_folders import LandingFolders
+from taxi_assets.stages.intake.seen import Seen
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Registration:
             )
         self.batches = [batch]
 
-    def describe(self, inspector: Inspector) -> None:
+    def describe(self, inspector: Inspector) -> ImportFile:
         """Put on record what the header told."""
         self.contract, first = inspector.contract, self.batches[0]
         self.arrival = replace(self.arrival, options=inspector.options)
@@ -58,7 +59,7 @@ class Registration:
             self.ledger.update_batch(
                 first.batch_id, fleet=self.contract.fleet, contract_hash=self.contract.hash
             )
-            self.ledger.move_file(self.ledger.import_of(first), **values)
+            return self.ledger.move_file(self.ledger.import_of(first), **values)
 
     def batch_for(self, month: str) -> Batch:
         """The first batch takes the first month, and each further month gets one of its own."""
@@ -142,3 +143,31 @@ class Registration:
         values |= {"fleet": self.contract.fleet} | self.arrival.origin
         folder = LandingFolders(self.worker.settings).free_folder(values, batch_id)
         return values | {"folder": folder}
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one batch has of a file that passed inspection."""
+
+    batch: Batch
+    rows: int
+    findings: list[Finding]
+
+
+class Admission(Protocol):
+    """All that differs between taking in trips and taking in an entity's file, in its order."""
+
+    @property
+    def inspector(self) -> FileInspector: ...
+
+    def seen_in_full(self) -> Seen | None:
+        """What the ledger has of these bytes, if that leaves nothing to read."""
+
+    def inspect(self) -> tuple[list[Share], dict[str, Any]]:
+        """Raises a refusal, or gives each batch's share and values for landing.ImportFile."""
+
+    def store(self) -> None:
+        """Keep what the next stage reads. The file is in Bronze by now."""
+
+    def accept(self) -> list[Batch]:
+        """In the transaction that ends intake. Returns all the batches that have its rows."""
