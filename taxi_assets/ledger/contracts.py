@@ -1,5 +1,10 @@
 """Keeping on record each contract that a fleet has been loaded with."""
 
+import json
+from functools import lru_cache
+
+import sqlalchemy as sa
+
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
@@ -12,6 +17,12 @@ _SHIPPED_BEFORE = (
     "91b14a62fa01500c",
     "3528debc3bc20c5a",
     "31b19f7c35b6b8f2",
+)
+_NEWEST = (
+    sa.select(sa.type_coerce(tables.contract_versions.c.content, sa.Unicode))
+    .where(tables.contract_versions.c.fleet == sa.bindparam("fleet"))
+    .order_by(tables.contract_versions.c.version_id.desc())
+    .limit(1)
 )
 
 
@@ -43,13 +54,19 @@ def require_overrides(ledger: Ledger, contract: Contract) -> None:
         if missing and not same:
             raise override_is_missing(contract.fleet, missing[0])
     else:
-        for batch in ledger.batches(fleet=contract.fleet, is_current=True)[-1:]:
+        for batch in ledger.batches(fleet=contract.fleet, is_current=True, last=1):
             if lacks_override(contract, batch.contract_hash):
                 raise override_is_missing(contract.fleet, contract.fleet)
 
 
 def _last_used(ledger: Ledger, fleet: str) -> Contract | None:
-    return next(reversed(recorded_contracts(ledger, fleet).values()), None)
+    rows = ledger.select(_NEWEST, {"fleet": fleet})
+    return _parsed(rows[0][0]) if rows else None
+
+
+@lru_cache(maxsize=8)
+def _parsed(content: str) -> Contract:
+    return Contract.model_validate(json.loads(content))
 
 
 def lacks_override(contract: Contract, built_with: str) -> bool:

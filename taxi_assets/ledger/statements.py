@@ -1,7 +1,8 @@
-"""The three writes that SQL Server runs as stored procedures, and SQLite directly."""
+"""The ledger's common statements. Each is kept, since building one takes longer than running it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,8 +12,38 @@ from taxi_assets.ledger.tables import batches, errors
 Column = sa.ColumnElement[Any]
 
 
+@cache
+def selecting(
+    table: sa.Table, equal: tuple[str, ...], nulls: tuple[str, ...], last: int | None
+) -> sa.Select[*tuple[Any, ...]]:
+    """Each column in `equal` is NULL, or equals its parameter. The `last` rows come reversed."""
+    where = {name: None if name in nulls else sa.bindparam(name) for name in equal}
+    order = [key.desc() if last else key for key in table.primary_key]
+    return table.select().filter_by(**where).order_by(*order).limit(last)
+
+
+@cache
+def inserting(table: sa.Table) -> sa.Executable:
+    return table.insert().returning(*table.primary_key)
+
+
+@cache
+def updating(table: sa.Table, key: tuple[str, ...], nulls: tuple[str, ...]) -> sa.Update:
+    where = {name: sa.bindparam(f"where_{name}") for name in key}
+    return table.update().filter_by(**where).values(dict.fromkeys(nulls, sa.null()))
+
+
+@cache
+def locking(column: sa.Column[Any]) -> sa.Update:
+    """An update that changes nothing."""
+    (key,) = column.table.primary_key
+    return column.table.update().where(key == sa.bindparam("where_key")).values({column: column})
+
+
 @dataclass(frozen=True)
 class Statement:
+    """One of the three writes that SQL Server runs as stored procedures, and SQLite directly."""
+
     procedure: str
     table: sa.Table
     columns: Sequence[str]
@@ -21,6 +52,10 @@ class Statement:
     @property
     def parameters(self) -> list[sa.Column[Any]]:
         return [self.table.c[name] for name in (self.updates_by, *self.columns) if name]
+
+    @cached_property
+    def with_parameters(self) -> sa.Insert | sa.Update:
+        return self.build(lambda column: sa.bindparam(f"new_{column.name}", type_=column.type))
 
     def build(self, value_of: Callable[[sa.Column[Any]], Column]) -> sa.Insert | sa.Update:
         values = {name: value_of(self.table.c[name]) for name in self.columns}

@@ -28,7 +28,16 @@ from taxi_assets.ledger.records import (
     StageOutput,
     StoredFile,
 )
-from taxi_assets.ledger.statements import FINISH_BATCH, LOG_ERROR, START_BATCH, Statement
+from taxi_assets.ledger.statements import (
+    FINISH_BATCH,
+    LOG_ERROR,
+    START_BATCH,
+    Statement,
+    inserting,
+    locking,
+    selecting,
+    updating,
+)
 from taxi_assets.ledger.states import (
     BATCH_MOVES,
     FAILURES,
@@ -44,6 +53,7 @@ from taxi_assets.months import utc_now
 
 Row = sa.Row[*tuple[Any, ...]]
 Condition = sa.ColumnElement[bool]
+Values = dict[str, Any]
 
 
 class Overtaken(TaxiError):
@@ -82,32 +92,38 @@ class Ledger:
     def _connect(self, *, writes: bool) -> AbstractContextManager[sa.Connection]:
         return self.engine.connect().execution_options(writes=writes)
 
-    def select(self, query: sa.Executable) -> Sequence[Row]:
+    def select(self, query: sa.Executable, values: Values | None = None) -> Sequence[Row]:
         with self.reading() as connection:
-            return connection.execute(query).all()
+            return connection.execute(query, values).all()
 
     def insert(self, table: sa.Table, **values: Any) -> int:
         with self.transaction() as connection:
-            (key,) = table.primary_key
-            return int(connection.execute(table.insert().returning(key), values).scalar_one())
+            return int(connection.execute(inserting(table), without_nulls(values)).scalar_one())
 
-    def update(self, table: sa.Table, where: Condition, **values: Any) -> None:
+    def update(self, table: sa.Table, key: Values, **values: Any) -> None:
+        where = {f"where_{name}": value for name, value in key.items()}
         with self.transaction() as connection:
-            connection.execute(table.update().where(where).values(values))
+            statement = updating(table, tuple(key), _nulls(values))
+            connection.execute(statement, where | without_nulls(values))
 
-    def _lock_row(self, column: sa.Column[Any], where: Condition) -> None:
-        """Until the transaction ends. An update that changes nothing does so on every database."""
-        self.update(column.table, where, **{column.name: column})
+    def _lock_row(self, column: sa.Column[Any], key: int | None) -> None:
+        """Until the transaction ends. On SQLite a transaction has locked all rows already."""
+        if self.engine.dialect.name != "sqlite":
+            with self.transaction() as connection:
+                connection.execute(locking(column), {"where_key": key})
 
-    def _rows(self, table: sa.Table, *where: Condition, **equal: object) -> Sequence[Row]:
-        return self.select(
-            table.select().where(*where).filter_by(**equal).order_by(*table.primary_key)
-        )
+    def _rows(
+        self, table: sa.Table, *where: Condition, last: int | None = None, **equal: object
+    ) -> Sequence[Row]:
+        """In the order of their keys. Given `last`, only so many from the end."""
+        query = selecting(table, tuple(equal), _nulls(equal), last)
+        rows = self.select(query.where(*where) if where else query, without_nulls(equal))
+        return rows[::-1] if last else rows
 
     # Batches
 
-    def batches(self, *where: Condition, **equal: object) -> list[Batch]:
-        """The batches that match, oldest first."""
+    def batches(self, *where: Condition, **equal: Any) -> list[Batch]:
+        """The batches that match, oldest first. `last=N` gives only the newest few."""
         return [Batch(*row) for row in self._rows(tables.batches, *where, **equal)]
 
     def batch(self, batch_id: int) -> Batch:
@@ -117,7 +133,7 @@ class Ledger:
 
     def lock_batch(self, batch: Batch) -> Batch:
         """The batch as it is now, and as it stays for the rest of the caller's transaction."""
-        self._lock_row(tables.batches.c.state, tables.batches.c.batch_id == batch.batch_id)
+        self._lock_row(tables.batches.c.state, batch.batch_id)
         return self.batch(batch.batch_id)
 
     def taken_in_by(self, run_id: str | None) -> list[Batch]:
@@ -168,7 +184,7 @@ class Ledger:
 
     def update_batch(self, batch_id: int, **values: Any) -> Batch:
         with self.transaction():
-            self.update(tables.batches, tables.batches.c.batch_id == batch_id, **values)
+            self.update(tables.batches, {"batch_id": batch_id}, **values)
             return self.batch(batch_id)
 
     def move_batch(
@@ -231,8 +247,8 @@ class Ledger:
     def _run(self, statement: Statement, values: dict[str, Any]) -> Any:
         """A value that is not given is NULL. Returns the id of a row that it inserts."""
         with self.transaction() as connection:
-            built = statement.build(lambda column: sa.literal(values.get(column.name), column.type))
-            return connection.execute(built).lastrowid
+            given = {f"new_{c.name}": values.get(c.name) for c in statement.parameters}
+            return connection.execute(statement.with_parameters, given).lastrowid
 
     # What the stages stored
 
@@ -280,10 +296,9 @@ class Ledger:
         """Update the row, or insert it. The caller keeps others from inserting it too."""
         with self.transaction() as connection:
             if self._rows(table, **key):
-                self.update(table, sa.and_(*(table.c[n] == v for n, v in key.items())), **values)
+                self.update(table, key, **values)
             else:
-                given = {name: value for name, value in values.items() if value is not None}
-                connection.execute(table.insert(), key | if_new | given)
+                connection.execute(table.insert(), key | if_new | without_nulls(values))
 
     # Steps and findings
 
@@ -328,8 +343,8 @@ class Ledger:
 
     # Files
 
-    def imports(self, *where: Condition, **equal: object) -> list[ImportFile]:
-        """The arrivals that match, oldest first."""
+    def imports(self, *where: Condition, **equal: Any) -> list[ImportFile]:
+        """The arrivals that match, oldest first. `last=N` gives only the newest few."""
         return [ImportFile(*row) for row in self._rows(tables.imports, *where, **equal)]
 
     def quarantined(self) -> list[ImportFile]:
@@ -341,8 +356,7 @@ class Ledger:
 
     def lock_import(self, file: ImportFile) -> ImportFile:
         """The file as it is now, and as it stays for the rest of the caller's transaction."""
-        column = tables.imports.c
-        self._lock_row(column.landing_status, column.import_file_id == file.import_file_id)
+        self._lock_row(tables.imports.c.landing_status, file.import_file_id)
         return self.imports(import_file_id=file.import_file_id)[0]
 
     def add_import(self, **values: Any) -> ImportFile:
@@ -367,8 +381,7 @@ class Ledger:
                     raise ValueError(f"File {file_id} cannot go from {now} to {state}.")
                 self._record_move(file_id, state)
                 now = state
-            this_file = tables.imports.c.import_file_id == file_id
-            self.update(tables.imports, this_file, landing_status=now, **values)
+            self.update(tables.imports, {"import_file_id": file_id}, landing_status=now, **values)
             return self.imports(import_file_id=file_id)[0]
 
     def history(self, file: ImportFile) -> Sequence[Row]:
@@ -376,6 +389,15 @@ class Ledger:
 
     def _record_move(self, file_id: int, state: FileState) -> None:
         self.insert(tables.moves, import_file_id=file_id, landing_status=state, moved_at=utc_now())
+
+
+def without_nulls(values: Values) -> Values:
+    """NULL is written into a statement, and never sent as a parameter: see SqlServerLedger."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _nulls(values: Values) -> tuple[str, ...]:
+    return tuple(name for name, value in values.items() if value is None)
 
 
 def _of_files(**equal: object) -> Condition:

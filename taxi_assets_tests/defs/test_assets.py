@@ -2,7 +2,6 @@ import dagster as dg
 import pytest
 
 from taxi_assets.defs.build import build_defs
-from taxi_assets.ledger import tables
 from taxi_assets_tests.site import checks, failure
 from taxi_assets_tests.trips import trip, trips, write
 
@@ -213,7 +212,7 @@ def test_launchpad_reprocesses_a_month(site):
 def test_reconciliation_can_fail(any_site):
     any_site.load("a.csv", trips(5))
     with any_site.ledger() as ledger:
-        ledger.update(tables.batches, tables.batches.c.batch_id == 1, total_rows_loaded=4)
+        ledger.update_batch(1, total_rows_loaded=4)
 
     check = checks(any_site.materialize("2024-01", only=CORE))["batches_reconcile"]
 

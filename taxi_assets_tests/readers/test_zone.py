@@ -166,11 +166,7 @@ def test_names_with_quotes_brackets_and_accents(tmp_path, monkeypatch):
 
 def age(site, days):
     with site.ledger() as ledger:
-        ledger.update(
-            tables.imports,
-            tables.imports.c.batch_id > 0,
-            imported_at=utc_now() - timedelta(days=days),
-        )
+        ledger.update(tables.imports, {}, imported_at=utc_now() - timedelta(days=days))
 
 
 def test_landing_copies_expire_but_never_an_only_copy(site):

@@ -75,7 +75,7 @@ class EntityAdmission:
             )
 
     def _check_drift(self, columns: list[str]) -> list[str]:
-        """Returns its columns. The contract need not list them, so the last arrival sets them."""
+        """Returns its columns. The contract need not list them, so the last arrival does."""
         kept = self._ledger.kept(self._entity.name, last=1)
         if self._options.rebuild or not kept:
             return columns

@@ -28,7 +28,7 @@ def waiting_in_inbox(ledger: Ledger, settings: Settings) -> list[Found]:
     return [
         found
         for found in arrivals_in(settings.inbox, settings)
-        if not _was_taken(ledger, found, settings) or is_closed(found)
+        if is_closed(found) or not _was_taken(ledger, found, settings)
     ]
 
 
@@ -56,7 +56,7 @@ def _take(intake: Intake, found: Found, options: Options, fleet: str | None) -> 
         return receipt
     if remove_from_inbox(found):
         return receipt
-    file = ledger.imports(file_name=found.name, execution_id=worker.run_id or worker.id)[-1]
+    file = ledger.imports(file_name=found.name, execution_id=worker.run_id or worker.id, last=1)[0]
     taken = {_TAKEN: _name_and_version(found, worker.settings)}
     ledger.move_file(file, source_details=file.source_details | taken)
     why = "it cannot be removed" if is_closed(found) else "it may still be being written"

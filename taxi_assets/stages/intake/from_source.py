@@ -86,7 +86,9 @@ def _as_extract(
 
 def quarantined_extract(ledger: Ledger, source: Source) -> ImportFile | None:
     """The source's newest extract, if it is in quarantine."""
-    newest = ledger.imports(tables.imports.c.file_hash.is_not(None), source_name=source.name)[-1:]
+    newest = ledger.imports(
+        tables.imports.c.file_hash.is_not(None), source_name=source.name, last=1
+    )
     return next((file for file in newest if file.quarantine_path), None)
 
 

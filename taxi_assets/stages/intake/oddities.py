@@ -29,7 +29,7 @@ def check_drift(ledger: Ledger, contract: Contract, header: Header, unknown: lis
         )
     if contract.allow_schema_evolution:
         return
-    for last in ledger.batches(fleet=contract.fleet, is_current=True)[-1:]:
+    for last in ledger.batches(fleet=contract.fleet, is_current=True, last=1):
         if changed := set(ledger.import_of(last).contract_columns) ^ (
             set(header.positions) - {FLEET_NAME}
         ):
@@ -82,8 +82,10 @@ def rows_of_earlier_arrivals(ledger: Ledger, file: ImportFile) -> list[int]:
     if not file.source_name or not (file.source_type == "file" or file.load_type == "full"):
         return []
     in_bronze = tables.imports.c.bronze_path.is_not(None)
-    earlier = ledger.imports(in_bronze, source_name=file.source_name, parent_batch_id=None)
-    return [other.row_count or 0 for other in earlier[-_NEARBY:]]
+    earlier = ledger.imports(
+        in_bronze, source_name=file.source_name, parent_batch_id=None, last=_NEARBY
+    )
+    return [other.row_count or 0 for other in earlier]
 
 
 def check_volume(

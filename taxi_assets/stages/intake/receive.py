@@ -157,7 +157,7 @@ class Intake:
                 ledger.add_findings(batch.batch_id, share.findings)
                 ledger.log_step(batch.batch_id, LoggedStep.READ_FILE, batch.started_at, share.rows)
             batches = admission.accept()
-        self.folders.write_manifest(file)
+            self.folders.write_manifest(file)  # before the commit, so that a kill leaves none out
         for warning in warnings:
             self.worker.reporter.warn(f"{file.file_name}: {warning}")
         return Receipt(arrival.name, batches, batch_id=shares[0].batch.batch_id)
@@ -183,7 +183,6 @@ class Intake:
             warning_count=len(warnings),
             **values,
         )
-        self.folders.write_manifest(file)
         self.folders.keep_in_bronze(file)
         return file
 

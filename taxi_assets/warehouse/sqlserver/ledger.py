@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch, LoggedStep
 from taxi_assets.ledger.statements import Statement
-from taxi_assets.ledger.store import Condition, Ledger
+from taxi_assets.ledger.store import Ledger, without_nulls
 from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.runtime.reporter import Reporter
@@ -74,14 +74,8 @@ class SqlServerLedger(Ledger):
         with suppress(ServerError):
             self.server.retry_if_it_may_pass(record, Reporter())
 
-    def insert(self, table: sa.Table, **values: Any) -> int:
-        return super().insert(table, **_without_nulls(values))
-
-    def update(self, table: sa.Table, where: Condition, **values: Any) -> None:
-        super().update(table, where, **dict.fromkeys(values, sa.null()) | _without_nulls(values))
-
     def _run(self, statement: Statement, values: dict[str, Any]) -> Any:
-        given, columns = _without_nulls(values), statement.parameters
+        given, columns = without_nulls(values), statement.parameters
         arguments = ", ".join(
             f"@{c.name} = :{c.name}" if c.name in given else f"@{c.name} = NULL" for c in columns
         )
@@ -119,7 +113,3 @@ def _begin(connection: sa.Connection) -> None:
     # Reading a table starts ODBC's implicit transaction, which sp_getapplock needs; EXEC does not.
     if connection.get_execution_options().get("writes"):
         connection.execute(version_table.select()).all()
-
-
-def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
