@@ -24,14 +24,14 @@ from taxi_assets.stages.core.unload import request_unload
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.from_source import extract_source
 from taxi_assets.stages.intake.month_requests import receive_paths
-from taxi_assets.stages.intake.recovery import abandon_dead_intakes
+from taxi_assets.stages.intake.refusals import abandon_dead_intakes
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.stages.staging.month import stage_month
 from taxi_assets.storage.files import path_as_text, shipped
+from taxi_assets.warehouse.base import discrepancies
 from taxi_assets.warehouse.connect import open_ledger, open_warehouse, run_query
-from taxi_assets.warehouse.reconcile import discrepancies
 from taxi_assets_tests.trips import write
 
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]

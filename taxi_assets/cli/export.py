@@ -1,5 +1,6 @@
-"""`taxi export`."""
+"""`taxi export` and `taxi report`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -97,3 +98,28 @@ def _refuse_what_is_not_loaded(settings: "Settings", fleets: list[str], months: 
                 f"Core has no {f'{fleet} trips'.strip()} for {missing}, so nothing was exported. "
                 "Load them, or ask only for what `taxi status` lists."
             )
+
+
+@click.command()
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write it. [default: report.html in the data folder; here if that is read-only]",
+)
+@click.option("--fleet", metavar="NAME", help="Only this fleet.")
+@demo_option
+def report(output: Path | None, fleet: str | None, demo: bool) -> None:
+    """Write a quality report: one HTML page that opens offline."""
+    from taxi_assets.report.page import write_report
+
+    if output and looks_like_address(str(output)):
+        raise click.UsageError(
+            "--output takes a file, not an address. Copy the page there afterwards."
+        )
+    settings = settings_for(demo)
+    contract_for(settings, fleet)
+    is_read_only = settings.data_dir.exists() and not os.access(settings.data_dir, os.W_OK)
+    target = (output or (Path() if is_read_only else settings.data_dir) / "report.html").absolute()
+    write_report(settings, target, fleet)
+    say(str(target))

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.cli.output import note, say, say_table
-from taxi_assets.operations.csv_text import exact_values, inert_text
+from taxi_assets.operations.reading import exact_values, inert_text
 
 _TABLE_ROWS = 1000
 _NUMBERS = ("int", "decimal", "double", "float")

@@ -11,13 +11,11 @@ import click
 
 from taxi_assets.cli import (
     db,
-    doctor,
     export,
     load,
     quarantine,
     query,
     removal,
-    report,
     reprocess,
     status,
     ui,
@@ -88,7 +86,7 @@ for command in (
     query.sql,
     ui.ui,
     load.demo,
-    report.report,
+    export.report,
     export.export,
     query.trace,
     reprocess.reprocess,
@@ -96,7 +94,7 @@ for command in (
     quarantine.quarantine,
     removal.clean,
     verify.verify,
-    doctor.doctor,
+    verify.doctor,
     db.db,
 ):
     taxi.add_command(command)

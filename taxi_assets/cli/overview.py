@@ -1,5 +1,8 @@
 """`taxi status` without a batch: every month's state, and what needs attention."""
 
+import shutil
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from taxi_assets.cli.output import as_size, say, say_table
@@ -11,8 +14,8 @@ from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import as_ranges
 from taxi_assets.operations.alerts import channels_down
-from taxi_assets.operations.disk import disk_use
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import files_below, long_form
 from taxi_assets.warehouse.connect import is_anyone_working
 
 _PROBLEMS_SHOWN = 10
@@ -106,7 +109,8 @@ def say_overview(found: dict[str, Any]) -> None:
 def _say_months(months: list[dict[str, Any]]) -> None:
     def batches(ids: list[int]) -> str:
         listed = ", ".join(map(str, ids[:_BATCHES_SHOWN]))
-        return listed + f" and {len(ids) - _BATCHES_SHOWN} more" * (len(ids) > _BATCHES_SHOWN)
+        more = len(ids) - _BATCHES_SHOWN
+        return f"{listed} and {more} more" if more > 0 else listed
 
     rows = [
         [
@@ -124,3 +128,23 @@ def _say_months(months: list[dict[str, Any]]) -> None:
         totals = [sum(month[f"rows_{name}"] for month in months) for name in SUMMARY_COUNTS]
         rows.append(["total", "", "", "", "", *totals, ""])
     say_table(["fleet", "month", "state", "batches", "from", *SUMMARY_COUNTS, "at (UTC)"], rows)
+
+
+def disk_use(settings: Settings) -> dict[str, int]:
+    """In bytes. A file with several names counts once, in the first folder that has it."""
+    data = settings.data_dir
+    folders = {"bronze": settings.bronze}
+    folders |= {"warehouse": data / "warehouse"}
+    folders |= {name: settings.store / name for name in ("landing", "quarantine")}
+    folders |= {"dagster": data / "dagster"}
+    used, seen = dict.fromkeys(folders, 0), set()
+    for name, folder in folders.items():
+        for file in files_below(long_form(folder)):
+            with suppress(OSError):  # a load may remove it meanwhile
+                found = file.lstat()
+                identity = (found.st_dev, found.st_ino) if isinstance(file, Path) else file
+                if identity not in seen:
+                    seen.add(identity)
+                    used[name] += found.st_size
+    free = shutil.disk_usage(data).free if data.exists() else 0
+    return used | {"total": sum(used.values()), "free": free}

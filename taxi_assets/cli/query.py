@@ -47,8 +47,7 @@ def trace(trip_id: int, demo: bool) -> None:
     from taxi_assets.cli.options import contract_for
     from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.ledger.records import Stage
-    from taxi_assets.operations.reading import read_records
-    from taxi_assets.operations.trip_copies import other_copies
+    from taxi_assets.operations.reading import other_copies, read_records
     from taxi_assets.readers.parts_archive import part_of
     from taxi_assets.sql import TRIP_ID_STRIDE
     from taxi_assets.warehouse.connect import open_ledger

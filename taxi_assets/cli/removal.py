@@ -14,7 +14,8 @@ from taxi_assets.months import as_ranges, parse_months
 
 if TYPE_CHECKING:
     from taxi_assets.ledger.store import Ledger
-    from taxi_assets.runtime.worker import Worker
+    from taxi_assets.runtime.locks import Locks
+    from taxi_assets.settings import Settings
 
 
 @click.command()
@@ -66,12 +67,12 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
     left = launch(settings, runs).trips_left if runs else 0
     if not runs:
         report_states(settings)
-    undo = " ".join(str(batch.batch_id) for batch in batches if batch.file_hash)
-    say(
-        f"\nBatches unloaded: {count}. Trips that left core: {left:,}."
-        + f" Unloaded already: {len(batches) - count}." * (count < len(batches))
-        + f" `taxi reprocess {undo}` undoes this." * bool(undo)
-    )
+    summary = f"\nBatches unloaded: {count}. Trips that left core: {left:,}."
+    if count < len(batches):
+        summary += f" Unloaded already: {len(batches) - count}."
+    if undo := " ".join(str(batch.batch_id) for batch in batches if batch.file_hash):
+        summary += f" `taxi reprocess {undo}` undoes this."
+    say(summary)
 
 
 def _say_batches(batches: list[Batch]) -> None:
@@ -95,7 +96,7 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.operations import retention
     from taxi_assets.runtime.worker import working
-    from taxi_assets.stages.intake.recovery import abandon_dead_intakes
+    from taxi_assets.stages.intake.refusals import abandon_dead_intakes
     from taxi_assets.warehouse.connect import open_warehouse
 
     settings = settings_for(demo)
@@ -107,7 +108,7 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
         if not dry_run:
             abandon_dead_intakes(warehouse.ledger, worker)
         if purge_unloaded:
-            _purge(worker, warehouse.ledger, dry_run, yes)
+            _purge(settings, worker.locks, warehouse.ledger, dry_run, yes)
         cleaning = retention.clean(worker, warehouse, contracts, dry_run=dry_run)
     for file in cleaning.kept:
         note(
@@ -121,11 +122,13 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
     say(f"Landing copies {'that would expire' if dry_run else 'expired'}: {len(cleaning.expired)}.")
 
 
-def _purge(worker: "Worker", ledger: "Ledger", dry_run: bool, yes: bool) -> None:
+def _purge(
+    settings: "Settings", locks: "Locks", ledger: "Ledger", dry_run: bool, yes: bool
+) -> None:
     from taxi_assets.operations.purge import find_unloaded, purge
     from taxi_assets.warehouse.stage_files import GRACE_SECONDS
 
-    if not (found := find_unloaded(worker.settings, ledger)):
+    if not (found := find_unloaded(settings, ledger)):
         say("No unloaded file is left to delete.")
         return
     sizes = [one.arrivals[0].file_size_bytes or 0 for one in found]
@@ -146,7 +149,9 @@ def _purge(worker: "Worker", ledger: "Ledger", dry_run: bool, yes: bool) -> None
         return
     if not (yes or (sys.stdin.isatty() and click.confirm("Delete them?", err=True))):
         raise TaxiError("Nothing was deleted. To delete them without being asked, add --yes.")
-    freed = [size for one, size in zip(found, sizes, strict=True) if purge(worker, ledger, one)]
+    freed = [
+        size for one, size in zip(found, sizes, strict=True) if purge(settings, locks, ledger, one)
+    ]
     say(
         f"Files deleted: {len(freed)}, {as_size(sum(freed))}. Their rows' files go with the first "
         f"`taxi clean` from {GRACE_SECONDS // 60} minutes after the unload."

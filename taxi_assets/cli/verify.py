@@ -1,4 +1,4 @@
-"""`taxi verify`."""
+"""`taxi verify` and `taxi doctor`."""
 
 import sys
 from contextlib import suppress
@@ -34,7 +34,8 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
         for problem in problems:
             say(f"Found: {problem.what}")
         runs = [month_run(*place) for place in sorted({p.run for p in problems if p.run})]
-        runs += [Run(ZONES_JOB)] * any(problem.repair == LOAD_ZONES for problem in problems)
+        if any(problem.repair == LOAD_ZONES for problem in problems):
+            runs.append(Run(ZONES_JOB))
         with suppress(SystemExit):  # a blocked month's run fails, and yet has made its files
             launch(settings, runs)
         verified, problems = verify_warehouse(settings, TerminalReporter(), fleet, asked)
@@ -42,3 +43,16 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
         say(f"{problem.what} Repair: {problem.repair}.")
     say(f"Months verified: {verified}. Problems: {len(problems)}.")
     sys.exit(1 if problems else 0)
+
+
+@click.command()
+@demo_option
+def doctor(demo: bool) -> None:
+    """Check the set-up, and name the remedy for whatever is wrong."""
+    from taxi_assets.operations.doctor import diagnose
+
+    healthy = True
+    for finding in diagnose(settings_for(demo, upgrade=False)):
+        healthy &= finding.passed
+        say(f"{'ok' if finding.passed else 'FAILED':<7}{finding.subject:<16}{finding.detail}")
+    sys.exit(0 if healthy else 1)

@@ -8,7 +8,7 @@ from taxi_assets.ledger.month_state import read_month
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.stages.core.month import Movement, load_core
-from taxi_assets.warehouse.reconcile import discrepancies
+from taxi_assets.warehouse.base import discrepancies
 
 ASSETS = {
     "core": "Each valid trip once. Readers see a month's old trips or its new ones, never a mix."

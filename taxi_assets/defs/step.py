@@ -16,7 +16,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.runtime.reporter import Stopped, reporter_for
 from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.stages.intake.receive import Intake
-from taxi_assets.stages.intake.recovery import abandon_dead_intakes
+from taxi_assets.stages.intake.refusals import abandon_dead_intakes
 from taxi_assets.stages.run_problems import FilesKeptOut
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.connect import open_warehouse

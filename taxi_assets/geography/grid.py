@@ -8,13 +8,18 @@ A point on an edge is in the zone. Where zones overlap or meet, the lowest id wi
 """
 
 import threading
+import zipfile
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 import shapely
 
-from taxi_assets.geography.shapes import ZoneShapes
+from taxi_assets.geography.shapes import ZoneShapes, read_shapes
+from taxi_assets.storage.files import replacing, sha256_of
 
 Floats = npt.NDArray[np.float64]
 Indexes = npt.NDArray[np.intp]
@@ -26,6 +31,7 @@ _NOT_FOUND = np.iinfo(np.int16).max
 _FINE = 2.0**-15  # degrees; about three metres
 _SHIFT = 4
 _SIDE = 1 << _SHIFT  # fine cells along a block's side
+_ARRAYS = ("ids", "corner", "cells", "blocks", "candidates")
 
 
 @dataclass
@@ -132,3 +138,28 @@ def _touching(shapes: ZoneShapes, things: npt.NDArray[np.object_]) -> Zones:
     table = np.full((len(things), turn.max(initial=0) + 1), -1, np.int16)
     table[thing, turn] = polygon
     return table
+
+
+def grid_for(archive: Path, folder: Path) -> ZoneGrid:
+    """`archive` is the TLC's zip. Building takes seconds, so the grid is kept in `folder`.
+
+    One that is damaged, or of other code, is made anew.
+    """
+    name = f"zones-{sha256_of(archive)[:12]}{sha256_of(Path(__file__))[:8]}.npz"
+    with suppress(FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError):
+        return _read(folder / name)
+    built = build_grid(read_shapes(archive))
+    outlines = shapely.to_wkb(shapely.geometrycollections(built.polygons))
+    for earlier in folder.glob("zones-*.npz"):
+        earlier.unlink(missing_ok=True)
+    with replacing(folder / name, durable=False) as partial, partial.open("wb") as file:
+        arrays = {name: getattr(built, name) for name in _ARRAYS}
+        np.savez(file, polygons=np.frombuffer(outlines, np.uint8), **arrays)
+    return built
+
+
+@lru_cache(maxsize=1)
+def _read(file: Path) -> ZoneGrid:
+    with np.load(file) as stored:  # the zip's checksums tell damage
+        polygons = shapely.get_parts(shapely.from_wkb(stored["polygons"].tobytes()))
+        return ZoneGrid(polygons=polygons, **{name: stored[name] for name in _ARRAYS})

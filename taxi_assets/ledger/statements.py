@@ -17,7 +17,7 @@ def selecting(
     table: sa.Table, equal: tuple[str, ...], nulls: tuple[str, ...], last: int | None
 ) -> sa.Select[*tuple[Any, ...]]:
     """Each column in `equal` is NULL, or equals its parameter. The `last` rows come reversed."""
-    where = {name: None if name in nulls else sa.bindparam(name) for name in equal}
+    where: dict[str, Any] = {name: None if name in nulls else sa.bindparam(name) for name in equal}
     order = [key.desc() if last else key for key in table.primary_key]
     return table.select().filter_by(**where).order_by(*order).limit(last)
 
@@ -29,7 +29,7 @@ def inserting(table: sa.Table) -> sa.Executable:
 
 @cache
 def updating(table: sa.Table, key: tuple[str, ...], nulls: tuple[str, ...]) -> sa.Update:
-    where = {name: sa.bindparam(f"where_{name}") for name in key}
+    where: dict[str, Any] = {name: sa.bindparam(f"where_{name}") for name in key}
     return table.update().filter_by(**where).values(dict.fromkeys(nulls, sa.null()))
 
 

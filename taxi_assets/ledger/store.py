@@ -280,7 +280,7 @@ class Ledger:
             files.setdefault(batch_id, []).extend(_stored(listed))
         return files
 
-    def core_months(self, **equal: object) -> list[CoreMonth]:
+    def core_months(self, **equal: Any) -> list[CoreMonth]:
         rows = self._rows(tables.core_months, **equal)
         return [replace(CoreMonth(*row), mart_files=_stored(row.mart_files)) for row in rows]
 

@@ -15,8 +15,7 @@ from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.errors import TaxiError, first_line
-from taxi_assets.operations.csv_text import exact_values, inert_name, inert_text
-from taxi_assets.operations.reading import read_with
+from taxi_assets.operations.reading import exact_values, inert_name, inert_text, read_with
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import link_or_copy, replacing
 from taxi_assets.storage.objects import Place

@@ -9,7 +9,7 @@ from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.ledger.version import ledger_path
-from taxi_assets.runtime.worker import Worker
+from taxi_assets.runtime.locks import Locks
 from taxi_assets.settings import Settings
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.storage.files import remove
@@ -39,10 +39,10 @@ def find_unloaded(settings: Settings, ledger: Ledger) -> list[Unloaded]:
     return [found for file_hash in hashes if (found := _if_unneeded(ledger, file_hash))]
 
 
-def purge(worker: Worker, ledger: Ledger, chosen: Unloaded) -> bool:
+def purge(settings: Settings, locks: Locks, ledger: Ledger, chosen: Unloaded) -> bool:
     """False if a load has taken the file up again. After a kill, the next purge finishes."""
-    folders = LandingFolders(worker.settings)
-    with worker.locks.file(chosen.file_hash):
+    folders = LandingFolders(settings)
+    with locks.file(chosen.file_hash):
         found = _if_unneeded(ledger, chosen.file_hash)
         for file in found.arrivals if found else ():
             if kept := folders.in_bronze(file):

@@ -1,4 +1,4 @@
-"""Running a read-only query on either warehouse, with errors that a user can act on."""
+"""Read-only queries on either warehouse, their values for a CSV file, and a trip's copies."""
 
 import tempfile
 from collections.abc import Callable
@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
+from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.settings import Settings, load_settings
+from taxi_assets.sql import TRIP_ID_STRIDE
 from taxi_assets.upgrades import upgraded
 from taxi_assets.warehouse.connect import run_query
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
+_FORMULA_STARTS = "-+=@\t\r"
 
 
 def read(
@@ -79,3 +83,47 @@ def read_records(settings: Settings, query: str) -> list[dict[str, Any]]:
         return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
 
     return read(settings, query, records)
+
+
+def exact_values(result: DuckDBPyRelation) -> list[str]:
+    """SQL for each column. By position, since names can repeat. Hashes become hex."""
+    return [
+        f"lower(hex(#{at}))" if kind.id == "blob" else f"#{at}"
+        for at, kind in enumerate(result.types, 1)
+    ]
+
+
+def inert_text(text: str) -> str:
+    """SQL that puts an apostrophe before what a spreadsheet would run as a formula."""
+    starts = ", ".join(str(ord(character)) for character in _FORMULA_STARTS)
+    is_formula = f"ord({text}) IN ({starts}) AND try_cast({text} AS DOUBLE) IS NULL"
+    return f"if({is_formula}, '''' || {text}, {text})"
+
+
+def inert_name(name: str) -> str:
+    return f"'{name}" if name[:1] in _FORMULA_STARTS else name
+
+
+def other_copies(settings: Settings, contract: Contract, trip_id: int) -> dict[int, str]:
+    """Their ids, each with where it stands. Follows staging's `duplicate_of` both ways."""
+    its_id = f"batch_id * {TRIP_ID_STRIDE} + raw_id"
+    found, duplicates, asked = {trip_id}, set(), set[int]()
+    while new := found - asked:
+        asked |= new
+        ids = ", ".join(map(str, new))
+        for copy, preferred in read_rows(
+            settings,
+            f"SELECT {its_id}, duplicate_of FROM {contract.tables['clean']} "
+            f"WHERE is_duplicate = 1 AND (duplicate_of IN ({ids}) OR {its_id} IN ({ids}))",
+        ):
+            duplicates.add(copy)
+            found |= {copy, preferred or copy}
+
+    def standing(copy: int) -> str:
+        if copy in duplicates:
+            return "a duplicate"
+        row = "batch_id = {} AND source_raw_id = {}".format(*divmod(copy, TRIP_ID_STRIDE))
+        is_in_core = read_rows(settings, f"SELECT 1 FROM {contract.tables['core']} WHERE {row}")
+        return "in core" if is_in_core else "rejected"
+
+    return {copy: standing(copy) for copy in sorted(found - {trip_id})}

@@ -18,9 +18,8 @@ from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.settings import Settings
 from taxi_assets.stages.core.distinct_trips import DistinctTrips
 from taxi_assets.storage.objects import Place
-from taxi_assets.warehouse.base import REPAIR, Warehouse
+from taxi_assets.warehouse.base import REPAIR, Warehouse, discrepancies
 from taxi_assets.warehouse.connect import open_warehouse
-from taxi_assets.warehouse.reconcile import discrepancies
 from taxi_assets.warehouse.stage_files import damage_to, discard
 
 
@@ -44,7 +43,7 @@ def verify_warehouse(
         warehouse.check_ledger()
         ledger, verifier = (
             warehouse.ledger,
-            _Verifier(worker, warehouse, ArrivalFiles(worker), mend),
+            _Verifier(worker, warehouse, ArrivalFiles(settings, reporter), mend),
         )
         batches = ledger.in_state(*WITH_ROWS)
         with_rows = {batch.import_file_id for batch in batches + ledger.in_state(BatchState.KEPT)}

@@ -10,7 +10,8 @@ from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.ledger.states import FileState
-from taxi_assets.runtime.worker import Worker
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.settings import Settings
 from taxi_assets.stages.intake.landing_folders import Inspection, LandingFolders
 from taxi_assets.storage.files import is_same_file, link_or_copy, long_form
 from taxi_assets.storage.objects import Place
@@ -29,13 +30,12 @@ class Fault:
 
 
 class ArrivalFiles:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        self._data = long_form(worker.settings.store)
-        self._folders = LandingFolders(worker.settings)
-        self._damage_by_path: dict[
-            Place, str | None
-        ] = {}  # each rebuild is an arrival of the same file
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._data = long_form(settings.store)
+        self._folders = LandingFolders(settings)
+        # Each rebuild is an arrival of the same file.
+        self._damage_by_path: dict[Place, str | None] = {}
 
     def is_in_bronze(self, file: ImportFile) -> bool:
         kept = self._folders.in_bronze(file)
@@ -76,7 +76,7 @@ class ArrivalFiles:
         if damage_found := damage_to(held, file.file_hash):
             what = f"The file of batch {file.batch_id} in quarantine, {held}, {damage_found}."
             release = f"`taxi quarantine release {file.batch_id}` if you mended it; otherwise "
-            yield from self._lost(what, folder, release * held.exists())
+            yield from self._lost(what, folder, release if held.exists() else "")
             return
 
         def write_again() -> None:
@@ -93,7 +93,7 @@ class ArrivalFiles:
             give_up = f"delete the folder {folder} to give it up"
             yield Fault(what, f"{first}restore it from a backup, or {give_up}")
         else:
-            self._worker.reporter.warn(what)
+            self._reporter.warn(what)
 
     def _restore(self, sound: Place, kept: Place) -> None:
         link_or_copy(sound, kept)

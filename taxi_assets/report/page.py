@@ -11,8 +11,7 @@ from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.ledger.month_state import State, read_account
 from taxi_assets.months import utc_now
 from taxi_assets.report import charts
-from taxi_assets.report.figures import fleet_figures, step_seconds
-from taxi_assets.report.market_share import trips_by_operator
+from taxi_assets.report.figures import fleet_figures, step_seconds, trips_by_operator
 from taxi_assets.report.zone_map import shades, zone_outlines
 from taxi_assets.settings import Settings
 from taxi_assets.stages.fleet_months import REPORT_TOLERANCE

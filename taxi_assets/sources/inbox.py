@@ -8,6 +8,8 @@ import hashlib
 import json
 import os
 import re
+import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +21,6 @@ from taxi_assets.readers import limits
 from taxi_assets.readers.naming import PARTS_SUFFIX
 from taxi_assets.readers.parts_archive import write_archive
 from taxi_assets.settings import Settings
-from taxi_assets.sources.writers import is_open_for_writing
 from taxi_assets.storage.files import write_json
 from taxi_assets.storage.objects import Place
 
@@ -46,6 +47,8 @@ _PARTITION = re.compile(r"\w+=.*")
 _TAKEN = ".taken"
 
 Stats = dict[Place, os.stat_result]
+# On any other file system the writer may be on another machine, which a lease does not show.
+_LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay")
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ class Found:
     @property
     def name(self) -> str:
         """The file name that it loads under."""
-        return relative_name(self.path, self.path.parent) + PARTS_SUFFIX * self.is_folder
+        name = relative_name(self.path, self.path.parent)
+        return name + PARTS_SUFFIX if self.is_folder else name
 
     @property
     def parts_by_name(self) -> dict[str, Place]:
@@ -320,3 +324,36 @@ def _stamp(stat: os.stat_result) -> str:
 
 def _stamps(files: Stats, folder: Place) -> dict[str, str]:
     return {relative_name(path, folder): _stamp(stat) for path, stat in files.items()}
+
+
+def is_open_for_writing(path: Place) -> bool | None:
+    """None if the system does not tell.
+
+    Linux grants no read lease on such a file, but answers only its owner, or with CAP_LEASE.
+    """
+    if not isinstance(path, Path):
+        return False  # a store shows an object whole or not at all
+    if sys.platform != "linux":
+        return None
+    import fcntl
+
+    try:
+        with path.open("rb") as stream:
+            if _file_system_of(stream.fileno()) not in _LOCAL:
+                return None
+            # A broken lease sends a signal, and the usual one would end this process.
+            fcntl.fcntl(stream, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
+    return False
+
+
+def _file_system_of(descriptor: int) -> str | None:
+    """By its mount, since btrfs and overlays give their files other device numbers."""
+    mount = re.search(rb"mnt_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{descriptor}").read_bytes())
+    mounts = Path("/proc/self/mountinfo").read_bytes()
+    kind = mount and re.search(rb"(?m)^%b .*? - (\S+)" % mount[1], mounts)
+    return kind[1].decode() if kind else None

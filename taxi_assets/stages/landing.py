@@ -15,8 +15,7 @@ from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.source_file import no_rows
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.inspection import Inspector
-from taxi_assets.stages.intake.landed_rows import LandingFacts
+from taxi_assets.stages.intake.inspection import Inspector, LandingFacts
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse_from_bronze
 from taxi_assets.stages.intake.reprocess import reprocess

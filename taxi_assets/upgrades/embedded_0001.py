@@ -30,7 +30,7 @@ from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.settings import Settings
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks, data_version
-from taxi_assets.stages.intake.landed_rows import LandingFacts
+from taxi_assets.stages.intake.inspection import LandingFacts
 from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.stages.staging.sorting import sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
@@ -38,7 +38,7 @@ from taxi_assets.storage.files import link_or_copy, remove
 from taxi_assets.upgrades import schema
 from taxi_assets.upgrades.traces_0001 import refuse_while_loading, trip_files, unfinished_fleets
 from taxi_assets.warehouse.delta.folder import WarehouseFolder
-from taxi_assets.warehouse.delta.ledger_guard import missing_ledger, refuse_older_ledger
+from taxi_assets.warehouse.delta.opening import missing_ledger, refuse_older_ledger
 from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
 from taxi_assets.warehouse.small_tables import ZONES
 from taxi_assets.warehouse.stage_files import StageFiles, typed_columns

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import shapely
 
-from taxi_assets.geography.cache import grid_for
+from taxi_assets.geography.grid import grid_for
 from taxi_assets.geography.shapes import read_shapes
 from taxi_assets_tests.benchmarks.files import MONTH_ROWS
 from taxi_assets_tests.benchmarks.harness import TAXI, Timing

@@ -9,7 +9,6 @@ import time
 
 import pytest
 
-from taxi_assets.sources import writers
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.from_inbox import receive_from_inbox
 from taxi_assets_tests.site import TAXI, finish
@@ -24,7 +23,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells"
 @pytest.fixture
 def blind(site, monkeypatch):
     """A site whose inbox is as on a network disk, where nothing tells whether a file is open."""
-    monkeypatch.setattr(writers, "_LOCAL", ())
+    monkeypatch.setattr("taxi_assets.sources.inbox._LOCAL", ())
     monkeypatch.setattr(time, "sleep", lambda _: None)  # the quiet moment
     site.inbox.mkdir(parents=True)
     return site

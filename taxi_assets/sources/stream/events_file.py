@@ -123,7 +123,7 @@ class EventsFile:
             )
             rows = db.sql(query).to_arrow_table()
         is_sound = rows[added_columns.MALFORMED].null_count == len(rows)
-        return rows.drop_columns([added_columns.MALFORMED] * is_sound)
+        return rows.drop_columns([added_columns.MALFORMED]) if is_sound else rows
 
     def _columns(self, fields: list[str]) -> dict[str, list[str]]:
         """Each column with the fields that spell it."""

@@ -14,8 +14,7 @@ from taxi_assets.readers.header import Header
 from taxi_assets.readers.naming import check_pattern
 from taxi_assets.stages.intake.inspection import FileInspector, refusing_if_corrupt
 from taxi_assets.stages.intake.oddities import check_volume, rows_of_earlier_arrivals
-from taxi_assets.stages.intake.registration import Registration, Share
-from taxi_assets.stages.intake.seen import Seen
+from taxi_assets.stages.intake.registration import Registration, Seen, Share
 
 
 class EntityAdmission:
@@ -70,8 +69,8 @@ class EntityAdmission:
             raise Refusal(
                 Cause.SCHEMA,
                 f"It lacks required columns: {'; '.join(missing)}. It has: {_listed(columns)}.",
-                f"Export it with them, or correct {self._entity.name}.yaml and run `taxi quarantine "
-                "release {batch}`.",
+                f"Export it with them, or correct {self._entity.name}.yaml and run "
+                "`taxi quarantine release {batch}`.",
             )
 
     def _check_drift(self, columns: list[str]) -> list[str]:

@@ -14,8 +14,8 @@ from taxi_assets.ledger.store import Ledger
 from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.stages.intake.registration import seen_before
 from taxi_assets.stages.intake.reprocess import reprocess
-from taxi_assets.stages.intake.seen import seen_before
 from taxi_assets.storage.files import remove, sha256_of
 
 

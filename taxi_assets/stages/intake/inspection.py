@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
+from pydantic import BaseModel
 
 from taxi_assets import sql
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import FLEET_NAME, Contract
 from taxi_assets.errors import Cause, Refusal
+from taxi_assets.ledger.records import Batch, StageOutput
 from taxi_assets.readers.copied_columns import compare_copies, filled_from_copies
 from taxi_assets.readers.date_order import UNCLEAR_DATES_ARE_REJECTED, KnownMonths
 from taxi_assets.readers.fleets import choose_contract, fleets_in, rows_of
@@ -21,15 +23,41 @@ from taxi_assets.readers.formats import format_of, open_source
 from taxi_assets.readers.header import Header, Schema, match_header
 from taxi_assets.readers.naming import check_name, is_official, named_month
 from taxi_assets.readers.parquet_file import corrupt
-from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.raw_rows import RawRows, SourceColumn
 from taxi_assets.readers.source_file import Reading, SourceFile, no_rows
 from taxi_assets.readers.spelling import Spelling, find_spelling
 from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.clock import Clock
-from taxi_assets.stages.intake.landed_rows import LandingFacts, MonthRows
 from taxi_assets.stages.intake.routing import Pickups, split_by_month
+from taxi_assets.warehouse.stage_files import StageFiles
+
+
+class LandingFacts(BaseModel):
+    columns: dict[str, SourceColumn]
+    spelling: Spelling | None  # without it, the file is read again before it is typed
+    # The gate judges a whole file, so for one that was split these are its rows and its rejected.
+    whole_file: tuple[int, int] | None = None
+    rows_by_part: dict[str, int] | None = None
+    decisions: list[str] = []  # what intake decided about the file and why, in short phrases
+
+
+@dataclass(frozen=True)
+class MonthRows:
+    """The part of a file that is one month's, in scratch space."""
+
+    rows: RawRows
+    count: int
+    pickup_days: dict[str, list[int]]
+    facts: LandingFacts
+
+    def store(self, files: StageFiles, batch: Batch) -> StageOutput:
+        """A whole Parquet file needs no copy: Bronze has it."""
+        kept = []
+        if self.rows.is_rewritten:
+            kept.append(files.keep("raw", batch.batch_id, self.rows.path, self.count))
+        return StageOutput(kept, self.facts.model_dump(mode="json"))
 
 
 @dataclass

@@ -29,10 +29,8 @@ from taxi_assets.stages.intake.landing_folders import (
     bronze_path,
     landing_path,
 )
-from taxi_assets.stages.intake.recovery import abandon
-from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse
-from taxi_assets.stages.intake.registration import Admission, Registration
-from taxi_assets.stages.intake.seen import Seen
+from taxi_assets.stages.intake.refusals import abandon, changed_in_bronze, refuse
+from taxi_assets.stages.intake.registration import Admission, Registration, Seen
 from taxi_assets.stages.intake.trips import TripsAdmission
 from taxi_assets.storage.files import link_or_copy, remove, sha256_of
 from taxi_assets.warehouse.base import Warehouse

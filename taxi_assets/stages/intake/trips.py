@@ -16,8 +16,7 @@ from taxi_assets.readers.naming import check_pattern, is_official
 from taxi_assets.readers.source_file import no_rows
 from taxi_assets.stages.intake import conflicts
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.inspection import Inspector
-from taxi_assets.stages.intake.landed_rows import MonthRows
+from taxi_assets.stages.intake.inspection import Inspector, MonthRows
 from taxi_assets.stages.intake.oddities import (
     check_drift,
     check_volume,
@@ -26,8 +25,7 @@ from taxi_assets.stages.intake.oddities import (
     rows_of_nearby_months,
     unknown_columns,
 )
-from taxi_assets.stages.intake.registration import Registration, Share
-from taxi_assets.stages.intake.seen import Seen, seen_before
+from taxi_assets.stages.intake.registration import Registration, Seen, Share, seen_before
 from taxi_assets.warehouse.base import Warehouse
 
 

@@ -17,8 +17,7 @@ from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
-from taxi_assets.stages.intake.inspection import refusing_if_corrupt
-from taxi_assets.stages.intake.landed_rows import LandingFacts
+from taxi_assets.stages.intake.inspection import LandingFacts, refusing_if_corrupt
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.stages.intake.refusals import changed_in_bronze
 from taxi_assets.stages.landing import raw_rows, working_on

@@ -62,7 +62,7 @@ class WithZones:
 @contextmanager
 def zone_function(db: sql.Duck, worker: Worker) -> Iterator[str]:
     """Yields the name of a SQL function from two points to their zones, or 0 for none."""
-    from taxi_assets.geography.cache import grid_for
+    from taxi_assets.geography.grid import grid_for
 
     with worker.locks.on_this_disk("zone-grid"):
         shapes = worker.scratch.on_this_disk(worker.settings.zone_shapes)

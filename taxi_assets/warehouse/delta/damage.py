@@ -6,10 +6,10 @@ from pathlib import Path
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import StoredFile
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.to_duckdb import listing_entries
 from taxi_assets.warehouse.base import REPAIR, Damage
 from taxi_assets.warehouse.delta.folder import WarehouseFolder
-from taxi_assets.warehouse.delta.ledger_guard import read_mark
-from taxi_assets.warehouse.delta.listing import listing_entries
+from taxi_assets.warehouse.delta.opening import read_mark
 from taxi_assets.warehouse.delta.table import DeltaFolder
 from taxi_assets.warehouse.delta.views import read_listing
 from taxi_assets.warehouse.delta.views_file import damaged_views
@@ -24,7 +24,9 @@ def find_damage(
     folder: WarehouseFolder, ledger: Ledger, contract: Contract, tables: Mapping[str, FilesByMonth]
 ) -> list[Damage]:
     """`tables` has the files that the ledger wants in core and in the daily mart."""
-    unsound = damaged_views(folder) + [folder.mark] * (read_mark(folder) is None)
+    unsound = damaged_views(folder)
+    if read_mark(folder) is None:
+        unsound.append(folder.mark)
     found = [Damage(path, None, "is missing or damaged") for path in unsound]
     if not _agrees(folder.listing(contract), ledger, contract.fleet):
         found.append(Damage(folder.listing(contract), None, "does not agree with the ledger"))

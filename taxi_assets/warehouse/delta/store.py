@@ -21,16 +21,15 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.to_duckdb import listing_entries
 from taxi_assets.ledger.version import damaged_ledger, ledger_path
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.storage.files import PARTIAL_SUFFIX, replacing
 from taxi_assets.warehouse.base import Counts, Damage, Warehouse
 from taxi_assets.warehouse.delta.damage import find_damage
-from taxi_assets.warehouse.delta.folder import WarehouseFolder
-from taxi_assets.warehouse.delta.ledger_guard import mark_ledger
-from taxi_assets.warehouse.delta.listing import listing_entries
-from taxi_assets.warehouse.delta.small_table_file import json_lines
+from taxi_assets.warehouse.delta.folder import WarehouseFolder, json_lines
+from taxi_assets.warehouse.delta.opening import mark_ledger
 from taxi_assets.warehouse.delta.table import Snapshot
 from taxi_assets.warehouse.delta.views import DAILY_COLUMNS
 from taxi_assets.warehouse.delta.views_file import write_views_file

@@ -9,7 +9,8 @@ from duckdb import DuckDBPyRelation
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
-from taxi_assets.runtime.worker import Worker
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.runtime.scratch import Scratch
 from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
 from taxi_assets.warehouse.sqlserver.server import ServerError
@@ -19,15 +20,17 @@ FEW_ROWS = 1000
 
 
 class Sender:
-    def __init__(self, ledger: SqlServerLedger, worker: Worker) -> None:
+    def __init__(
+        self, ledger: SqlServerLedger, scratch: Scratch, reporter: Reporter, batch_size: int
+    ) -> None:
         self._ledger = ledger
         self._server = ledger.server
-        self._worker = worker
+        self._scratch, self._reporter, self._batch_size = scratch, reporter, batch_size
 
     def send(self, contract: Contract, layer: str, query: str, rows: int | None) -> None:
         """Put the rows of a DuckDB query in one of a fleet's tables. A failure can leave some."""
         table = ddl.fleet_tables(contract)[layer]
-        with self._worker.scratch.duckdb(share=0.5) as (db, _):
+        with self._scratch.duckdb(share=0.5) as (db, _):
             rows = sql.count(db, f"({query})") if rows is None else rows
             if not rows:
                 return
@@ -56,9 +59,7 @@ class Sender:
                 obstacle := bulk.obstacle_to_bulk_copy(self._server, table)
             ):
                 raise
-            self._worker.reporter.warn(
-                f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}."
-            )
+            self._reporter.warn(f"Rows go through pyodbc, which is slower. Bulk copy: {obstacle}.")
             self._server.bulk_copy_works = False
             return False
         self._server.bulk_copy_works = True
@@ -68,10 +69,10 @@ class Sender:
         self, table: str, relation: DuckDBPyRelation, rows: int
     ) -> Generator[pa.RecordBatch, None, None]:
         """DuckDB makes the next while one is sent, so that the server never waits."""
-        reader = relation.to_arrow_reader(self._worker.settings.bulk_copy_batch_size)
+        reader = relation.to_arrow_reader(self._batch_size)
         with (
             ThreadPoolExecutor(1) as ahead,
-            self._worker.reporter.progress(f"Sending rows to {table}", rows, "rows") as advance,
+            self._reporter.progress(f"Sending rows to {table}", rows, "rows") as advance,
         ):
             coming = ahead.submit(next, reader, None)
             while (chunk := coming.result()) is not None:

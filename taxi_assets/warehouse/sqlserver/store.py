@@ -38,7 +38,9 @@ class SqlServerWarehouse(Warehouse):
         self.ledger = ledger = open_server_ledger(worker.settings)
         self._copies = worker.scratch.new_folder()  # of stage files that are in object storage
         self._server = ledger.server
-        self._sender = Sender(ledger, worker)
+        self._sender = Sender(
+            ledger, worker.scratch, worker.reporter, worker.settings.bulk_copy_batch_size
+        )
         with ExitStack() as opened:
             opened.callback(ledger.close)
             if worker.settings.storage_url:
