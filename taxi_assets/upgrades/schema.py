@@ -14,11 +14,6 @@ from taxi_assets import sql
 from taxi_assets.ledger.version import FORMAT_VERSION
 
 
-def ledger_schema(connection: sa.Connection, name: str) -> str | None:
-    """SQLite has no schemas, and the table names are distinct without them."""
-    return None if connection.dialect.name == "sqlite" else name
-
-
 def alembic_config() -> Config:
     config = Config()
     folder = str(Path(__file__).parent / "migrations")

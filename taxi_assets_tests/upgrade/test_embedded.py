@@ -13,11 +13,15 @@ import dagster as dg
 import duckdb
 import pytest
 import yaml
+from alembic.script import ScriptDirectory
 
 import taxi_assets
+from taxi_assets.ledger.sqlite import create_ledger
+from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE, ledger_path, sqlite_version
 from taxi_assets.runs.launcher import open_instance
 from taxi_assets.runtime.locks import exclusive
 from taxi_assets.stages.staging import sorting
+from taxi_assets.upgrades.schema import alembic_config
 from taxi_assets_tests.faults.harness import run, said
 from taxi_assets_tests.site import Site
 from taxi_assets_tests.trips import (
@@ -205,6 +209,25 @@ def test_python_and_dagster_upgrade_it_too(site, old, first_call):
     first_call()
 
     assert site.count() == len(old.rows["core.Trip"])
+
+
+def test_migrations_give_the_tables_of_a_new_ledger(site, tmp_path):
+    """Fails when the tables change without a migration, which would strand existing ledgers."""
+
+    def definitions(path):
+        """Without spaces, which SQLite lays out otherwise for a column that is added later."""
+        query = "SELECT sql FROM sqlite_master WHERE tbl_name <> ? AND sql IS NOT NULL"
+        with closing(sqlite3.connect(path)) as ledger:
+            return sorted(
+                "".join(text.split()) for (text,) in ledger.execute(query, [VERSION_TABLE])
+            )
+
+    create_ledger(new := tmp_path / "new.sqlite")
+    site.taxi("status")
+
+    assert definitions(migrated := ledger_path(site.data)) == definitions(new)
+    assert sqlite_version(migrated) == sqlite_version(new) == FORMAT_VERSION
+    assert ScriptDirectory.from_config(alembic_config()).get_current_head() == FORMAT_VERSION
 
 
 def test_large_batches_have_the_same_rows_too(site, old, monkeypatch):
