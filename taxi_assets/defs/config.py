@@ -47,10 +47,6 @@ class LandingConfig(FilesConfig):
         self._refuse_beside("paths", "inbox_files")
         return super().options()
 
-    @property
-    def takes_what_is_new(self) -> bool:
-        return not (self.unload or self.reprocess or self.batches or self.paths)
-
 
 class IntakeConfig(FilesConfig):
     fleet: str | None = Field(None, description="Default: what each file's header shows.")

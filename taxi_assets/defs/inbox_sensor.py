@@ -8,10 +8,9 @@ from pydantic import BaseModel, Field
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.job_names import INTAKE_JOB, INTAKE_STEP
-from taxi_assets.defs.jobs import AssetJob, intake_job
+from taxi_assets.defs.jobs import AssetJob, intake_job, requests_for_waiting
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import unfinished_runs
-from taxi_assets.defs.waiting_batches import requests_for_waiting
 from taxi_assets.ledger.month_state import read_account
 from taxi_assets.ledger.records import ImportFile
 from taxi_assets.months import utc_now

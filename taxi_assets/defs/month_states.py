@@ -68,7 +68,7 @@ class Differences:
         """Text that changes when the month's checks should. It is empty if all was always well."""
         tlc_trips = self._tlc_trips.get((month.fleet, month.month))
         is_far = abs(gap_from_report(month.current, tlc_trips) or 0) > REPORT_TOLERANCE
-        return _state_digest(month) + f"; the TLC reports {tlc_trips} trips" * is_far
+        return _state_digest(month) + (f"; the TLC reports {tlc_trips} trips" if is_far else "")
 
     def check_results(self, month: Month) -> dict[str, dg.AssetCheckResult]:
         """The results that can change between the month's runs, by the layer of their asset."""
@@ -133,7 +133,8 @@ def _state_digest(month: Month) -> str:
     if not (turned_away or month.needs_attention or month.was_emptied):
         return ""
     still_open = [problem.batch.batch_id for problem in month.problems]
-    concerns = "out of date; " * month.is_out_of_date + "trial; " * month.is_a_trial
+    concerns = "out of date; " if month.is_out_of_date else ""
+    concerns += "trial; " if month.is_a_trial else ""
     return f"{month.state}; {concerns}batches turned away: {turned_away}; open: {still_open}"
 
 

@@ -10,10 +10,9 @@ from pydantic import BaseModel, Field
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import Source
-from taxi_assets.defs.jobs import AssetJob
+from taxi_assets.defs.jobs import AssetJob, requests_for_waiting
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import unfinished_runs
-from taxi_assets.defs.waiting_batches import requests_for_waiting
 from taxi_assets.errors import Refusal
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now

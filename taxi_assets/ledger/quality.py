@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from taxi_assets.ledger.records import Batch, Finding
 from taxi_assets.ledger.store import Ledger
@@ -44,3 +47,17 @@ class Quality:
     @cached_property
     def _findings(self) -> list[Finding]:
         return self.ledger.findings(self.batches)
+
+
+class Totals(BaseModel):
+    """Of one kind of a batch's rows. `revenue` and `distance` are without what flags spoil."""
+
+    kind: Literal["trip", "reversed", "duplicate", "outdated", "real_ride", "rejected"]
+    license: str | None
+    rows: int
+    flagged: int
+    undated: int
+    revenue: Decimal | None
+    revenue_with_spoiled: Decimal | None
+    distance: Decimal | None
+    distance_with_spoiled: Decimal | None

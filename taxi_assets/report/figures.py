@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.month_state import Month, State
+from taxi_assets.ledger.quality import Totals
 from taxi_assets.ledger.records import LoggedStep
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of, month_range
 from taxi_assets.operations.reading import read_records, read_rows
 from taxi_assets.settings import Settings

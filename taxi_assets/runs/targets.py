@@ -79,7 +79,7 @@ def runs_for(
                 problems = read_account(ledger, contracts).problems if asked.force else []
                 blocked = [one.batch for one in problems if one.kind == Kind.BLOCKED]
                 check_options_are_met(asked, ledger.waiting() + blocked)
-        return runs + [intake_run(fleet=fleet, **options)] * has_files
+        return [*runs, intake_run(fleet=fleet, **options)] if has_files else runs
     runs = [
         month_run(contract.fleet, month, fetch=True, inbox_files=None, **options)
         for month in targets
@@ -95,9 +95,9 @@ def runs_for(
             )
             for place in dict.fromkeys(filter(None, places.values()))
         ]
-    return runs + [intake_run(paths=[*map(path_as_text, files)], fleet=fleet, **options)] * bool(
-        files
-    )
+    if files:
+        runs.append(intake_run(paths=[*map(path_as_text, files)], fleet=fleet, **options))
+    return runs
 
 
 def _official_place(file: Place, contracts: dict[str, Contract]) -> tuple[str, str] | None:

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from taxi_assets.contracts.model import Contract, plain_name
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.contracts import recorded_contracts
+from taxi_assets.ledger.quality import Totals
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.totals import Totals
 from taxi_assets.months import days_of
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.warehouse.base import Warehouse

@@ -94,7 +94,9 @@ def audit(
     contract = stored.contract
     values = _values(contract)
     has_amounts = [contract.roles.fare in file.columns for file in files]
-    wanted = _WITH_AMOUNTS * any(has_amounts) + _WITHOUT_AMOUNTS * (not all(has_amounts))
+    wanted: list[tuple[str, ...]] = [*_WITH_AMOUNTS] if any(has_amounts) else []
+    if not all(has_amounts):
+        wanted += _WITHOUT_AMOUNTS
     looks = [look for look in dict.fromkeys(wanted) if values.keys() >= set(look)]
     if not looks:
         return []

@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from taxi_assets import sql
+from taxi_assets.ledger.quality import Totals
 from taxi_assets.ledger.records import StageOutput
-from taxi_assets.ledger.totals import Totals
 from taxi_assets.stages.core.outdated import IS_OUTDATED
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind

@@ -307,7 +307,9 @@ class Matcher:
         times = [n for n in names if contract.columns[n].kind == "time" and n != pickup]
         points = [name for name in names if name in coordinates(contract)]
         others = [name for name in names if name not in (pickup, *times, *points)]
-        return Compared((pickup, *times), (*points,), (*others, *["is_negative"][:by_sign]))
+        if by_sign:
+            others.append("is_negative")
+        return Compared((pickup, *times), (*points,), (*others,))
 
     def _store(self, found: _Matched) -> Rows:
         """Returns the rows that are still to be matched."""

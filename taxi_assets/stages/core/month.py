@@ -92,7 +92,7 @@ def _unfit_for_table(warehouse: Warehouse, contract: Contract) -> list[Batch]:
     versions = recorded_contracts(warehouse.ledger, contract.fleet)
     unfit = {key for key, old in versions.items() if not can_share_a_table(old, contract)}
     current = warehouse.ledger.batches(fleet=contract.fleet, is_current=True) if unfit else []
-    # Format 0001 kept no contracts on record, so any of them may be like such a batch's.
+    # A batch whose contract is not on record may have been built with any of them.
     return [batch for batch in current if batch.contract_hash not in versions.keys() - unfit]
 
 
@@ -204,12 +204,11 @@ class _Swap:
         after = {one.staged.batch.batch_id: one for month in results.values() for one in month}
         growth = sum(one.facts.trips - one.staged.batch.count("loaded") for one in after.values())
         growth -= sum(batch.count("loaded") for batch in gone)
-        # With nothing entering, the totals tell, and no row need be read.
-        left = (
-            self.distinct.count_only_in(gone, in_core)
-            if self.entering
-            else max(0, -growth) * bool(gone)
-        )
+        left = 0
+        if self.entering:
+            left = self.distinct.count_only_in(gone, in_core)
+        elif gone:  # the totals tell, and no row need be read
+            left = max(0, -growth)
         reasons = [
             f"batch {batch.batch_id} was {'replaced' if successor else 'unloaded'}"
             for batch, successor in self.leaving
