@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 from dagster._core.storage.event_log.sqlite import consolidated_sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 
-from taxi_assets.runs import launcher
+from taxi_assets.runs import history
 from taxi_assets.storage.files import replacing
 from taxi_assets.warehouse.delta import opening, views_file
 
@@ -21,7 +21,7 @@ _engines = {}
 
 def reuse_set_up(patch):
     _copy_after_the_first_time(patch, opening, "create_ledger", _ledger)
-    _copy_after_the_first_time(patch, launcher, "_create_history", _history)
+    _copy_after_the_first_time(patch, history, "_create_history", _history)
     _copy_after_the_first_time(patch, views_file, "_create_views", _views)
     # Dagster makes an engine for each event, and so connects and compiles its statements anew.
     for storage in (consolidated_sqlite_event_log, sqlite_run_storage):

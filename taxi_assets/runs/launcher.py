@@ -1,9 +1,7 @@
 """Executing runs in this process, on the Dagster instance that the UI shows."""
 
-import sqlite3
 import uuid
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
 import dagster as dg
@@ -19,20 +17,11 @@ from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.defs.watchdog import fail_dead_runs, process_tag
-from taxi_assets.runs.dagster_home import dagster_home, storage_config
+from taxi_assets.runs.history import keeping_connections, open_instance
 from taxi_assets.runs.requests import Outcome, Run
-from taxi_assets.runtime.locks import exclusive
 from taxi_assets.runtime.reporter import Reporter, reporting_to
 from taxi_assets.settings import Settings
-from taxi_assets.storage.files import remove
 
-# Capturing a run's output would take over the terminal's, and its log is in the history anyway.
-_NO_CAPTURE = {
-    "compute_logs": {
-        "module": "dagster.core.storage.noop_compute_log_manager",
-        "class": "NoOpComputeLogManager",
-    }
-}
 _TAGS = {
     names.TRIGGER_TAG: "command",
     "dagster/max_retries": "0",  # the daemon cannot start again what a command started
@@ -49,7 +38,8 @@ class Launcher:
         self._contracts = load_contracts(settings.contracts_dir)
         self._jobs: dict[str, dg.JobDefinition] = {}
         self._instance = open_instance(settings)
-        self._held = _hold_open(settings.dagster_home / "history")
+        self._open = ExitStack()
+        self._open.enter_context(keeping_connections(settings.dagster_home / "history"))
         fail_dead_runs(self._instance, settings, self._contracts.values())
 
     def report_states(self) -> None:
@@ -92,7 +82,7 @@ class Launcher:
 
     def close(self) -> None:
         self._instance.dispose()
-        self._held.close()
+        self._open.close()
 
     def _job(self, run: Run) -> dg.JobDefinition:
         """Resolving only the job in hand is much quicker than resolving all the definitions."""
@@ -117,40 +107,6 @@ class Launcher:
             )
             self._jobs[run.job] = definitions.resolve_job_def(run.job)
         return self._jobs[run.job]
-
-
-def open_instance(settings: Settings) -> dg.DagsterInstance:
-    """`local_temp` is the public way to open a folder's instance with one setting overruled."""
-    home = dagster_home(settings)
-    with exclusive(settings.data_dir, "dagster-set-up"):
-        if home == settings.dagster_home:
-            _create_history(home)
-        instance = dg.DagsterInstance.local_temp(str(home), _NO_CAPTURE)
-        instance.get_runs(limit=1)  # which sets up its storage
-    return instance
-
-
-def _create_history(home: Path) -> None:
-    """Create Dagster's databases elsewhere and move them in, so a kill leaves none half made."""
-    history, aside = home / "history", home / "new"
-    if not any(history.glob("*.db")):
-        remove(aside)
-        aside.mkdir()
-        config = storage_config(aside / "history") | _NO_CAPTURE
-        with dg.DagsterInstance.local_temp(str(aside), config) as instance:
-            instance.get_runs(limit=1)
-        remove(history)
-        (aside / "history").rename(history)
-        remove(aside)
-
-
-def _hold_open(history: Path) -> ExitStack:
-    """Dagster connects anew for each event, and SQLite syncs a file whenever nobody has it open."""
-    held = ExitStack()
-    for file in history.glob("*.db"):
-        connection = held.enter_context(closing(sqlite3.connect(file, check_same_thread=False)))
-        connection.execute("PRAGMA schema_version").fetchall()
-    return held
 
 
 def _what_it_says(check: dg.AssetCheckEvaluation) -> str:

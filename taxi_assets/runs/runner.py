@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING
 
 from taxi_assets.errors import TaxiError
 from taxi_assets.runs.requests import Outcome, Run
+from taxi_assets.runtime.process import spare_the_collector
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 
@@ -136,6 +137,7 @@ _worker_launchers: list[_LazyLauncher] = []
 
 
 def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Connection) -> None:
+    spare_the_collector()
     reporter = reporter_class()
     _worker_launchers.append(_LazyLauncher(settings, reporter))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command decides

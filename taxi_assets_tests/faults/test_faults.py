@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from taxi_assets.runs.launcher import open_instance
+from taxi_assets.runs.history import open_instance
 from taxi_assets.runtime.locks import exclusive
 from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.warehouse import stage_files

@@ -18,7 +18,7 @@ from alembic.script import ScriptDirectory
 import taxi_assets
 from taxi_assets.ledger.sqlite import create_ledger
 from taxi_assets.ledger.version import FORMAT_VERSION, VERSION_TABLE, ledger_path, sqlite_version
-from taxi_assets.runs.launcher import open_instance
+from taxi_assets.runs.history import open_instance
 from taxi_assets.runtime.locks import exclusive
 from taxi_assets.stages.staging import sorting
 from taxi_assets.upgrades.schema import alembic_config
