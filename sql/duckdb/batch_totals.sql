@@ -13,7 +13,7 @@ SELECT
     {{ "if(is_reversed, 'reversed', 'trip')" if contract.reversals else "'trip'" }} AS kind,
     {{ quoted(contract.roles.license) if contract.roles.license else "NULL" }}::VARCHAR AS license,
     {{ sums() }}
-    sum(hash({{ content | map("id") | join(", ") }})) AS content
+    sum(hash({{ content | map("id") | join(", ") }}{{ ", is_reversed" if contract.reversals }})) AS content
 FROM {{ trips }}
 GROUP BY 1, 2
 {% if duplicates %}

@@ -30,7 +30,7 @@ def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) ->
     except TaxiError as problem:
         stopped_by = [str(problem)]
     except BaseException as problem:
-        stopped_by = [first_line(problem)] * as_json  # else main.py prints it
+        stopped_by = [first_line(problem)] if as_json else []  # else main.py prints it
         raise
     finally:
         result = loading.result()

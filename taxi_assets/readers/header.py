@@ -105,7 +105,7 @@ def lacking_columns(names: Sequence[str], contract: Contract) -> Refusal:
     """The refusal of a header without the required columns. Aliases mend only some of those."""
     missing, unknown = missing_columns(names, contract), _unknown(names, contract)
     listed = [name.strip()[:60] for name in names if name.strip()]
-    found = ", ".join(listed[:_NAMES_SHOWN]) + " and more" * (len(listed) > _NAMES_SHOWN)
+    found = ", ".join(listed[:_NAMES_SHOWN]) + (" and more" if len(listed) > _NAMES_SHOWN else "")
     lacks = f"It lacks required columns: {'; '.join(missing)}. It has: {found}."
 
     def may_be_there(pattern: re.Pattern[str]) -> bool:

@@ -60,7 +60,8 @@ def apply_marks(
         db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {marks}")
         count, digest = sql.one_row(db, "SELECT count(*), coalesce(sum(hash(marks)), 0) FROM marks")
     made_from = " ".join([*(file.name for file in staged.files("clean")), str(digest)])
-    made_from += f" {staged.outdated_rows}" * bool(staged.outdated_rows)  # some may be rejected
+    if staged.outdated_rows:  # some may be rejected, and so have no mark
+        made_from += f" {staged.outdated_rows}"
     if before and before.facts["made_from"] == made_from and files.are_there(before.files):
         return BatchTrips(staged, before, has_changed=False)
 
@@ -83,8 +84,7 @@ def apply_marks(
         duplicates=(count or staged.files("repeats")) and duplicates,
         is_outdated=IS_OUTDATED if staged.outdated_rows else "false",
         rejected=staged.files("rejected") and files.scan(staged.files("rejected")),
-        content=[*contract.columns, *contract.zone_sources, "quality_flags"]
-        + ["is_reversed"] * bool(contract.reversals),
+        content=[*contract.columns, *contract.zone_sources, "quality_flags"],
     )
     groups = sql.records(db, f"FROM ({query}) WHERE rows > 0 ORDER BY kind, license")
     facts = CoreFacts(

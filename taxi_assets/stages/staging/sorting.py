@@ -6,7 +6,7 @@ are valid and look like no other, go straight to a clean file. The few others ar
 """
 
 from collections.abc import Collection
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -20,7 +20,6 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import Batch, StageOutput, StoredFile
 from taxi_assets.readers import limits
 from taxi_assets.stages.staging.staged_batch import (
-    MINUTES_IN_A_DAY,
     StagingFacts,
     is_negative,
     pickup_minute,
@@ -55,15 +54,15 @@ def sort_rows(
 
     `originals` is a query for the rows that the batch's rows mend: see mends.py.
     """
-    contract, stored = files.contract, []
+    contract, stored, month = files.contract, [], sql.literal(batch.month)
     ids = (
         f"{batch.batch_id * sql.TRIP_ID_STRIDE}::BIGINT + raw_id AS trip_id, "
         f"{batch.batch_id}::BIGINT AS batch_id, raw_id AS source_raw_id, "
-        f"{sql.literal(batch.month)} AS source_month, "
+        f"{month}::ENUM({month}) AS source_month, "  # stored as text, but far quicker to write
         f"date_trunc('millisecond', TIMESTAMP {sql.literal(loaded_at)}) AS loaded_at"
     )
     verdicts = "rejection_reason, rejected_text, unknown_words"
-    unmarked = ", false AS is_reversed" * bool(contract.reversals)
+    unmarked = ", false AS is_reversed" if contract.reversals else ""
 
     def write(kind: str, query: str) -> None:
         stored.append(files.write(db, scratch, kind, batch.batch_id, query))
@@ -123,9 +122,16 @@ def _find_alike(
     reversals, roles = contract.reversals, contract.roles
     matched_on = [names for names in (contract.key_columns, reversals and reversals.same) if names]
     shared = [name for name in contract.columns if all(name in names for names in matched_on)]
-    times = [name for name in shared if name in (roles.pickup, roles.dropoff)]
-    every_id, alike = _alike_in(db, queries, times if matched_on else [], rows)
-    if len(alike) > _FEW_ALIKE * rows and shared != times:  # its times have no seconds
+    if not matched_on:
+        return _alike_in(db, queries, [], rows)
+    few = [name for name in shared if name in (roles.pickup, roles.dropoff)]
+    zones = [name for name in shared if name in (roles.pickup_zone, roles.dropoff_zone)]
+    if len(few) == len(zones) == 2:
+        first = f"SELECT {', '.join(map(sql.identifier, zones))} FROM ({queries.only(zones)})"
+        if None not in sql.one_row(db, f"{first} LIMIT 1"):
+            few = [roles.pickup, *zones]  # they tell as much as a second time, and are read sooner
+    every_id, alike = _alike_in(db, queries, few, rows)
+    if len(alike) > _FEW_ALIKE * rows and shared != few:  # as when its times have no seconds
         every_id, alike = _alike_in(db, queries, shared, rows)
     return every_id, alike
 
@@ -197,15 +203,13 @@ def _facts(
 ) -> StagingFacts:
     contract = files.contract
     rows = files.scan(of_kind(stored, "clean", "rejected", "mends"), [contract.roles.pickup])
+    pickup = sql.identifier(contract.roles.pickup)
+    held = f"SELECT DISTINCT date_trunc('minute', {pickup}) AS minute FROM {rows}"
     found = db.execute(
-        f"SELECT CAST(floor(minute / {MINUTES_IN_A_DAY}) AS INT), list(minute) FROM (SELECT "
-        f"DISTINCT {pickup_minute(contract)} AS minute FROM {rows}) "
+        f"SELECT minute::DATE, list(60 * hour(minute) + minute(minute)) FROM ({held}) "
         "WHERE minute IS NOT NULL GROUP BY ALL"
     ).fetchall()
-    minutes = {
-        date(1970, 1, 1) + timedelta(day): f"{sum(1 << (m % MINUTES_IN_A_DAY) for m in of_day):x}"
-        for day, of_day in sorted(found)
-    }
+    minutes = {day: f"{sum(1 << minute for minute in of_day):x}" for day, of_day in sorted(found)}
     filled = set()
     for file in of_kind(stored, "clean"):
         metadata = pq.read_metadata(files.path(file))

@@ -61,7 +61,8 @@ class StagedBatch:
     def files(self, *kinds: str) -> list[StoredFile]:
         """Once a trip is outdated, its repeat may have to stand in, so repeats count as clean."""
         if self.outdated_valid_rows:
-            kinds = (*(k for k in kinds if k != "repeats"), *["repeats"] * ("clean" in kinds))
+            others = tuple(kind for kind in kinds if kind != "repeats")
+            kinds = (*others, "repeats") if "clean" in kinds else others
         return of_kind(self.output.files, *kinds)
 
     def rows(self, *kinds: str) -> int:
