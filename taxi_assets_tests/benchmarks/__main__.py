@@ -11,6 +11,7 @@ from taxi_assets_tests.benchmarks import (
     history,
     layouts,
     server,
+    small_files,
     sources,
     ui,
 )
@@ -29,6 +30,8 @@ EMBEDDED = (
     layouts.pieces,
     layouts.overlap,
     layouts.changes,
+    small_files.spread,
+    small_files.inbox,
     fleets.fhvhv,
     figures.zones,
     figures.exports,

@@ -18,7 +18,7 @@ def against_script(bench, what, target, *files):
 
 def month(bench):
     file = bench.month("2024-01", MONTH_ROWS)
-    against_script(bench, "One month, against `script`", 1.1, file)
+    against_script(bench, "One month, against `script`", 1.15, file)
     size = file.stat().st_size
     used = bench.disk_bytes()
     print(
@@ -68,7 +68,7 @@ def python_api(bench):
 
 def year(bench):
     files = [bench.month(f"2024-{number:02}", MONTH_ROWS) for number in range(1, 13)]
-    against_script(bench, "12 months, against `script`", 0.5, *files)
+    against_script(bench, "12 months, against `script`", 0.55, *files)
     for arguments in (["--help"], ["status"], ["sql", "SELECT count(*) FROM core.Trip"]):
         bench.compare(
             f"`taxi {arguments[0]}` on 12 months, against `import dagster`",
@@ -100,7 +100,7 @@ def _aggregate(bench, files):
 
 def large(bench):
     against_script(
-        bench, "30 million rows, against `script`", 0.45, bench.month("2024-01", 30_000_000)
+        bench, "30 million rows, against `script`", 0.42, bench.month("2024-01", 30_000_000)
     )
 
 

@@ -12,13 +12,15 @@ from taxi_assets.sources.synthetic import write_synthetic_reference
 
 TAXI = [sys.executable, "-m", "taxi_assets.cli.main"]
 EMPTY_PROJECT = Path(__file__).with_name("empty_project.py")
+SCRIPT_PROJECT = Path(__file__).with_name("script_project.py")
 
 # In a small process of its own, since a child's peak memory starts at its parent's.
 _STOPWATCH = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, used.ru_maxrss / 1024, used.ru_utime + used.ru_stime)
 """
 
 
@@ -26,6 +28,7 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 class Timing:
     seconds: float
     megabytes: float
+    cpu_seconds: float = 0
 
 
 @dataclass
@@ -91,7 +94,10 @@ class Bench:
 
     def compare(self, what, target, ours, theirs):
         """Alternate the two, so that both meet the same machine, and report their medians."""
-        pairs = [(ours(), theirs()) for _ in range(self.repeats)]
+        self.report(what, target, [(ours(), theirs()) for _ in range(self.repeats)])
+
+    def report(self, what, target, pairs):
+        pairs = list(pairs)
         mine, other = (
             statistics.median(t.seconds for t in side) for side in zip(*pairs, strict=True)
         )

@@ -1,20 +1,19 @@
-"""A month launched as the UI launches it, against the same month on the command line."""
+"""Months launched as the UI launches them, against the command line and other Dagster projects."""
 
-import itertools
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
 from taxi_assets.runs.dagster_home import dagster_home
 from taxi_assets_tests.benchmarks.files import MONTH_ROWS
-from taxi_assets_tests.benchmarks.harness import EMPTY_PROJECT, TAXI, Timing
+from taxi_assets_tests.benchmarks.harness import EMPTY_PROJECT, SCRIPT_PROJECT, TAXI, Timing
 from taxi_assets_tests.browser.ui import graphql, running_ui, wait_until
 from taxi_assets_tests.site import Site
 
@@ -32,71 +31,79 @@ BACKFILL = """mutation { launchPartitionBackfill(backfillParams: {
 RUNS = '{ runsOrError(filter: {statuses: [SUCCESS], pipelineName: "load_yellow"}) { ... on Runs { results { creationTime endTime } } } }'
 
 
-def backfill(bench):
-    months = [f"2024-{number:02}" for number in range(1, 13)]
+def backfill(bench, count=12):
+    months = [f"2024-{number:02}" for number in range(1, count + 1)]
     files = [bench.month(month, MONTH_ROWS) for month in months]
-    waits = []  # Dagster's daemon looks for backfills every 30 s, and no setting changes that
 
-    def launched(start=None):
-        shutil.rmtree(bench.folder / "ui", ignore_errors=True)
-        with pytest.MonkeyPatch.context() as patch:
-            site = Site(bench.folder / "ui", patch)
-            bench.publish(files, site.tlc)
-            with running_ui(site, start and partial(start, site)) as url:
+    def launched(project=None):
+        """The time from the request, and from the first run: the daemon looks only every 30 s."""
+        with _ui(bench, files, project) as (site, ask):
+            started = time.time()
+            ask(BACKFILL.replace("MONTHS", json.dumps(months)))
+            while len(runs := ask(RUNS)["runsOrError"]["results"]) < len(months):
+                assert time.time() < started + 600, f"see {site.root / 'ui.log'}"
+                time.sleep(3)
+        ended = max(run["endTime"] for run in runs)
+        return ended - started, ended - min(run["creationTime"] for run in runs)
 
-                def ended():
-                    return graphql(url, RUNS)["runsOrError"]["results"]
+    def measured():
+        (whole, ours), (_, asset), (_, empty) = map(launched, (None, SCRIPT_PROJECT, EMPTY_PROJECT))
+        script = bench.baseline("script", *files).seconds
+        return {
+            (", against `script`", None): (whole, script),
+            (", from its first run, against `script`", None): (ours, script),
+            (", from its first run, against `script` in an asset", None): (ours, asset),
+            (", less an empty backfill, against `script`", 0.55): (ours - empty, script),
+            (" that do nothing, from its first run, against `script`", None): (empty, script),
+        }
 
-                time.sleep(10)  # for the daemon to finish starting
-                started = time.time()
-                graphql(url, BACKFILL.replace("MONTHS", json.dumps(months)))
-                while len(runs := ended()) < len(months):
-                    assert time.time() < started + 600, f"see {site.root / 'ui.log'}"
-                    time.sleep(3)
-                waits.append(min(run["creationTime"] for run in runs) - started)
-                return Timing(max(run["endTime"] for run in runs) - started, 0)
-
-    what = "A backfill of 12 months from the UI, against `script`"
-    bench.compare(what, 0.7, launched, lambda: bench.baseline("script", *files))
-    print(f"| Of that, the wait for Dagster's daemon | {statistics.median(waits):.2f} s | | | | |")
-    what = "The same backfill of an asset that does nothing, against `script`"
-    bench.compare(what, None, lambda: launched(_empty_ui), lambda: bench.baseline("script", *files))
+    rounds = [measured() for _ in range(bench.repeats)]
+    for what, target in rounds[0]:
+        pairs = ([Timing(seconds, 0) for seconds in one[what, target]] for one in rounds)
+        bench.report(f"A UI backfill of {count} months{what}", target, pairs)
 
 
-def _empty_ui(site, port, **options):
-    place = {"python_file": {"relative_path": str(EMPTY_PROJECT), "location_name": "taxi_assets"}}
+def ui(bench):
+    months = [f"2024-{number:02}" for number in range(1, 2 * bench.repeats + 1)]
+    files = [bench.month(month, MONTH_ROWS) for month in months]
+
+    def launched(ask, month):
+        started = time.time()
+        run = ask(LAUNCH.replace("MONTH", month))["launchRun"]["run"]["runId"]
+        status = STATUS.replace("RUN", run)
+        wait_until(lambda: ask(status)["runOrError"]["status"] == "SUCCESS")
+        return Timing(ask(status)["runOrError"]["endTime"] - started, 0)
+
+    with _ui(bench, files) as (site, ask):
+        settings = {"DATA_DIR": site.data, "API_BASE_URL": site.tlc}
+        pairs = [
+            (launched(ask, one), bench.time([*TAXI, "load", other], **settings))
+            for one, other in zip(months[::2], months[1::2], strict=True)
+        ]
+    bench.report("One month from the UI, against `taxi load`", 1.5, pairs)
+    with _ui(bench, files, SCRIPT_PROJECT) as (_, ask):
+        pairs = [
+            (ours, launched(ask, one)) for (ours, _), one in zip(pairs, months[::2], strict=True)
+        ]
+    bench.report("One month from the UI, against `script` in an asset", None, pairs)
+
+
+@contextmanager
+def _ui(bench, files, project=None):
+    """A new site and a function that queries its UI. Another project gets our `dagster.yaml`."""
+    shutil.rmtree(bench.folder / "ui", ignore_errors=True)
+    with pytest.MonkeyPatch.context() as patch:
+        site = Site(bench.folder / "ui", patch)
+        patch.setenv("TAXI_BENCH_BASELINES", str(bench.baselines / "baselines.py"))
+        bench.publish(files, site.tlc)
+        with running_ui(site, project and partial(_start, project, site)) as url:
+            time.sleep(10)  # for the daemon to finish starting
+            yield site, partial(graphql, url)
+
+
+def _start(project, site, port, **options):
+    place = {"python_file": {"relative_path": str(project), "location_name": "taxi_assets"}}
     workspace = site.file("workspace.yaml", json.dumps({"load_from": [place]}))
     command = [sys.executable, "-m", "dagster", "dev", "-w", workspace, "--port", str(port)]
     home = {"DAGSTER_HOME": str(dagster_home(site.settings))}
     return subprocess.Popen(command, env=os.environ | home, **options)
-
-
-def ui(bench):
-    root, months = bench.folder / "ui", (f"2024-{number:02}" for number in itertools.count(1))
-    shutil.rmtree(root, ignore_errors=True)
-    with pytest.MonkeyPatch.context() as patch:
-        site = Site(root, patch)
-
-        def published():
-            file = bench.month(month := next(months), MONTH_ROWS)
-            bench.publish([file], site.tlc)
-            return month
-
-        with running_ui(site) as url:
-            ask = partial(graphql, url)
-
-            def launched():
-                month, started = published(), time.time()
-                status = STATUS.replace(
-                    "RUN", ask(LAUNCH.replace("MONTH", month))["launchRun"]["run"]["runId"]
-                )
-                wait_until(lambda: ask(status)["runOrError"]["status"] == "SUCCESS")
-                return Timing(ask(status)["runOrError"]["endTime"] - started, 0)
-
-            def commanded():
-                return bench.time(
-                    [*TAXI, "load", published()], DATA_DIR=site.data, API_BASE_URL=site.tlc
-                )
-
-            time.sleep(10)  # for the daemon to finish starting
-            bench.compare("One month from the UI, against `taxi load`", 1.5, launched, commanded)
