@@ -5,6 +5,7 @@ only for the rows that need them, so clean files never pay for the forgiving one
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from taxi_assets import sql
@@ -22,10 +23,16 @@ class Cast:
     unreadable: str | None = None  # true where a value is there but does not fit: T001
     unknown_word: str | None = None  # true where a coded column holds a word with no code
     first_try: str | None = None  # worked out once, for `value` to see as `"first NAME"`
+    quick: str | None = None  # the same as `value` wherever it is not NULL
 
 
-def casts_for(rows: RawRows, contract: Contract, spelling: Spelling) -> dict[str, Cast]:
-    """A cast for each of the contract's columns that the rows have."""
+def casts_for(
+    rows: RawRows, contract: Contract, spelling: Spelling, plain: Collection[str] = ()
+) -> dict[str, Cast]:
+    """A cast for each of the contract's columns that the rows have.
+
+    Those in `plain` get only the quick reading, which is much sooner planned.
+    """
     casts = {
         name: cast(
             name, column, rows.columns[name].kind, spelling, in_key=name in contract.key_columns
@@ -33,6 +40,8 @@ def casts_for(rows: RawRows, contract: Contract, spelling: Spelling) -> dict[str
         for name, column in contract.columns.items()
         if name in rows.columns
     }
+    for name in plain:
+        casts[name] = Cast(casts[name].quick or casts[name].value, first_try=casts[name].first_try)
     return casts | {
         name: replace(own, value=f"coalesce({own.value}, {casts[other].value})")
         for name, own in casts.items()
@@ -62,19 +71,21 @@ def cast(
     present = f"CASE WHEN {lost} THEN {is_filled} END"
     if column.kind == "text":
         if column.words:
-            return Cast(_word(text, column), unknown_word=present)
+            return Cast(_word(text, column), unknown_word=present, quick=_listed_word(text, column))
         fits = f"length(trim({text})) <= {column.max_length} AND NOT is_blank({text})"
         if in_key:  # row_hash is over ASCII, joined by bars
             fits += f" AND strlen({text}) = length({text}) AND NOT contains({text}, '|')"
         return Cast(f"CASE WHEN {fits} THEN trim({text}) END", present)
-    number = _number_from_text(text, column, spelling)
+    quick, forgiving = _number_from_text(text, column, spelling)
+    number = f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
     if not column.words:
-        return Cast(number, present)
+        return Cast(number, present, quick=quick)
     has_digit = f"regexp_matches({text}, '^\\W*\\d')"
     return Cast(
         f"coalesce({number}, {_word(text, column)})",
         unreadable=f"CASE WHEN {lost} THEN {has_digit} END",
         unknown_word=f"CASE WHEN {lost} THEN {is_filled} AND NOT {has_digit} END",
+        quick=quick,
     )
 
 
@@ -98,7 +109,9 @@ def _from_number(raw: str, column: Column, source: SourceKind) -> str:
     )
 
 
-def _number_from_text(text: str, column: Column, spelling: Spelling) -> str:
+def _number_from_text(text: str, column: Column, spelling: Spelling) -> tuple[str, str]:
+    """The quick reading and the forgiving one."""
+
     def read(value: str) -> str:
         if column.kind == "decimal":
             return f"try_cast({value} AS {column.type})"
@@ -114,19 +127,19 @@ def _number_from_text(text: str, column: Column, spelling: Spelling) -> str:
     if spelling.decimal_comma:
         with_point = "replace(" + text + ", ',', '.')"
         quick = f"CASE WHEN NOT contains({text}, '.') THEN {read(with_point)} END"
-        forgiving = read_once(f"comma_number({text})")
-    else:
-        quick, forgiving = read(text), read_once(f"point_number({text})")
-    return f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+        return quick, read_once(f"comma_number({text})")
+    return read(text), read_once(f"point_number({text})")
 
 
 def _time_from_text(text: str, first_try: str, spelling: Spelling) -> Cast:
     # The quick reading takes 01-02-24 for the year 1.
     forgiving = f"any_time({text}, {sql.literal(spelling.date_order)})"
-    value = (
-        f"coalesce(with_century({first_try}), CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"
+    quick = f"with_century({first_try})"
+    return Cast(
+        _milliseconds(f"coalesce({quick}, CASE WHEN {text} IS NOT NULL THEN {forgiving} END)"),
+        first_try=spelling.quick_time.format(text=text),
+        quick=_milliseconds(quick),
     )
-    return Cast(_milliseconds(value), first_try=spelling.quick_time.format(text=text))
 
 
 def _listed_word(text: str, column: Column, *, tidied: bool = False) -> str:

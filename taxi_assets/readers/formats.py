@@ -8,16 +8,11 @@ from typing import Literal
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import Format
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.readers.csv_file import CsvFile
-from taxi_assets.readers.excel_file import WORKBOOK_MARKS, ExcelFile
-from taxi_assets.readers.json_file import JsonFile
 from taxi_assets.readers.naming import PARTS_SUFFIX, ZIP_SUFFIX
 from taxi_assets.readers.parquet_file import ParquetFile
 from taxi_assets.readers.parts_archive import unpack_archive, unpack_zip
-from taxi_assets.readers.parts_file import PartsFile
 from taxi_assets.readers.source_file import FETCH_AGAIN, SourceFile
 from taxi_assets.readers.text_stream import COMPRESSIONS, XML_START, TextStream
-from taxi_assets.readers.xml_file import XmlFile
 from taxi_assets.storage.files import PARQUET_MARK
 
 FileKind = Format | Literal["parts", "zip", "by_content"]
@@ -63,6 +58,16 @@ def format_of(name: str, expected: Collection[Format]) -> FileKind:
 def open_source(
     path: Path, kind: FileKind, contracts: Collection[AnyContract], delimiter: str | None
 ) -> SourceFile:
+    start = _start(path)
+    if kind == "parquet" and start.startswith(PARQUET_MARK):
+        return ParquetFile(path)
+    # Imported late, since the usual file needs none of them.
+    from taxi_assets.readers.csv_file import CsvFile
+    from taxi_assets.readers.excel_file import WORKBOOK_MARKS, ExcelFile
+    from taxi_assets.readers.json_file import JsonFile
+    from taxi_assets.readers.parts_file import PartsFile
+    from taxi_assets.readers.xml_file import XmlFile
+
     expected = {one for contract in contracts for one in contract.expected_formats}
 
     def open_part(part: Path, name: str) -> SourceFile:
@@ -78,12 +83,10 @@ def open_source(
         source = open_part(only, name) if is_plain else PartsFile(parts, contracts, open_part)
         source.suffix = ZIP_SUFFIX
         return source
-    start = _start(path)
     # Many programs export text under the name of a workbook.
     if kind == "by_content" or (kind == "excel" and not start.startswith(WORKBOOK_MARKS)):
         kind = format_of(f"file{_suffix_by_content(path, start)}", expected)
-    if kind == "parquet" and start.startswith(PARQUET_MARK):
-        return ParquetFile(path)
+        return open_source(path, kind, contracts, delimiter)
     if kind == "excel":
         return ExcelFile(path, contracts)
     if kind == "xml" and XML_START.match(TextStream(path).head):

@@ -52,6 +52,8 @@ def find_spelling(
         return Spelling(), []
     everything = f"({rows.query})"
     db.execute(f"CREATE OR REPLACE TEMP TABLE sample AS FROM {everything} LIMIT {_SAMPLE_ROWS}")
+    if _is_small_and_plain(db, numbers, times):
+        return Spelling(), []
     decimal_comma = bool(numbers) and _uses_decimal_comma(db, numbers, everything, months)
     decisions = ["numbers have decimal commas"] if decimal_comma else []
     if not times:
@@ -69,6 +71,17 @@ def find_spelling(
     return Spelling(
         decimal_comma, order, _quick_time(db, sql.identifier(times[0]), order)
     ), decisions
+
+
+def _is_small_and_plain(db: sql.Duck, numbers: list[str], times: list[str]) -> bool:
+    """The full questions take longer to plan than a small file takes to read."""
+    odd = [f"contains({sql.identifier(name)}, ',')" for name in numbers]
+    for time in map(sql.identifier, times):
+        is_year_first = f"starts_with({time}, '20') AND strpos({time}, '-') = 5"
+        odd.append(f"NOT ({is_year_first}) OR {_ISO.format(text=time)} IS NULL")
+    query = f"SELECT count(*), count(*) FILTER ({' OR '.join(odd)}) FROM sample"
+    rows, odd_rows = sql.one_row(db, query)
+    return rows < _SAMPLE_ROWS and not odd_rows
 
 
 def _uses_decimal_comma(

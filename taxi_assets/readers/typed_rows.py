@@ -4,7 +4,8 @@ They need the macros of `sql.define_reading_macros`, which a worker's connection
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 from taxi_assets import sql
@@ -21,6 +22,18 @@ class TypedRows:
     spelling: Spelling
     in_utc: bool  # the file's times are UTC, and are converted to New York's
     months: Sequence[str] = ()  # of its batches, largest first; for `judged` and `with_month`
+    plain: Collection[str] = ()  # the columns whose every value the quick reading can read
+
+    def fitted(self, db: sql.Duck) -> "TypedRows":
+        """The same rows by shorter queries. This reads them, so it pays only if they are few."""
+        own = [name for name in self.rows.columns if name in self.contract.columns]
+        names = [name for name in own if not self.contract.columns[name].filled_from]
+        all_read = ", ".join(
+            f"count({sql.identifier(name)}) = count({sql.identifier(f'raw {name}')})"
+            for name in names
+        )
+        found = sql.one_row(db, f"SELECT {all_read} FROM ({replace(self, plain=names).only(own)})")
+        return replace(self, plain=[*compress(names, found)])
 
     def only(self, names: Collection[str]) -> str:
         """`raw_id` and these columns, without the cost of planning the others."""
@@ -43,6 +56,6 @@ class TypedRows:
 
     def _values(self, names: Collection[str]) -> dict[str, Any]:
         columns = {name: self.contract.columns[name] for name in names}
-        casts = casts_for(self.rows, self.contract, self.spelling)
+        casts = casts_for(self.rows, self.contract, self.spelling, self.plain)
         readings = {name: reading for name, reading in casts.items() if name in names}
         return vars(self) | {"columns": columns, "readings": readings, "with_whole_row": False}

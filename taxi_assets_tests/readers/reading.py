@@ -66,7 +66,7 @@ def read_trips(worker, name, content, months=(), **options):
         for month, part in by_month.items():
             typed = TypedRows(part.rows, inspector.contract, part.facts.spelling, in_utc, [month])
             lines = f"SELECT raw_id, source_line_number, malformed_line FROM ({part.rows.query})"
-            query = f"FROM ({typed.judged()}) JOIN ({lines}) USING (raw_id)"
+            query = f"FROM ({typed.fitted(db).judged()}) JOIN ({lines}) USING (raw_id)"
             rows += db.sql(query).to_arrow_table().to_pylist()
     rows.sort(key=lambda row: row["raw_id"])
     return Trips(

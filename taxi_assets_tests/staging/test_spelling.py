@@ -3,7 +3,11 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, trip, trips
+from taxi_assets.contracts.catalog import load_contracts
+from taxi_assets.readers.spelling import Spelling
+from taxi_assets.readers.typed_rows import TypedRows
+from taxi_assets_tests.readers.reading import read_file
+from taxi_assets_tests.trips import DROPOFF, PICKUP, as_csv, trip, trips, write
 
 ROWS = trips(120)
 
@@ -207,3 +211,29 @@ def test_null_spelled_out_is_null(read, word):
 )
 def test_what_is_no_time_is_rejected(read, text):
     assert read("a.csv", [trip(0), trip(1, **{PICKUP: text})]).rejections() == [("R001",)]
+
+
+def test_a_day_20_is_not_taken_for_the_start_of_a_year(read):
+    rows = on_days([20, 20, 20])
+
+    read("a_2024-01.csv", dated(lambda t: f"20-1-2024 {t:%H:%M:%S}", rows)).assert_are(rows)
+
+
+ODD_VALUES = ["", "NULL", "$4.50", " 2 ", "1.5", "1e2", "nan", "cash", "yes", "x", "99999999999"]
+ODD_VALUES += ["2024-01-05 03:04:05 PM", "epoch", "45300.5", "0001-01-01 00:00:00"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_small_files_shorter_query_judges_as_the_whole_one_does(worker, tmp_path, seed):
+    chance, rows, contract = random.Random(seed), trips(20), load_contracts()["yellow"]
+    for name in chance.sample(sorted(rows[0]), 2 * seed):
+        chance.choice(rows[1:])[name] = chance.choice(ODD_VALUES)
+
+    with worker.scratch.duckdb() as (db, _):
+        _, raw = read_file(db, write(tmp_path / "a.csv", as_csv(rows)), contract)
+        whole = TypedRows(raw, contract, Spelling(), in_utc=seed % 3 == 0, months=["2024-01"])
+        short = whole.fitted(db)
+        found, expected = (db.sql(one.judged()).order("raw_id") for one in (short, whole))
+
+        assert len(short.judged()) < len(whole.judged())
+        assert (found.description, found.fetchall()) == (expected.description, expected.fetchall())

@@ -88,26 +88,24 @@ def sort_rows(
     present = db.table(SET_ASIDE).columns
     _find_repeats(db, contract, present)
     firsts = f"FROM {SET_ASIDE} ANTI JOIN repeats USING (trip_id) WHERE rejection_reason IS NULL"
-    negatives = f"FROM {_with_every_column(contract, present)} WHERE {is_negative(contract)}"
-    negative_rows = sql.count(db, f"({negatives})")
+    whole = _with_every_column(contract, present)
+    negatives = f"FROM {whole} WHERE {is_negative(contract)}"
+    all_rows, rejected_rows, negative_rows, repeated_rows = sql.one_row(
+        db,
+        f"SELECT count(*), count(rejection_reason), count(*) FILTER ({is_negative(contract)}), "
+        f"(SELECT count(*) FROM repeats) FROM {whole}",
+    )
     marked = unmarked
     if negative_rows:
         marked = f", trip_id IN ({_reversed(contract, present, negatives)}) AS is_reversed"
-    for kind, columns, rows in (
-        ("clean", f"* EXCLUDE ({verdicts}){marked}", firsts),
-        (
-            "repeats",
-            f"* EXCLUDE ({verdicts}){unmarked}",
-            f"FROM {SET_ASIDE} JOIN repeats USING (trip_id)",
-        ),
-        (
-            "rejected",
-            "* EXCLUDE (unknown_words)",
-            f"FROM {SET_ASIDE} WHERE rejection_reason IS NOT NULL",
-        ),
-    ):
-        if sql.count(db, f"({rows})"):
-            write(kind, f"SELECT {columns} {rows}")
+    if all_rows > rejected_rows + repeated_rows:
+        write("clean", f"SELECT * EXCLUDE ({verdicts}){marked} {firsts}")
+    if repeated_rows:
+        repeats = f"FROM {SET_ASIDE} JOIN repeats USING (trip_id)"
+        write("repeats", f"SELECT * EXCLUDE ({verdicts}){unmarked} {repeats}")
+    if rejected_rows:
+        rejected = f"FROM {SET_ASIDE} WHERE rejection_reason IS NOT NULL"
+        write("rejected", f"SELECT * EXCLUDE (unknown_words) {rejected}")
     if originals:
         valid = files.scan(of_kind(stored, "clean"), ["trip_id"])
         if sql.count(db, f"({originals}) SEMI JOIN {valid} USING (trip_id)"):
