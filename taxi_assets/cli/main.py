@@ -24,7 +24,7 @@ from taxi_assets.cli import (
 from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, WrongCall, first_line
-from taxi_assets.runtime.process import spare_the_collector
+from taxi_assets.runtime.machine import spare_the_collector
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 
 # By name, since `taxi --help` should import none of them.

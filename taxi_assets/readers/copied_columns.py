@@ -10,9 +10,9 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.casts import cast
-from taxi_assets.readers.evidence import is_noise
 from taxi_assets.readers.header import Header, copy_name
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
+from taxi_assets.readers.source_file import is_noise
 from taxi_assets.readers.spelling import Spelling
 
 

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from taxi_assets import sql
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.readers.evidence import LEAST_ROWS, is_noise
+from taxi_assets.readers.source_file import LEAST_ROWS, is_noise
 
 DateOrder = Literal["month_first", "day_first", "year_first"]
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)

@@ -11,6 +11,9 @@ from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.runtime.reporter import Reporter
 
 FETCH_AGAIN = "Download or export it again, and load the new copy."
+# How much a file must show before a guess about all of its rows may rest on it.
+LEAST_ROWS = 2  # one row may be a typo
+_NOISE = 0.01
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,8 @@ class SourceFile(ABC):
 
 def no_rows() -> Refusal:
     return Refusal(Cause.EMPTY, "It is empty: it has no rows.", FETCH_AGAIN)
+
+
+def is_noise(rows: int, among: int) -> bool:
+    """Whether these few rows may be mistakes, beside so many that say otherwise."""
+    return rows < LEAST_ROWS or rows <= _NOISE * among

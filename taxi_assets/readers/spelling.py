@@ -8,8 +8,8 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract, Kind
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.readers.date_order import DateOrder, Dates, KnownMonths
-from taxi_assets.readers.evidence import LEAST_ROWS, is_noise
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.readers.source_file import LEAST_ROWS, is_noise
 
 _SAMPLE_ROWS = 2000
 _CLOCKS = ("%I:%M:%S %p", "%H:%M:%S", "%H:%M", "%I:%M %p", "%H:%M:%S.%f")

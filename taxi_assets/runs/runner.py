@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING
 
 from taxi_assets.errors import TaxiError
 from taxi_assets.runs.requests import Outcome, Run
-from taxi_assets.runtime.process import spare_the_collector
+from taxi_assets.runtime.machine import spare_the_collector
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 

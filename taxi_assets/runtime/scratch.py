@@ -7,15 +7,16 @@ worker. They hold no tables, only the reading macros.
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from taxi_assets import sql
-from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.runtime.reporter import Reporter, Stopped
 from taxi_assets.storage.files import link_or_copy, remove
 from taxi_assets.storage.objects import Place
 
 _spare: dict[int, sql.Duck] = {}  # by its memory limit
+_SECONDS_BETWEEN_LOOKS = 1
 
 
 class Scratch:
@@ -90,3 +91,30 @@ class Database:
         else:
             _spare.clear()
             _spare[self._memory_mb] = self._db
+
+
+@contextmanager
+def query_progress(db: sql.Duck, reporter: Reporter, what: str) -> Iterator[None]:
+    """A query that ends within a second reports nothing."""
+    done = threading.Event()
+
+    def watch() -> None:
+        if done.wait(_SECONDS_BETWEEN_LOOKS):
+            return
+        shown = 0
+        with suppress(Stopped), reporter.progress(what, 100, "%") as advance:
+            while True:
+                percent = max(shown, int(db.query_progress()))
+                advance(percent - shown)
+                shown = percent
+                if done.wait(_SECONDS_BETWEEN_LOOKS):
+                    return
+
+    db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()

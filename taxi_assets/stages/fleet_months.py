@@ -13,7 +13,7 @@ from taxi_assets.ledger.quality import Totals
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import days_of
-from taxi_assets.runtime.worker import Worker
+from taxi_assets.runtime.locks import Locks
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, MONTHLY_REPORT, ROW_KINDS, Row
 
@@ -21,8 +21,8 @@ from taxi_assets.warehouse.small_tables import FLEET_MONTHS, MONTHLY_REPORT, ROW
 REPORT_TOLERANCE = 0.05
 
 
-def refresh_fleet_months(worker: Worker, warehouse: Warehouse) -> None:
-    with worker.locks.named("fleet-months"):
+def refresh_fleet_months(locks: Locks, warehouse: Warehouse) -> None:
+    with locks.named("fleet-months"):
         ledger, report = warehouse.ledger, trips_per_day(warehouse.rows_of(MONTHLY_REPORT))
         months = totals_by_month(ledger)
         contracts = {

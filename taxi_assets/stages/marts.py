@@ -27,7 +27,7 @@ def refresh_marts(
             for one in ledger.core_months(fleet=contract.fleet)
             if one.source_month == month or one.mart_version != one.data_version
         ]
-        refresh_fleet_months(worker, warehouse)
+        refresh_fleet_months(worker.locks, warehouse)
         for one in due:
             with warehouse.total_by_day(contract, one.source_month) as files:
                 stored = list(map(asdict, files))

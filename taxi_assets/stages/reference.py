@@ -64,5 +64,5 @@ class Reference:
             self.warehouse.replace_rows(ZONES, rows)
         else:
             self.warehouse.replace_rows(MONTHLY_REPORT, rows)
-            refresh_fleet_months(self.worker, self.warehouse)
+            refresh_fleet_months(self.worker.locks, self.warehouse)
         return None

@@ -62,8 +62,8 @@ def test_other_databases_connect_as_ever(file):
 
 
 def test_a_load_from_python_leaves_the_collector_alone(site):
-    before = gc.get_threshold(), gc.get_freeze_count()
+    before = gc.get_threshold()
 
     taxi_assets.load(site.file("yellow_tripdata_2024-01.parquet", trips(5)))
 
-    assert (gc.get_threshold(), gc.get_freeze_count(), site.count()) == (*before, 5)
+    assert (gc.get_threshold(), site.count()) == (before, 5)

@@ -3,6 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.readers.spelling import Spelling
 from taxi_assets.readers.typed_rows import TypedRows
@@ -224,12 +225,13 @@ ODD_VALUES += ["2024-01-05 03:04:05 PM", "epoch", "45300.5", "0001-01-01 00:00:0
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_small_files_shorter_query_judges_as_the_whole_one_does(worker, tmp_path, seed):
+def test_a_small_files_shorter_query_judges_as_the_whole_one_does(tmp_path, seed):
     chance, rows, contract = random.Random(seed), trips(20), load_contracts()["yellow"]
     for name in chance.sample(sorted(rows[0]), 2 * seed):
         chance.choice(rows[1:])[name] = chance.choice(ODD_VALUES)
 
-    with worker.scratch.duckdb() as (db, _):
+    with sql.connect() as db:
+        sql.define_reading_macros(db)
         _, raw = read_file(db, write(tmp_path / "a.csv", as_csv(rows)), contract)
         whole = TypedRows(raw, contract, Spelling(), in_utc=seed % 3 == 0, months=["2024-01"])
         short = whole.fitted(db)

@@ -14,7 +14,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.added_columns import HASH_DIGITS
 from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.stages.core.pairing import Numbers
-from taxi_assets.stages.staging.change_rows import CHANGE_COLUMNS
+from taxi_assets.stages.staging.sorting import CHANGE_COLUMNS
 from taxi_assets.stages.staging.staged_batch import StagedBatch, pickup_minute
 from taxi_assets.warehouse.stage_files import StageFiles
 

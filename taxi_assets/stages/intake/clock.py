@@ -15,7 +15,7 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.readers.evidence import is_noise
+from taxi_assets.readers.source_file import is_noise
 
 Times = Literal["local", "utc"]
 ByHour = Mapping[datetime, int]

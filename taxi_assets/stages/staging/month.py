@@ -15,19 +15,17 @@ from taxi_assets.months import utc_now
 from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.readers.typed_rows import TypedRows
 from taxi_assets.runtime.machine import months_side_by_side
+from taxi_assets.runtime.scratch import query_progress
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import LandingFacts, refusing_if_corrupt
 from taxi_assets.stages.intake.landing_folders import LandingFolders
 from taxi_assets.stages.intake.refusals import changed_in_bronze
 from taxi_assets.stages.landing import raw_rows, working_on
-from taxi_assets.stages.staging.change_rows import store_changes
-from taxi_assets.stages.staging.flags import flag_findings
 from taxi_assets.stages.staging.mends import originals_of
-from taxi_assets.stages.staging.query_progress import query_progress
-from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows
+from taxi_assets.stages.staging.sorting import LARGE_BATCH_ROWS, SET_ASIDE, sort_rows, store_changes
 from taxi_assets.stages.staging.staged_batch import StagedBatch
-from taxi_assets.stages.staging.summary import Summary, summarize
+from taxi_assets.stages.staging.summary import Summary, flag_findings, summarize
 from taxi_assets.stages.staging.zones import WithZones, missing_zones, zone_function
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.stage_files import of_kind
@@ -110,10 +108,14 @@ def _sort(
     originals = originals_of(worker, warehouse, contract, batch, staged)
     with (
         worker.scratch.duckdb() as (db, scratch),
-        zone_function(db, worker) if with_shapes else nullcontext() as function,
+        zone_function(db, worker.settings, worker.scratch, worker.locks)
+        if with_shapes
+        else nullcontext() as function,
         refusing_if_corrupt(rows),
         query_progress(db, worker.reporter, f"Checking {batch.source_file_name}"),
     ):
+        if batch.rows < LARGE_BATCH_ROWS:
+            typed = typed.fitted(db)
         queries = WithZones(typed, contract, rows.columns, function)
         output = sort_rows(db, scratch, files, batch, queries, loaded_at, originals)
         output = replace(output, facts=output.facts | {"used_shapes": with_shapes})

@@ -16,9 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
+from taxi_assets.contracts import added_columns
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import Batch, StageOutput, StoredFile
 from taxi_assets.readers import limits
+from taxi_assets.readers.raw_rows import RawRows
 from taxi_assets.stages.staging.staged_batch import (
     StagingFacts,
     is_negative,
@@ -27,6 +29,7 @@ from taxi_assets.stages.staging.staged_batch import (
 from taxi_assets.warehouse.stage_files import StageFiles, of_kind
 
 SET_ASIDE = "set_aside"
+CHANGE_COLUMNS = {"trip_id": "BIGINT", "change": "VARCHAR", "replaces": "VARCHAR"}
 # A smaller batch is set aside whole, which takes fewer queries.
 LARGE_BATCH_ROWS = 150_000
 _FEW_ALIKE = 0.2
@@ -220,3 +223,20 @@ def _facts(
         negative_rows=negative_rows,
         mended_rows=sum(file.rows for file in of_kind(stored, "mends")),
     )
+
+
+def store_changes(
+    db: sql.Duck, scratch: Path, files: StageFiles, batch: Batch, rows: RawRows, extract: Path
+) -> StoredFile:
+    """Note which of a batch's rows update or delete others, for core to act on.
+
+    `extract` is the batch's file in Bronze, which may also have other months' rows.
+    """
+    query = (
+        f"SELECT {batch.batch_id * sql.TRIP_ID_STRIDE}::BIGINT + file_row_number + 1 AS trip_id, "
+        f"{added_columns.CHANGE} AS change, {added_columns.REPLACES} AS replaces "
+        f"FROM read_parquet({sql.file_literal(extract)}, hive_partitioning = false) "
+        f"WHERE {added_columns.CHANGE} IS NOT NULL "
+        f"AND file_row_number + 1 IN (SELECT raw_id FROM ({rows.query}))"
+    )
+    return files.write(db, scratch, "changes", batch.batch_id, query)

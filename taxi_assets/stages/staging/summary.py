@@ -1,4 +1,4 @@
-"""Counting a batch's rejected rows and unknown words, for the ledger's findings."""
+"""Counting a batch's rejected rows, flagged rows and unknown words, for the ledger's findings."""
 
 import json
 from collections import Counter, defaultdict
@@ -89,3 +89,34 @@ def _columns_behind(code: str, broken: Broken, contract: Contract) -> str | None
     reasons = " ".join(sample["rejection_reason"] for sample in broken.samples)
     named = [name for name in contract.columns if f"{UNREADABLE}: {name} " in reasons]
     return ", ".join(named)[:400] if code == UNREADABLE else None
+
+
+def flag_findings(db: sql.Duck, contract: Contract, valid_rows: str) -> list[Finding]:
+    if not contract.flags:
+        return []
+    roles = contract.roles
+    shown = {
+        code: [roles.vendor, roles.pickup, *contract.columns_in(code)] for code in contract.flags
+    }
+    columns = list(dict.fromkeys(name for names in shown.values() for name in names))
+    query = sql.render("duckdb/flagged_rows", rows=valid_rows, columns=columns, count=SAMPLE_ROWS)
+    groups = db.execute(query).fetchall()
+    findings = []
+    for code, flag in contract.flags.items():
+        of_flag = [group for group in groups if group[0] == code]
+        vendors = Counter({vendor or "none": rows for _, vendor, rows, _ in of_flag})
+        samples = sorted(
+            (row for *_, some in of_flag for row in some), key=lambda row: row["raw_id"]
+        )
+        details = {
+            "by_vendor": dict(vendors.most_common(VENDORS_LISTED)),
+            "samples": [
+                {n: row[n] for n in ("raw_id", *shown[code])} for row in samples[:SAMPLE_ROWS]
+            ],
+        }
+        if of_flag:
+            table, read = contract.tables["clean"], ", ".join(contract.columns_in(code))[:400]
+            findings.append(
+                Finding(code, "WARNING", flag.reason, vendors.total(), table, read, details)
+            )
+    return findings

@@ -14,7 +14,9 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import NO_ZONES, Finding
-from taxi_assets.runtime.worker import Worker
+from taxi_assets.runtime.locks import Locks
+from taxi_assets.runtime.scratch import Scratch
+from taxi_assets.settings import Settings
 from taxi_assets.stages.staging.sorting import RowQueries
 
 _BITS = 16  # one call gives both ends' zones, in one integer
@@ -60,18 +62,18 @@ class WithZones:
 
 
 @contextmanager
-def zone_function(db: sql.Duck, worker: Worker) -> Iterator[str]:
+def zone_function(
+    db: sql.Duck, settings: Settings, scratch: Scratch, locks: Locks
+) -> Iterator[str]:
     """Yields the name of a SQL function from two points to their zones, or 0 for none."""
     from taxi_assets.geography.grid import grid_for
 
-    with worker.locks.on_this_disk("zone-grid"):
-        shapes = worker.scratch.on_this_disk(worker.settings.zone_shapes)
+    with locks.on_this_disk("zone-grid"):
+        shapes = scratch.on_this_disk(settings.zone_shapes)
         try:
-            grid = grid_for(shapes, worker.settings.data_dir / "cache")
+            grid = grid_for(shapes, settings.data_dir / "cache")
         except TaxiError as error:
-            raise TaxiError(
-                f"{worker.settings.zone_shapes}: {error} Run `taxi load zones`."
-            ) from None
+            raise TaxiError(f"{settings.zone_shapes}: {error} Run `taxi load zones`.") from None
 
     # Otherwise DuckDB's threads trade Python's own lock at every NumPy call, which is slower.
     turn = threading.Lock()
