@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from taxi_assets_tests.benchmarks import (
+    budget,
     figures,
     files,
     fleets,
@@ -19,6 +20,7 @@ from taxi_assets_tests.benchmarks.harness import Bench
 
 EMBEDDED = (
     files.month,
+    budget.budget,
     files.python_api,
     files.year,
     files.large,
