@@ -26,13 +26,18 @@ class TypedRows:
 
     def fitted(self, db: sql.Duck) -> "TypedRows":
         """The same rows by shorter queries. This reads them, so it pays only if they are few."""
-        own = [name for name in self.rows.columns if name in self.contract.columns]
-        names = [name for name in own if not self.contract.columns[name].filled_from]
+        texts = {name for name, source in self.rows.columns.items() if source.kind == "text"}
+        names = [
+            n for n, one in self.contract.columns.items() if n in texts and not one.filled_from
+        ]
+        if not names:
+            return self
         all_read = ", ".join(
             f"count({sql.identifier(name)}) = count({sql.identifier(f'raw {name}')})"
             for name in names
         )
-        found = sql.one_row(db, f"SELECT {all_read} FROM ({replace(self, plain=names).only(own)})")
+        quickly = replace(self, plain=names).only(names)
+        found = sql.one_row(db, f"SELECT {all_read} FROM ({quickly})")
         return replace(self, plain=[*compress(names, found)])
 
     def only(self, names: Collection[str]) -> str:
