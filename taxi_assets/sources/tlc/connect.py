@@ -14,12 +14,13 @@ from taxi_assets.readers.naming import OFFICIAL_SUFFIXES
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.tlc.base import Absent, Published, Tlc
-from taxi_assets.sources.tlc.cdn import HttpTlc
 
 
 def open_tlc(settings: Settings, reporter: Reporter) -> Tlc:
     text = settings.api_base_url
     if text.lower().startswith(("http://", "https://")):
+        from taxi_assets.sources.tlc.cdn import HttpTlc  # late, as it imports requests
+
         return HttpTlc(settings, reporter)
     folder = url2pathname(urlsplit(text).path) if text.lower().startswith("file:") else text
     return FolderTlc(Path(folder).expanduser().resolve())

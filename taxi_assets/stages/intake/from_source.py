@@ -24,18 +24,20 @@ from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import current_month, from_and_to
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.sources.database.extractor import Database
 from taxi_assets.sources.extract import Extract, Extractor
-from taxi_assets.sources.python import Function
-from taxi_assets.sources.socrata import Socrata
-from taxi_assets.sources.stream.extractor import Stream
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.storage.files import remove, sha256_of
-from taxi_assets.warehouse.sqlserver.server import Server
 
 
 def open_extractor(source: Source, settings: Settings, reporter: Reporter) -> Extractor:
+    # Imported late, since a load of files needs none of them.
+    from taxi_assets.sources.database.extractor import Database
+    from taxi_assets.sources.python import Function
+    from taxi_assets.sources.socrata import Socrata
+    from taxi_assets.sources.stream.extractor import Stream
+    from taxi_assets.warehouse.sqlserver.server import Server
+
     def open_server(text: str) -> sa.Engine:
         return Server(settings.model_copy(update={"connection_string": SecretStr(text)})).engine()
 
