@@ -35,7 +35,7 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
         if home == settings.dagster_home:
             _create_history(home)
         instance = dg.DagsterInstance.local_temp(str(home), _NO_CAPTURE)
-        instance.get_runs(limit=1)  # which sets up its storage
+        instance.get_run_records(limit=1)  # which sets up its storage
     return instance
 
 
@@ -47,7 +47,7 @@ def _create_history(home: Path) -> None:
         aside.mkdir()
         config = storage_config(aside / "history") | _NO_CAPTURE
         with dg.DagsterInstance.local_temp(str(aside), config) as instance:
-            instance.get_runs(limit=1)
+            instance.get_run_records(limit=1)
         remove(history)
         (aside / "history").rename(history)
         remove(aside)

@@ -37,8 +37,8 @@ class Launcher:
         self._reporter = reporter
         self._contracts = load_contracts(settings.contracts_dir)
         self._jobs: dict[str, dg.JobDefinition] = {}
-        self._instance = open_instance(settings)
         self._open = ExitStack()
+        self._instance = self._open.enter_context(open_instance(settings))
         self._open.enter_context(keeping_connections(settings.dagster_home / "history"))
         fail_dead_runs(self._instance, settings, self._contracts.values())
 
@@ -81,7 +81,6 @@ class Launcher:
         send_alerts(self._instance, self._settings, self._reporter)
 
     def close(self) -> None:
-        self._instance.dispose()
         self._open.close()
 
     def _job(self, run: Run) -> dg.JobDefinition:

@@ -161,7 +161,7 @@ def kill_after(load, cdn, seconds):
 
 
 def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypatch):
-    march = [*trips(50, "2024-03"), *FEBRUARY[-20:]]
+    march = [*trips(50, "2024-03"), *FEBRUARY[-10:]]
     for month, rows in (("2024-01", OLD), ("2024-02", FEBRUARY), ("2024-03", march)):
         any_site.publish(month, rows)
 

@@ -102,6 +102,16 @@ def test_split_file_stays_pending_until_all_its_months_are_done(site):
     assert (site.count(), len(site.batches())) == (20, 2)
 
 
+def test_official_file_of_two_months_comes_back_after_its_own_month_was_unloaded(site):
+    site.publish("2024-02", trips(20) + trips(30, "2024-02"))
+    site.taxi("load", "2024-02")
+    site.taxi("unload", "2024-02")
+
+    site.taxi("load", "2024-02")
+
+    assert site.count() == 50
+
+
 def test_gate_judges_a_file_before_its_split(site):
     site.load("a.csv", trips(900) + trips(200, "2024-02", fare_amount=-1.0))
     site.load("b.csv", trips(700, "2024-03") + trips(300, "2024-04", fare_amount=-1.0))

@@ -28,6 +28,10 @@ def last_version(ledger: Ledger, fleet: str, month: str) -> tuple[ImportFile, Ba
         return None
     file = next(one for one in reversed(files) if one.file_hash == served[-1].file_hash)
     batch = ledger.batch(file.batch_id)
+    if batch.source_month != month:  # the file also has batches for other months
+        batch = next(
+            iter(ledger.batches(import_file_id=batch.import_file_id, source_month=month)), batch
+        )
     if batch.state == BatchState.ABANDONED or batch.is_partial:
         return None
     return replace(file, etag=served[-1].etag), batch
