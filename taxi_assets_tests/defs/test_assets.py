@@ -169,7 +169,7 @@ def test_neighbour_that_changes_gets_its_materialization_and_marts(any_site):
     assert site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == site.count() == 201
 
 
-def test_month_takes_its_inbox_files_and_leaves_the_others(site, cdn):
+def test_month_takes_its_inbox_files_and_leaves_those_named_for_another(site, cdn):
     site.publish("2024-01", trips(50))
     write(site.inbox / "yellow_tripdata_2024-01.csv", trips(5))
     write(site.inbox / "x_2024-02.csv", trips(6, "2024-02"))
@@ -177,10 +177,8 @@ def test_month_takes_its_inbox_files_and_leaves_the_others(site, cdn):
 
     site.materialize("2024-01")
 
-    assert (site.count(), cdn.requests) == (5, [])
+    assert (site.count(), cdn.requests) == (5 + 7, [])
     assert [path.name for path in site.inbox.iterdir()] == ["x_2024-02.csv"]
-    site.materialize("2024-03")
-    assert site.count() == 12
 
 
 def test_month_is_reused_when_the_tlc_is_out_of_reach_and_rebuilt_when_the_contract_changed(

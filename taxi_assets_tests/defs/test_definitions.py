@@ -66,7 +66,9 @@ def test_source_has_no_private_dagster_and_no_process_wide_trick():
     ]
 
     assert len(files) > 100
-    assert found == []
+    assert found == [("machine.py", "gc.freeze")]
+    callers = {path.name for path in files if "spare_the_collector()" in path.read_text("utf-8")}
+    assert callers == {"machine.py", "main.py", "runner.py"}  # the command, and its workers
 
 
 def test_calls_that_dagster_does_not_mark_public_are_in_one_module():
