@@ -25,8 +25,8 @@ from taxi_assets.stages.staging.staged_batch import (
 from taxi_assets.warehouse.stage_files import StageFiles
 
 _MOST_STRETCHES = 8
-_ROWS_IN_A_PORTION = 500_000
-_MOST_PORTIONS = 16  # each may have to read the files whole
+_ROWS_IN_A_PORTION = 350_000
+_MOST_PORTIONS = 24  # each may have to read the files whole
 
 
 def contested_minutes(

@@ -172,6 +172,7 @@ class Matcher:
             waiting = [self._store(found) for found in threads.map(match_portion, portions)]
         finally:
             threads.shutdown(cancel_futures=True)
+            pa.default_memory_pool().release_unused()  # for the audit and the writing, which follow
         if edges:
             self._store(match(reduce(pairing.joined, waiting), []))
         if any(file.mends for file in self._files):  # whose rows took part twice

@@ -126,11 +126,6 @@ def _find_alike(
     if not matched_on:
         return _alike_in(db, queries, [], rows)
     few = [name for name in shared if name in (roles.pickup, roles.dropoff)]
-    zones = [name for name in shared if name in (roles.pickup_zone, roles.dropoff_zone)]
-    if len(few) == len(zones) == 2:
-        first = f"SELECT {', '.join(map(sql.identifier, zones))} FROM ({queries.only(zones)})"
-        if None not in sql.one_row(db, f"{first} LIMIT 1"):
-            few = [roles.pickup, *zones]  # they tell as much as a second time, and are read sooner
     every_id, alike = _alike_in(db, queries, few, rows)
     if len(alike) > _FEW_ALIKE * rows and shared != few:  # as when its times have no seconds
         every_id, alike = _alike_in(db, queries, shared, rows)
