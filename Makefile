@@ -31,6 +31,6 @@ lock:
 .venv/installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable '.[sqlserver,kafka,s3,test,lint]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable '.[sqlserver,postgres,kafka,s3,test,lint]'
 	$(BIN)/python -m compileall -q taxi_assets
 	touch $@

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 
 from taxi_assets.errors import WrongCall
 
@@ -23,6 +24,7 @@ def may_be_unpublished(month: str) -> bool:
     return month >= shift(current_month(), -4)
 
 
+@cache
 def shift(month: str, by: int) -> str:
     year, index = divmod(_ordinal(month) + by, 12)
     return f"{year:04}-{index + 1:02}"

@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     sensor_interval_seconds: int = Field(3600, ge=1)
     overdue_days: int = Field(90, ge=0)
     alert_urls: SecretStr | None = None
+    keep_replaced_days: int = Field(7, ge=0, le=36_500)
     memory_limit_mb: int = Field(1200, ge=256)
 
     @field_validator(*_FOLDERS, mode="before")
@@ -85,6 +86,8 @@ class Settings(BaseSettings):
             raise ValueError(
                 f"needs {PREFIX}CONNECTION_STRING, since the embedded warehouse lives on one disk"
             )
+        if not url and _ledger_kind(field.data.get("connection_string")) == "postgresql":
+            raise ValueError(f"is needed with PostgreSQL, for the tables. Give {URL_FORMS}")
         return url.strip().rstrip("/") if url else None
 
     @field_validator("archive_directory")
@@ -96,13 +99,14 @@ class Settings(BaseSettings):
 
     @field_validator("api_base_url")
     @classmethod
-    def _http_or_folder(cls, text: str) -> str:
+    def _server_or_mirror(cls, text: str) -> str:
         text = text.strip()
         is_local_file_url = re.fullmatch(r"(?i)file:(//(localhost)?/|(?!//))[^?#]*", text)
-        if looks_like_address(text) and not (is_sound_http_url(text) or is_local_file_url):
+        is_sound = is_sound_http_url(text) or is_local_file_url or is_storage_url(text)
+        if looks_like_address(text) and not is_sound:
             raise ValueError(
-                "must be a folder, or an address like https://host/path or "
-                f"https://user:password@host/path; {ESCAPE_THE_PASSWORD}"
+                f"must be a folder; {URL_FORMS}, with no credentials in it; or an address like "
+                f"https://host/path or https://user:password@host/path; {ESCAPE_THE_PASSWORD}"
             )
         return text
 
@@ -128,6 +132,16 @@ class Settings(BaseSettings):
         return delimiter
 
     @property
+    def ledger_kind(self) -> Literal["sqlite", "postgresql", "sqlserver"]:
+        """The first two go with Delta tables: on a disk, and in object storage."""
+        return _ledger_kind(self.connection_string)
+
+    @property
+    def embedded(self) -> "Settings":
+        """For the warehouse in the data folder, whichever other these settings name."""
+        return self.model_copy(update={"connection_string": None, "storage_url": None})
+
+    @property
     def store(self) -> Place:
         """Where all that must last is kept: landing, the quarantine, Bronze and stage files."""
         return ObjectPath(self.storage_url) if self.storage_url else self.data_dir
@@ -138,12 +152,7 @@ class Settings(BaseSettings):
 
     @property
     def bronze(self) -> Place:
-        return self.store / "bronze" if self.storage_url else self.bronze_on_disk
-
-    @property
-    def bronze_on_disk(self) -> Path:
-        """The embedded warehouse's, which is never in object storage."""
-        return self.archive_directory or self.data_dir / "bronze"
+        return self.archive_directory or self.store / "bronze"
 
     @property
     def zone_shapes(self) -> Place:
@@ -173,6 +182,13 @@ class Settings(BaseSettings):
     @property
     def dagster_home(self) -> Path:
         return self.data_dir / "dagster"
+
+
+def _ledger_kind(text: SecretStr | None) -> Literal["sqlite", "postgresql", "sqlserver"]:
+    if not text:
+        return "sqlite"
+    is_url = re.match(r"(?i)\s*postgres(ql)?(\+\w+)?:", text.get_secret_value())
+    return "postgresql" if is_url else "sqlserver"
 
 
 def load_settings(*, demo: bool = False, **overrides: Any) -> Settings:

@@ -1,7 +1,8 @@
 """Rendering the templates in sql/, and the one way to open DuckDB."""
 
 import glob
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import duckdb
 import jinja2
 
 from taxi_assets.storage.files import shipped
+from taxi_assets.storage.objects import Place
 
 Duck = duckdb.DuckDBPyConnection
 
@@ -35,9 +37,13 @@ def bracketed(name: str) -> str:
     return "[" + name.replace("]", "]]") + "]"
 
 
-def file_literal(path: Path, pattern: str = "") -> str:
+def file_name(path: Place) -> str:
+    return path.as_posix() if isinstance(path, Path) else str(path)
+
+
+def file_literal(path: Place, pattern: str = "") -> str:
     """A path for DuckDB to read. DuckDB treats every path as a pattern, brackets included."""
-    return literal(glob.escape(path.as_posix()) + (f"/{pattern}" if pattern else ""))
+    return literal(glob.escape(file_name(path)) + (f"/{pattern}" if pattern else ""))
 
 
 @cache
@@ -74,9 +80,10 @@ def connect(
     db = duckdb.connect(file or ":memory:", config=config)
     db.execute(_SESSION)
     if memory_mb:
-        # Each thread needs memory that cannot spill, so many cores would exhaust the limit.
+        # A thread reads whole row groups, and a TLC file has few. With one thread more than cores,
+        # three groups keep two cores busy to the end. Each thread needs memory that cannot spill.
         cores = cores or one_row(db, "SELECT current_setting('threads')")[0]
-        db.execute(f"SET threads = {max(1, min(cores, memory_mb // _MB_FOR_A_THREAD))}")
+        db.execute(f"SET threads = {max(1, min(cores + 1, memory_mb // _MB_FOR_A_THREAD))}")
     return db
 
 
@@ -103,10 +110,16 @@ def count(db: Duck, relation: str) -> int:
     return int(one_row(db, f"SELECT count(*) FROM {relation}")[0])
 
 
-def scan(paths: Iterable[Path], columns: dict[str, str]) -> str:
+def scan(paths: Iterable[Place], columns: dict[str, str]) -> str:
     """A relation over Parquet files, with these columns and types. A missing column is NULL."""
     files = list(map(file_literal, paths))
     return render("duckdb/scan", files=files, columns=columns, may_match_nothing=False)
+
+
+def rows_query(rows: Sequence[Mapping[str, object]], columns: dict[str, str]) -> str:
+    """A query for a few rows that Python has, with these columns and types."""
+    content, shape = literal(json.dumps(rows, default=str)), literal(json.dumps([columns]))
+    return f"SELECT entry.* FROM (SELECT unnest(from_json({content}, {shape})) AS entry)"
 
 
 def write_parquet(db: Duck, query: str, target: Path) -> int:

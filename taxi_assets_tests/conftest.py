@@ -2,22 +2,28 @@ import gc
 import os
 import shutil
 import signal
+import uuid
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import psycopg
 import pytest
+import requests
 from hypothesis import HealthCheck, settings
 
 from taxi_assets.runtime.worker import working
 from taxi_assets.settings import Settings
 from taxi_assets.stages.staging import sorting
+from taxi_assets.storage.objects import ObjectPath
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.loopback import Cdn, serving
 from taxi_assets_tests.readers.reading import read_trips
 from taxi_assets_tests.reuse import close_connections, reuse_set_up
 from taxi_assets_tests.site import Site
+from taxi_assets_tests.sources.postgres import postgres
+from taxi_assets_tests.storage.servers import s3
 
 settings.register_profile(
     "seeded",
@@ -31,7 +37,14 @@ settings.load_profile("seeded")
 REAL_FILES = Path(__file__).parents[2] / "shared" / "tlc"
 _IN_MEMORY = "/dev/shm"
 # A test that uses one of these fixtures starts a server, or needs one.
-_SERVERS = {"database", "url", "kafka", "s3_environment", "cdn", "api", "hook"}
+_SERVERS = {"database", "url", "kafka", "s3_environment", "cdn", "api", "hook", "postgres_url"}
+_SITES = {"embedded": "site", "lakehouse": "lake_site", "sqlserver": "server_site"}
+# The conformance tests that run there without TAXI_TEST_LAKEHOUSE=all, by parts of their ids.
+_ALWAYS_ON_THE_LAKEHOUSE = (
+    *("cli/", "figures/", "ledger/", "operations/", "report/", "safety/", "test_marts.py"),
+    *("test_steps.py", "test_python.py", "test_changes.py", "test_tables_have_the_columns"),
+    "test_kill_in_each_step[lakehouse-FinishBatch]",
+)
 
 
 def pytest_configure():
@@ -40,10 +53,18 @@ def pytest_configure():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _IN_MEMORY)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("TAXI_TEST_LAKEHOUSE") != "all":
+        config.hook.pytest_deselected(items=[*filter(_is_only_on_request, items)])
+        items[:] = [item for item in items if not _is_only_on_request(item)]
     for item in items:
         if _SERVERS & set(item.fixturenames):
             item.add_marker(pytest.mark.server)
+
+
+def _is_only_on_request(item):
+    site = getattr(item, "callspec", None) and item.callspec.params.get("any_site")
+    return site == "lakehouse" and not any(part in item.nodeid for part in _ALWAYS_ON_THE_LAKEHOUSE)
 
 
 def pytest_collection_finish():
@@ -103,10 +124,58 @@ def server_site(database, site):
     return site
 
 
-@pytest.fixture(params=["embedded", pytest.param("sqlserver", marks=pytest.mark.server)])
+@pytest.fixture(scope="session")
+def s3_environment():
+    with s3() as environment:
+        yield environment
+
+
+@pytest.fixture
+def bucket(s3_environment, monkeypatch):
+    for name, value in s3_environment.items():
+        monkeypatch.setenv(name, value)
+    name = f"taxi-{uuid.uuid4().hex[:8]}"
+    requests.put(f"{s3_environment['AWS_ENDPOINT_URL']}/{name}", timeout=30).raise_for_status()
+    return ObjectPath(f"s3://{name}")
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with postgres() as url:
+        yield url.replace("+psycopg", "")
+
+
+@pytest.fixture
+def empty_database(postgres_url):
+    """The URL of a new database in PostgreSQL."""
+    name = f"taxi_{uuid.uuid4().hex[:8]}"
+    with psycopg.connect(postgres_url, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        yield f"{postgres_url.rpartition('/')[0]}/{name}"
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def lake_site(empty_database, bucket, site):
+    """Its inbox stays on the disk, where the tests put their files."""
+    site.set(CONNECTION_STRING=empty_database, STORAGE_URL=bucket / "taxi")
+    site.set(INPUT_DIRECTORY=site.inbox)
+    site.taxi("db", "init")
+    return site
+
+
+@pytest.fixture(
+    params=["embedded", *(pytest.param(one, marks=pytest.mark.server) for one in [*_SITES][1:])]
+)
 def any_site(request):
     """A site on each warehouse. The tests that use it are the conformance suite."""
-    return request.getfixturevalue("site" if request.param == "embedded" else "server_site")
+    return request.getfixturevalue(_SITES[request.param])
+
+
+@pytest.fixture(params=["embedded", pytest.param("lakehouse", marks=pytest.mark.server)])
+def delta_site(request):
+    """A site with Delta tables: on a disk, and in object storage."""
+    return request.getfixturevalue(_SITES[request.param])
 
 
 @pytest.fixture(params=["small", "large"])

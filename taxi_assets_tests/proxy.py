@@ -1,4 +1,4 @@
-"""A loopback relay in front of the tests' SQL Server, which can break its connections.
+"""A loopback relay in front of a database server, which can break its connections.
 
 Its clients must be other processes: pyodbc can wait for an answer with the interpreter locked.
 """
@@ -9,25 +9,41 @@ import socketserver
 import threading
 from contextlib import suppress
 
+import sqlalchemy as sa
+
+from taxi_assets.warehouse.sqlserver.server import Server
+
 
 def is_bulk_copy(first_packet):
     """Its client names the default instance when it greets the server, and ODBC names none."""
     return b"MSSQLServer" in first_packet
 
 
+def proxy_for(site, cuts=lambda first, sent: False):
+    """In front of the server that the site's settings name."""
+    if site.settings.ledger_kind == "postgresql":
+        url = sa.make_url(site.settings.connection_string.get_secret_value())
+        return Proxy(
+            (url.host, url.port), lambda port: url.set(port=port).render_as_string(False), cuts
+        )
+    address = Server(site.settings).address
+    host, _, port = address.values["Server"].removeprefix("tcp:").partition(",")
+    return Proxy(
+        (host, int(port or 1433)), lambda own: address.odbc(Server=f"127.0.0.1,{own}"), cuts
+    )
+
+
 class Proxy:
     """`cuts` is asked with a connection's first packet and the bytes that it has sent so far."""
 
-    def __init__(self, database, cuts=lambda first, sent: False):
-        host, _, port = database.server.address.values["Server"].removeprefix("tcp:").partition(",")
-        self._target, self._cuts = (host, int(port or 1433)), cuts
+    def __init__(self, target, connection_string_for_port, cuts):
+        self._target, self._cuts = target, cuts
         self._open = set()
         self._server = socketserver.ThreadingTCPServer(
             ("127.0.0.1", 0), lambda client, *_: self._relay(client)
         )
         self._server.daemon_threads = True
-        own_port = self._server.server_address[1]
-        self.connection_string = database.server.address.odbc(Server=f"127.0.0.1,{own_port}")
+        self.connection_string = connection_string_for_port(self._server.server_address[1])
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

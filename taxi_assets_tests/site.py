@@ -16,7 +16,7 @@ from taxi_assets.cli.main import taxi
 from taxi_assets.contracts.catalog import load_contracts, load_sources
 from taxi_assets.defs.build import build_defs
 from taxi_assets.defs.step import Step
-from taxi_assets.operations.reading import read_records
+from taxi_assets.operations.reading import read_records, read_rows
 from taxi_assets.runtime.worker import working
 from taxi_assets.settings import load_settings
 from taxi_assets.stages.core.month import load_core
@@ -55,6 +55,10 @@ class Site:
     @property
     def settings(self):
         return load_settings()
+
+    @property
+    def store(self):
+        return self.settings.store
 
     def edit_contract(self, change, fleet="yellow"):
         path = self.root / "contracts" / f"{fleet}.yaml"
@@ -146,6 +150,8 @@ class Site:
     def sql(self, query):
         settings, name = self.settings, f"db{uuid.uuid4().hex}"
         contracts = load_contracts(settings.contracts_dir, try_rules=False)
+        if settings.storage_url:  # a database takes a file system only once
+            return read_rows(settings, query)
         with sql.another_connection(_duckdb()) as db:
             db.execute(f"ATTACH ':memory:' AS {name}; USE {name}")
             try:
@@ -204,7 +210,7 @@ def finish(step, batches):
             land_month(*arguments)
             stage_month(*arguments)
         movements.append(load_core(*arguments))
-        refresh_marts(*arguments)
+        refresh_marts(step.worker.locks, *arguments[1:])
     return movements
 
 

@@ -20,6 +20,7 @@ jobs:
       matrix:
         version: ["2019", "2022"]
     env:
+      COMPOSE_FILE: compose.sqlserver.yaml
       SQLSERVER_VERSION: ${{ matrix.version }}
       SQLSERVER_PASSWORD: Throwaway-${{ github.run_id }}
     steps:
@@ -45,17 +46,24 @@ jobs:
   image:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        file: [compose.yaml, compose.sqlserver.yaml]
     env:
+      COMPOSE_FILE: ${{ matrix.file }}
+      LAKEHOUSE_PASSWORD: throwaway${{ github.run_id }}
       SQLSERVER_PASSWORD: Throwaway-${{ github.run_id }}
     steps:
       - uses: actions/checkout@v4
       - run: echo TAXIPIPELINE_API_BASE_URL=/data/demo/synthetic-tlc/trip-data > .env
       - run: docker compose up --build --detach --wait
       - run: test "$(docker compose exec -T code id -u)" != 0
-      - name: Load a synthetic month into SQL Server, through the daemon
+      - if: matrix.file == 'compose.sqlserver.yaml'
+        run: docker compose exec -T code taxi db init --columnstore
+      - name: Load a synthetic month, through the daemon
         run: |
           docker compose exec -T code taxi demo
-          docker compose exec -T code taxi db init --columnstore
           docker compose exec -T code dagster job launch --job load_yellow --tags '{"dagster/partition": "2024-01"}'
           for _ in $(seq 60); do
             docker compose exec -T code taxi sql --format csv "SELECT COUNT(*) FROM mart.YellowTripDailyZone" | grep -q '^[1-9]' && break

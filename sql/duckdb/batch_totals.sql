@@ -1,5 +1,5 @@
 {% import "measures.sql" as measures %}
-{# A batch's rows in groups, with their sums. `content` names the columns that tell trips apart. #}
+{# Each batch's rows in groups, with their sums. `content` names the columns that tell trips apart. #}
 {% macro sums() %}
     count(*) AS rows,
     count(quality_flags) AS flagged,
@@ -10,19 +10,21 @@
 {% endfor %}
 {% endmacro %}
 SELECT
-    {{ "if(is_reversed, 'reversed', 'trip')" if contract.reversals else "'trip'" }} AS kind,
+    batch_id,
+    {{ "if(is_reversed IS TRUE, 'reversed', 'trip')" if contract.reversals else "'trip'" }} AS kind,
     {{ quoted(contract.roles.license) if contract.roles.license else "NULL" }}::VARCHAR AS license,
     {{ sums() }}
     sum(hash({{ content | map("id") | join(", ") }}{{ ", is_reversed" if contract.reversals }})) AS content
 FROM {{ trips }}
-GROUP BY 1, 2
+GROUP BY batch_id{{ ", is_reversed IS TRUE" if contract.reversals }}{{ ", 3" if contract.roles.license }}
 {% if duplicates %}
 UNION ALL
-SELECT if({{ is_outdated }}, 'outdated', 'duplicate'), NULL, {{ sums() }} 0 FROM {{ duplicates }} GROUP BY 1
+SELECT batch_id, if({{ is_outdated }}, 'outdated', 'duplicate'), NULL, {{ sums() }} 0 FROM {{ duplicates }} GROUP BY 1, 2
 {% endif %}
 {% if rejected %}
 UNION ALL
 SELECT
+    batch_id,
     {# A real ride is one for every rule that it breaks. #}
     CASE WHEN {{ is_outdated }} THEN 'outdated' WHEN list_has_all([NULL::VARCHAR
 {% for code, rule in contract.rules.items() if rule.real_ride_when %}
@@ -34,5 +36,5 @@ SELECT
     {{ sums() }}
     0
 FROM (SELECT *, {% include "duckdb/condition_columns.sql" %} FROM {{ rejected }})
-GROUP BY 1
+GROUP BY 1, 2
 {% endif %}

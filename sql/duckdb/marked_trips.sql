@@ -8,5 +8,5 @@ SELECT
     coalesce(changed.is_reversed, clean.is_reversed) AS is_reversed
 {% endif %}
 FROM {{ clean }} AS clean
-ANTI JOIN (FROM marks WHERE is_duplicate) USING (trip_id)
-LEFT JOIN (FROM marks WHERE NOT is_duplicate) AS changed USING (trip_id)
+ANTI JOIN (FROM {{ marks }} WHERE is_duplicate) USING (trip_id)
+LEFT JOIN (FROM {{ marks }} WHERE NOT is_duplicate) AS changed USING (trip_id)

@@ -4,5 +4,9 @@ COPY ({{ query }}) TO {{ target.as_posix() | literal }} (
     PARQUET_VERSION v2,
     DICTIONARY_SIZE_LIMIT 4000,
     WRITE_BLOOM_FILTER false,
+{% if by is defined %}
+    PARTITION_BY {{ by }}, WRITE_PARTITION_COLUMNS, RETURN_STATS
+{% else %}
     USE_TMP_FILE false
+{% endif %}
 )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import closing
 
+from taxi_assets.cli.launching import TerminalReporter
 from taxi_assets.cli.output import say, say_table
-from taxi_assets.cli.terminal import TerminalReporter
 from taxi_assets.contracts.model import Contract
 from taxi_assets.runs.targets import Target
 from taxi_assets.settings import Settings

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from taxi_assets.cli.options import contract_for, demo_option, settings_for
-from taxi_assets.cli.output import say
+from taxi_assets.cli.output import note, say
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import as_ranges, parse_months
 from taxi_assets.storage.addresses import looks_like_address
 from taxi_assets.storage.objects import URL_FORMS, ObjectPath, Place, is_storage_url
 
 if TYPE_CHECKING:
+    from taxi_assets.operations.delta_files import Part
     from taxi_assets.settings import Settings
 
 
@@ -29,7 +30,13 @@ if TYPE_CHECKING:
     type=click.Choice(["parquet", "csv", "delta"]),
     help="[default: that of the file's name, else parquet]",
 )
-@click.option("--overwrite", is_flag=True, help="Replace the file or the table's rows.")
+@click.option("--overwrite", is_flag=True, help="Replace the file, or those months in a table.")
+@click.option("--replace-table", is_flag=True, help="Delta: replace every row, and the columns.")
+@click.option(
+    "--ordinary-timestamps",
+    is_flag=True,
+    help="Delta: write New York's clock as `timestamp`, for engines without `timestamp_ntz`.",
+)
 @demo_option
 def export(
     months: tuple[str, ...],
@@ -38,6 +45,8 @@ def export(
     query: str | None,
     form: str | None,
     overwrite: bool,
+    replace_table: bool,
+    ordinary_timestamps: bool,
     demo: bool,
 ) -> None:
     """Write trips from mart.AllTrips, or a query's rows, as Parquet, CSV or Delta.
@@ -47,20 +56,32 @@ def export(
       taxi export --format delta --to s3://bucket/trips
       taxi export --query "SELECT * FROM mart.FleetMonth" --to months.csv
     """
-    from taxi_assets.operations.export import export, trips_query
+    from taxi_assets.operations.export import export_file, export_table, trips_query
 
     if query and (months or fleets):
         raise click.UsageError("Give --query, or months and fleets, not both.")
     target, form = _target(where, form)
+    if form != "delta" and (replace_table or ordinary_timestamps):
+        raise click.UsageError("--replace-table and --ordinary-timestamps need --format delta.")
     settings, wanted = settings_for(demo), sorted({m for one in months for m in parse_months(one)})
     if query:
-        text = sys.stdin.read() if query == "-" else query
+        text, loaded = sys.stdin.read() if query == "-" else query, {}
     else:
-        _refuse_what_is_not_loaded(
-            settings, [contract_for(settings, f).fleet for f in fleets], wanted
+        names = [contract_for(settings, fleet).fleet for fleet in fleets]
+        text, loaded = trips_query(names, wanted), _loaded(settings, names, wanted)
+    if form == "delta":
+        from taxi_assets.operations.delta_export import DeltaExport
+
+        table = DeltaExport(target, overwrite, replace_table, ordinary_timestamps)
+        rows, kept = export_table(
+            settings, text, table, expected=loaded, is_users_query=bool(query)
         )
-        text = trips_query(fleets, wanted)
-    rows = export(settings, text, target, form, overwrite=overwrite, in_order=bool(query))
+        if kept:
+            note(kept)
+    else:
+        rows = export_file(
+            settings, text, target, form, overwrite=overwrite, is_users_query=bool(query)
+        )
     say(f"Rows written to {target}: {rows:,}.")
 
 
@@ -76,28 +97,30 @@ def _target(where: str, form: str | None) -> tuple[Place, str]:
             f"A .{named} file cannot hold {form or 'this export'}. Name a folder, or a file that "
             "ends in .parquet or .csv."
         )
-    return (
-        (place, form)
-        if form == "delta"
-        else (place / f"trips.{form or 'parquet'}", form or "parquet")
-    )
+    form = form or "parquet"
+    return (place if form == "delta" else place / f"trips.{form}"), form
 
 
-def _refuse_what_is_not_loaded(settings: "Settings", fleets: list[str], months: list[str]) -> None:
-    """An export that lacks a month or a fleet that was asked for would pass for whole."""
+def _loaded(settings: "Settings", fleets: list[str], months: list[str]) -> "dict[Part, int]":
+    """The trips of each month and fleet. One that is missing is refused, or would go unnoticed."""
     from taxi_assets.operations.reading import read_rows
 
     loaded = read_rows(
-        settings, "SELECT DISTINCT fleet, source_month FROM ops.CoreMonth WHERE trips > 0"
+        settings, "SELECT fleet, source_month, trips FROM ops.CoreMonth WHERE trips > 0"
     )
     for fleet in fleets or [""]:
-        have = {month for its_fleet, month in loaded if fleet in ("", its_fleet)}
+        have = {month for its_fleet, month, _ in loaded if fleet in ("", its_fleet)}
         if not have or not have >= set(months):
             missing = as_ranges(set(months) - have) or "any month"
             raise TaxiError(
                 f"Core has no {f'{fleet} trips'.strip()} for {missing}, so nothing was exported. "
                 "Load them, or ask only for what `taxi status` lists."
             )
+    return {
+        (month, fleet): trips
+        for fleet, month, trips in loaded
+        if (not months or month in months) and (not fleets or fleet in fleets)
+    }
 
 
 @click.command()

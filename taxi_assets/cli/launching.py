@@ -1,28 +1,62 @@
-"""Launching a command's runs, and printing what they did."""
+"""Launching a command's runs, and printing their progress and what they did."""
 
+import logging
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
-from taxi_assets.cli.output import error, note, say, say_json, say_table
-from taxi_assets.cli.terminal import TerminalReporter
+from tqdm import tqdm
+
+from taxi_assets.cli.output import error, note, printable, say, say_json, say_table
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import SUMMARY_COUNTS, Finding
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.requests import Run
 from taxi_assets.runs.results import FileResult, LoadResult
 from taxi_assets.runtime.machine import months_side_by_side
+from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 
 _MOST_ALIKE = 3
 
 
+class TerminalReporter(Reporter):
+    """Progress on stderr: bars on a terminal, and plain lines in a log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.Logger("no log until a run gives its own", logging.CRITICAL))
+
+    def info(self, message: str) -> None:
+        super().info(message)
+        tqdm.write(printable(message), file=sys.stderr)
+
+    def warn(self, message: str) -> None:
+        super().warn(message)
+        tqdm.write(printable(f"warning: {message}"), file=sys.stderr)
+
+    @contextmanager
+    def progress(self, what: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+        if not sys.stderr.isatty():
+            with super().progress(what, total, unit) as advance:
+                yield advance
+            return
+        with tqdm(
+            desc=printable(what), total=total, unit=unit, unit_scale=unit != "%", leave=False
+        ) as bar:
+
+            def move(amount: int) -> None:
+                self.pause()
+                bar.update(amount)
+
+            yield move
+
+
 def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) -> LoadResult:
     """Prints a summary, and ends the command with status 1 if anything failed."""
     # On SQL Server, parallel months would only wait for each other's locks.
-    workers = 1 if settings.connection_string else months_side_by_side(settings)
+    workers = 1 if settings.ledger_kind == "sqlserver" else months_side_by_side(settings)
     loading = Loading(settings, TerminalReporter(), workers)
     stopped_by = []
     try:
@@ -83,18 +117,16 @@ def _print(result: LoadResult) -> None:
     counted = [line.counted for line in lines if line.counted]
     if not lines or (len(lines) == 1 and result.errors and not counted):
         return
-    rows: list[list[object]] = [
-        [line.month, line.file, line.batch_id and str(line.batch_id), line.result]
-        + [line.counted and getattr(line.counted, f"total_rows_{n}") for n in SUMMARY_COUNTS]
-        for line in lines
-    ]
+    counts = SUMMARY_COUNTS if counted else ()
+    rows: list[list[object]] = []
+    for line in lines:
+        figures = [line.counted and getattr(line.counted, f"total_rows_{name}") for name in counts]
+        batch_id = line.batch_id and str(line.batch_id)
+        rows.append([line.month, line.file, batch_id, line.result, *figures, line.fleet])
     if len(counted) > 1:
-        totals = [sum(batch.count(name) for batch in counted) for name in SUMMARY_COUNTS]
-        rows.append(["total", None, None, None, *totals])
-    headers = ["month", "file", "batch", "result", *(SUMMARY_COUNTS if counted else ())]
-    rows = [row[: len(headers)] for row in rows]
-    fleets = [line.fleet for line in lines] + [None] * (len(rows) - len(lines))
-    say_table([*headers, "fleet"], [[*row, fleet] for row, fleet in zip(rows, fleets, strict=True)])
+        totals = [sum(batch.count(name) for batch in counted) for name in counts]
+        rows.append(["total", None, None, None, *totals, None])
+    say_table(["month", "file", "batch", "result", *counts, "fleet"], rows)
     if decisions := _decisions(lines):
         say()
         say_table(["for", "decided"], decisions)
@@ -106,7 +138,11 @@ def _print(result: LoadResult) -> None:
             say()
             say_table(titles, [[*rule.values()] for rule in rules])
     if any(batch.is_current for batch in counted):
-        say(f"\n{describe_movement(result)}")
+        why = f" ({'; '.join(result.why_they_left)})" if result.why_they_left else ""
+        say(
+            f"\nTrips that entered core: {result.trips_entered:,}. There already: "
+            f"{result.trips_already_there:,}. That left: {result.trips_left:,}{why}."
+        )
 
 
 def _decisions(lines: Sequence[FileResult]) -> list[tuple[str, str]]:
@@ -133,11 +169,3 @@ def _named(some: Sequence[FileResult], lines: Sequence[FileResult]) -> str:
         return "every file"
     ids = [str(line.batch_id) for line in some]
     return f"batch {', '.join(ids)}" if len(ids) <= _MOST_ALIKE else f"{len(ids)} batches"
-
-
-def describe_movement(result: LoadResult) -> str:
-    why = f" ({'; '.join(result.why_they_left)})" if result.why_they_left else ""
-    return (
-        f"Trips that entered core: {result.trips_entered:,}. There already: "
-        f"{result.trips_already_there:,}. That left: {result.trips_left:,}{why}."
-    )

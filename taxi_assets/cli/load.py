@@ -75,8 +75,7 @@ def load(
       taxi load zones              reference data anew: the zones, and the TLC's monthly report
       taxi load                    whatever waits in the inbox (data/input)
     """
-    from taxi_assets.cli.launching import launch
-    from taxi_assets.cli.terminal import TerminalReporter
+    from taxi_assets.cli.launching import TerminalReporter, launch
     from taxi_assets.runs.targets import find_targets, runs_for
     from taxi_assets.stages.intake.arrival import Options
 
@@ -134,8 +133,7 @@ def _load_source(
     options: "Options",
     as_json: bool,
 ) -> None:
-    from taxi_assets.cli.launching import launch
-    from taxi_assets.cli.terminal import TerminalReporter
+    from taxi_assets.cli.launching import TerminalReporter, launch
     from taxi_assets.contracts.catalog import load_entities, load_sources
     from taxi_assets.runs.loading import finishing_runs
     from taxi_assets.runs.requests import extract_run, intake_run
@@ -168,7 +166,7 @@ def _load_source(
         say("Nothing was loaded: there is nothing new.")
 
 
-def _load_zones(settings: "Settings", as_json: bool = False) -> None:
+def _load_zones(settings: "Settings", as_json: bool) -> None:
     from taxi_assets.cli.launching import launch
     from taxi_assets.defs.job_names import ZONES_JOB
     from taxi_assets.runs.requests import Run

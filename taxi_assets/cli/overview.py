@@ -17,6 +17,8 @@ from taxi_assets.operations.alerts import channels_down
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import files_below, long_form
 from taxi_assets.warehouse.connect import is_anyone_working
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.stage_files import Damaged
 
 _PROBLEMS_SHOWN = 10
 _BATCHES_SHOWN = 4
@@ -52,6 +54,7 @@ def overview(settings: Settings, ledger: Ledger, fleet: str | None) -> dict[str,
         ],
         "concerns": concerns,
         "disk_bytes": disk_use(settings),
+        "replaced_bytes": _replaced_bytes(settings),
     }
 
 
@@ -104,6 +107,8 @@ def say_overview(found: dict[str, Any]) -> None:
         free = disk.pop("free")
         parts = ", ".join(f"{name} {as_size(size)}" for name, size in disk.items() if size)
         say(f"\nDisk: {as_size(total)} ({parts}), and {as_size(free)} free.")
+    if replaced := found["replaced_bytes"]:
+        say(f"Replaced files have {as_size(replaced)} of that. `taxi clean` removes the old ones.")
 
 
 def _say_months(months: list[dict[str, Any]]) -> None:
@@ -130,13 +135,24 @@ def _say_months(months: list[dict[str, Any]]) -> None:
     say_table(["fleet", "month", "state", "batches", "from", *SUMMARY_COUNTS, "at (UTC)"], rows)
 
 
+def _replaced_bytes(settings: Settings) -> int:
+    """In the files that have left the Delta tables, and stay for earlier versions' readers."""
+    if settings.ledger_kind == "sqlserver":
+        return 0
+    folder, total = WarehouseFolder(settings), 0
+    for table in map(folder.table, folder.table_names()):
+        with suppress(Damaged):  # `taxi verify` is for that
+            sizes = table.sizes()
+            total += sum(sizes[path] for path in sizes.keys() - table.snapshot().files.keys())
+    return total
+
+
 def disk_use(settings: Settings) -> dict[str, int]:
     """In bytes. A file with several names counts once, in the first folder that has it."""
     data = settings.data_dir
-    folders = {"bronze": settings.bronze}
-    folders |= {"warehouse": data / "warehouse"}
+    folders = {"bronze": settings.bronze, "warehouse": settings.store / "warehouse"}
     folders |= {name: settings.store / name for name in ("landing", "quarantine")}
-    folders |= {"dagster": data / "dagster"}
+    folders |= {"dagster": settings.dagster_home}
     used, seen = dict.fromkeys(folders, 0), set()
     for name, folder in folders.items():
         for file in files_below(long_form(folder)):

@@ -1,5 +1,6 @@
 """`taxi quarantine`."""
 
+import json
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +53,6 @@ def list_files(demo: bool) -> None:
 @demo_option
 def show(batch_id: int, as_json: bool, demo: bool) -> None:
     """Say why a file is in quarantine, and what to do."""
-    import json
-
     from taxi_assets.warehouse.connect import open_ledger
 
     settings = settings_for(demo)

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import click
 
-from taxi_assets.cli.options import demo_option, settings_for
+from taxi_assets.cli.options import contract_for, demo_option, settings_for
 from taxi_assets.cli.output import say, say_fields, say_table
 from taxi_assets.errors import TaxiError
 
@@ -33,10 +33,11 @@ def sql(query: str, form: str, demo: bool) -> None:
       taxi sql "SELECT * FROM ops.DataQualityIssue"
     """
     from taxi_assets.cli.formats import PRINTERS
-    from taxi_assets.operations.reading import read
+    from taxi_assets.operations.reading import querying
 
     query = sys.stdin.read() if query == "-" else query
-    read(settings_for(demo), query, PRINTERS[form])
+    with querying(settings_for(demo), query) as (_, result):
+        PRINTERS[form](result)
 
 
 @click.command()
@@ -44,7 +45,6 @@ def sql(query: str, form: str, demo: bool) -> None:
 @demo_option
 def trace(trip_id: int, demo: bool) -> None:
     """Show the file, line and raw values behind a trip."""
-    from taxi_assets.cli.options import contract_for
     from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.ledger.records import Stage
     from taxi_assets.operations.reading import other_copies, read_records

@@ -91,8 +91,8 @@ def _say_batches(batches: list[Batch]) -> None:
 @dry_run_option
 @demo_option
 def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
-    """Expire old landing copies that are safe in Bronze."""
-    from taxi_assets.cli.terminal import TerminalReporter
+    """Expire old landing copies that are safe in Bronze, and vacuum the Delta tables."""
+    from taxi_assets.cli.launching import TerminalReporter
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.operations import retention
     from taxi_assets.runtime.worker import working
@@ -109,7 +109,7 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
             abandon_dead_intakes(warehouse.ledger, worker)
         if purge_unloaded:
             _purge(settings, worker.locks, warehouse.ledger, dry_run, yes)
-        cleaning = retention.clean(worker, warehouse, contracts, dry_run=dry_run)
+        cleaning = retention.clean(settings, worker.locks, warehouse, contracts, dry_run=dry_run)
     for file in cleaning.kept:
         note(
             f"warning: kept {file.landing_path}: Bronze does not have its bytes. See `taxi verify`."
@@ -125,7 +125,7 @@ def clean(purge_unloaded: bool, yes: bool, dry_run: bool, demo: bool) -> None:
 def _purge(
     settings: "Settings", locks: "Locks", ledger: "Ledger", dry_run: bool, yes: bool
 ) -> None:
-    from taxi_assets.operations.purge import find_unloaded, purge
+    from taxi_assets.operations.retention import find_unloaded, purge
     from taxi_assets.warehouse.stage_files import GRACE_SECONDS
 
     if not (found := find_unloaded(settings, ledger)):
@@ -152,7 +152,10 @@ def _purge(
     freed = [
         size for one, size in zip(found, sizes, strict=True) if purge(settings, locks, ledger, one)
     ]
+    after = f"{GRACE_SECONDS // 60} minutes"
+    if settings.ledger_kind != "sqlserver" and settings.keep_replaced_days:
+        after = f"{settings.keep_replaced_days} days (TAXIPIPELINE_KEEP_REPLACED_DAYS)"
     say(
         f"Files deleted: {len(freed)}, {as_size(sum(freed))}. Their rows' files go with the first "
-        f"`taxi clean` from {GRACE_SECONDS // 60} minutes after the unload."
+        f"`taxi clean` from {after} after the unload."
     )

@@ -20,8 +20,7 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
 
     It names the repair for whatever it finds, and without --repair changes no trips.
     """
-    from taxi_assets.cli.launching import launch
-    from taxi_assets.cli.terminal import TerminalReporter
+    from taxi_assets.cli.launching import TerminalReporter, launch
     from taxi_assets.defs.job_names import ZONES_JOB
     from taxi_assets.operations.verify import verify_warehouse
     from taxi_assets.runs.requests import Run, month_run

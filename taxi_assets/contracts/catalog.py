@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
-from pydantic import ValidationError
 
 from taxi_assets import sql
 from taxi_assets.contracts.contract_file import ContractFile
@@ -112,10 +111,7 @@ def _source(file: ContractFile, contracts: dict[str, Contract]) -> Source:
         fields = {
             n: v for n, v in fields.items() if n in kind.model_fields or n not in ENTITY_FIELDS
         }
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise file.invalid(error) from None
+    return file.validated(kind, fields)
 
 
 def _entity(file: ContractFile) -> Entity:
@@ -130,20 +126,14 @@ def _entity(file: ContractFile) -> Entity:
         fields = {name: value for name, value in fields.items() if name in ENTITY_FIELDS}
     elif fields["source_type"] != "file":
         raise file.mistake(f"must be one of file, {', '.join(SOURCE_TYPES)}", ("source_type",))
-    try:
-        return Entity.model_validate(fields)
-    except ValidationError as error:
-        raise file.invalid(error) from None
+    return file.validated(Entity, fields)
 
 
 def _contract(file: ContractFile, files: dict[str, ContractFile]) -> Contract:
     originals = {path.stem: _parsed(path, text) for path, text in _texts(None)}
     fields, read = whole_fields(file, files, originals)
     overrides = [one.path.stem for one in read if one.path.parent != shipped("contracts")]
-    try:
-        return Contract.model_validate(fields | {"fleet": file.path.stem, "overrides": overrides})
-    except ValidationError as error:
-        raise file.invalid(error) from None
+    return file.validated(Contract, fields | {"fleet": file.path.stem, "overrides": overrides})
 
 
 def _try_rules(db: sql.Duck, contract: Contract, file: ContractFile) -> None:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from taxi_assets.contracts.model import MistakeAt
 from taxi_assets.errors import TaxiError, first_line
 
+_Model = TypeVar("_Model", bound=BaseModel)
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
@@ -44,7 +45,14 @@ class ContractFile:
         field = ".".join(str(step) for step in place if step != "[key]")
         return TaxiError(f"{self.path}:{line}: {field}: {message}. See docs/contracts.md.")
 
-    def invalid(self, error: ValidationError, *within: str) -> TaxiError:
+    def validated(self, model: type[_Model], fields: object, *within: str) -> _Model:
+        """`fields` as a model. `within` is where they stand in the file, if not at its top."""
+        try:
+            return model.model_validate(fields)
+        except ValidationError as error:
+            raise self._invalid(error, within) from None
+
+    def _invalid(self, error: ValidationError, within: Sequence[str]) -> TaxiError:
         # A misspelt field is both unknown and missing, and only the first has a line.
         found = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         cause = found.get("ctx", {}).get("error")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from taxi_assets.contracts.contract_file import ContractFile
 from taxi_assets.contracts.model import words_in
@@ -61,10 +61,7 @@ def _with_borrowed(
     fields = dict(file.fields)
     if "borrow" not in fields:
         return fields, [file]
-    try:
-        borrow = _Borrow.model_validate(fields.pop("borrow"))
-    except ValidationError as error:
-        raise file.invalid(error, "borrow") from None
+    borrow = file.validated(_Borrow, fields.pop("borrow"), "borrow")
     lender = files.get(borrow.lender)
     if lender and "extends" in lender.fields:  # an extension concerns only its own fleet
         lender = shipped.get(borrow.lender)
@@ -85,9 +82,8 @@ def _with_borrowed(
             borrowed[name] = _usable(on_offer[name], original.get(part, {}).get(name, {}), lacking)
         fields[part] = {name: borrowed.get(name, {}) | own.get(name, {}) for name in (*names, *own)}
     if "roles" not in fields:
-        fields["roles"] = _roles_without(
-            lent["roles"], set(lent["columns"]) - set(fields["columns"])
-        )
+        lacking = set(lent["columns"]) - set(fields["columns"])
+        fields["roles"] = _roles_without(lent["roles"], lacking)
     return lent | _NOT_LENT | fields, [file, lender]
 
 

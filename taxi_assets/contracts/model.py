@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, model_validator
@@ -261,8 +261,10 @@ class Contract(LandingRules):
         ]
 
     @property
-    def flag_tolerances(self) -> list[tuple[tuple[str, ...], str, float]]:
-        return [((code,), flag.reason, flag.tolerance) for code, flag in self.flags.items()]
+    def all_tolerances(self) -> list[tuple[tuple[str, ...], str, float]]:
+        """Those of the rules, and then those of the flags."""
+        of_flags = [((code,), flag.reason, flag.tolerance) for code, flag in self.flags.items()]
+        return self.tolerances + of_flags
 
     @cached_property
     def hash(self) -> str:
@@ -374,6 +376,7 @@ def words_in(condition: str) -> set[str]:
     return set(re.findall(r"\w+", condition.lower()))
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """A column name without what differs between savings: case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name).lower()

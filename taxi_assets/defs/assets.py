@@ -14,8 +14,8 @@ from taxi_assets.defs.catching_up import STAGES
 from taxi_assets.defs.config import LandingConfig
 from taxi_assets.defs.job_names import step_name
 from taxi_assets.defs.month_step import Events, MonthStep
+from taxi_assets.defs.names import layer_metadata
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
-from taxi_assets.defs.schemas import layer_metadata
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
 

@@ -15,14 +15,17 @@ from taxi_assets.contracts.catalog import (
 from taxi_assets.defs import names
 from taxi_assets.defs.assets import fleet_assets
 from taxi_assets.defs.entities import entity_assets
-from taxi_assets.defs.housekeeping import clean_landing, daily_cleaning, watchdog
-from taxi_assets.defs.inbox_sensor import inbox_sensor
+from taxi_assets.defs.housekeeping import (
+    clean_landing,
+    daily_cleaning,
+    out_of_date_sensor,
+    watchdog,
+)
+from taxi_assets.defs.intake_sensors import inbox_sensor, source_sensor
 from taxi_assets.defs.jobs import check_job, extract_job, intake_job, load_job
 from taxi_assets.defs.month_states import states_job
-from taxi_assets.defs.out_of_date_sensor import out_of_date_sensor
 from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, default_resources
-from taxi_assets.defs.source_sensor import source_sensor
 from taxi_assets.defs.tlc_sensor import monthly_schedule, tlc_sensor
 from taxi_assets.errors import TaxiError
 from taxi_assets.settings import load_settings

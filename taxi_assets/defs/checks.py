@@ -133,12 +133,12 @@ def rule_results(contract: Contract, quality: Quality) -> list[dg.AssetCheckResu
     """Rules get no result while the month's rows were judged by an earlier contract."""
     if {batch.contract_hash for batch in quality.batches} != {contract.hash}:
         return []
-    tolerances = contract.tolerances + contract.flag_tolerances
+    tolerances = contract.all_tolerances
     return [_within(contract, codes, tolerance, quality) for codes, _, tolerance in tolerances]
 
 
 def tolerances_version(contract: Contract) -> str:
-    tolerances = [(one[0], one[2]) for one in contract.tolerances + contract.flag_tolerances]
+    tolerances = [(codes, tolerance) for codes, _, tolerance in contract.all_tolerances]
     return hashlib.sha256(repr(tolerances).encode()).hexdigest()[:8]
 
 

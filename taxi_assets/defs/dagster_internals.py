@@ -3,6 +3,7 @@
 They may change in any release, so they are all here.
 """
 
+from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 import dagster as dg
@@ -24,6 +25,19 @@ def end_run(instance: dg.DagsterInstance, run: dg.DagsterRun, why: str) -> None:
         instance.report_run_canceled(run)
     else:
         instance.report_run_failed(run, why)
+
+
+def location_of_run(run: dg.DagsterRun) -> str | None:
+    """Its code location's name. A run that a command executes itself has none."""
+    return run.remote_job_origin.location_name if run.remote_job_origin else None
+
+
+def location_of_tick(context: dg.SensorEvaluationContext) -> str | None:
+    return context.code_location_origin.location_name if context.code_location_origin else None
+
+
+def home_of(instance: dg.DagsterInstance) -> Path | None:
+    return None if instance.is_ephemeral else Path(instance.root_directory).resolve()
 
 
 def pointer_to(materialization: dg.EventLogRecord) -> Any:

@@ -1,4 +1,4 @@
-"""What keeps an installation healthy by itself: daily cleaning, and the watchdog."""
+"""What keeps an installation healthy by itself: cleaning, the watchdog, and rebuilding months."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,6 +9,7 @@ from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
+from taxi_assets.defs.data_folder import check_tick
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.month_states import Differences, states_job
 from taxi_assets.defs.resources import TaxiWarehouse
@@ -16,7 +17,7 @@ from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.defs.step import open_step
 from taxi_assets.defs.watchdog import fail_dead_runs
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.month_state import awaiting_zones
+from taxi_assets.ledger.month_state import awaiting_zones, read_account
 from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import channels_down
 from taxi_assets.operations.retention import clean
@@ -30,7 +31,7 @@ from taxi_assets.warehouse.connect import open_ledger
 def expire_landing(context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse) -> None:
     """Removes landing copies that are past the contract's retention and safe in Bronze."""
     with open_step(context, taxi_warehouse) as step:
-        cleaning = clean(step.worker, step.warehouse, step.contracts)
+        cleaning = clean(step.worker.settings, step.worker.locks, step.warehouse, step.contracts)
     for file in cleaning.kept:
         context.log.warning(f"Kept {file.landing_path}: Bronze does not have its bytes.")
     context.add_output_metadata({"expired": len(cleaning.expired), "kept": len(cleaning.kept)})
@@ -64,6 +65,7 @@ def watchdog(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefini
         sent = send_alerts(context.instance, settings, Reporter(context.log))
         contracts = load_contracts(settings.contracts_dir)
         dead = fail_dead_runs(context.instance, settings, contracts.values())
+        check_tick(context, settings)  # only now, so that refused runs are still alerted
         requests = [
             dg.RunRequest(job_name=job, tags={names.MONTH_TAG: month} if month else {})
             for job, _, month in Differences(context.instance, settings).runs_needed
@@ -99,3 +101,40 @@ def _runs_for_zones(
         and batch.month not in months_under_way(runs, contract)
         and retries.try_now(name, str(batch.batch_id), utc_now())
     ]
+
+
+def out_of_date_sensor(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefinition:
+    @dg.sensor(
+        jobs=jobs,
+        minimum_interval_seconds=min(60, interval_seconds),
+        description="Rebuilds from Bronze each month that was built with an earlier contract.",
+    )
+    def out_of_date_months(
+        context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse
+    ) -> dg.SensorResult:
+        retries = Retries.model_validate_json(context.cursor or "{}")
+        settings = taxi_warehouse.settings()
+        check_tick(context, settings)
+        contracts = load_contracts(settings.contracts_dir)
+        runs = unfinished_runs(context.instance)
+        busy = {fleet: months_under_way(runs, contract) for fleet, contract in contracts.items()}
+        with closing(open_ledger(settings)) as ledger:
+            months = read_account(ledger, contracts).months
+        stale = {f"{one.fleet} {one.month}": one for one in months if one.is_out_of_date}
+        retries.keep_only(stale)
+        requests = [
+            # With no priority, so that a new month need not wait behind years of them.
+            month_request(contract, one.month, priority=0, fetch=False, inbox_files=[])
+            for name, one in stale.items()
+            for contract in [contracts[one.fleet]]
+            if one.month not in busy[one.fleet] and retries.try_now(name, contract.hash, utc_now())
+        ]
+        why_not = "No month is out of date."
+        if stale:
+            why_not = (
+                f"Still out of date: {', '.join(stale)}. Each is being rebuilt, or waits for "
+                "another try; `taxi status` has the cause of any failure."
+            )
+        return dg.SensorResult(requests, None if requests else why_not, retries.model_dump_json())
+
+    return out_of_date_months

@@ -3,7 +3,7 @@
 Batches that those others have accepted wait for their months' runs.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
@@ -15,14 +15,9 @@ from taxi_assets.defs import job_names, names
 from taxi_assets.defs.config import ExtractConfig, IntakeConfig
 from taxi_assets.defs.entities import kept_in_this_run
 from taxi_assets.defs.resources import TaxiWarehouse
-from taxi_assets.defs.runs import months_under_way
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.records import ImportFile
-from taxi_assets.ledger.store import Ledger
-from taxi_assets.months import utc_now
 from taxi_assets.operations.copy_embedded import copy_embedded
-from taxi_assets.operations.retries import Retries
 from taxi_assets.sources.inbox import Found, relative_name
 from taxi_assets.stages.intake.arrival import Receipt
 from taxi_assets.stages.intake.conflicts import check_options_are_met
@@ -153,32 +148,3 @@ def _end_intake(context: dg.OpExecutionContext, step: Step, receipts: Iterable[R
             [receipt.problem for receipt in refused if receipt.quarantined],
             [receipt.problem for receipt in refused if not receipt.quarantined],
         )
-
-
-def requests_for_waiting(
-    ledger: Ledger,
-    contracts: dict[str, Contract],
-    runs: Sequence[dg.DagsterRun],
-    retries: Retries,
-    is_mine: Callable[[ImportFile], bool],
-) -> list[dg.RunRequest]:
-    # The run that is accepting a month's files may have more to come.
-    under_way = {run.run_id for run in runs}
-    months = {
-        f"{batch.fleet} {batch.month}": batch
-        for batch in ledger.waiting(is_partial=False)
-        if batch.fleet in contracts
-        and batch.dagster_run_id not in under_way
-        and is_mine(ledger.import_of(batch))
-    }
-    busy = {
-        f"{fleet} {month}"
-        for fleet, contract in contracts.items()
-        for month in months_under_way(runs, contract)
-    }
-    retries.keep_only({*months, *busy})
-    return [
-        month_request(contracts[batch.fleet], batch.month, fetch=False, inbox_files=[])
-        for name, batch in sorted(months.items())
-        if name not in busy and retries.try_now(name, str(batch.batch_id), utc_now())
-    ]

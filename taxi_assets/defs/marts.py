@@ -41,7 +41,9 @@ def run(step: MonthStep) -> Events:
 
 def total_other_months(step: MonthStep) -> Events:
     """Total the month and each other that core has changed, and announce those others."""
-    for one in refresh_marts(*step.stage_arguments):
+    for one in refresh_marts(
+        step.step.worker.locks, step.step.warehouse, step.contract, step.month
+    ):
         if one.source_month != step.month:
             other = replace(step, month=one.source_month)
             yield from other.announce(results(other), f"Changed by the run of {step.month}.")

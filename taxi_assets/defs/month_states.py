@@ -13,6 +13,7 @@ import dagster as dg
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
+from taxi_assets.defs.data_folder import require_own_folder
 from taxi_assets.defs.job_names import STATES_JOB, check_job_name
 from taxi_assets.defs.month_step import evaluations
 from taxi_assets.defs.resources import TaxiWarehouse
@@ -46,6 +47,7 @@ class Differences:
         self._tlc_trips: dict[tuple[str, str], int] = {}
         try:
             with closing(open_ledger(settings)) as ledger:
+                require_own_folder(instance, settings, ledger, None, claim=False)
                 account = read_account(ledger, self.contracts)
             if any(batch.is_whole_month for one in account.months for batch in one.current):
                 rows = read_rows(settings, _TLC_TRIPS)

@@ -1,11 +1,13 @@
-"""The names that a contract gives to assets, checks, partitions and jobs."""
+"""What a contract's assets, checks and partitions are called, and how the UI describes them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
 from taxi_assets.contracts.model import Contract, snake_case
-from taxi_assets.ledger.tables import RULE_MART
+from taxi_assets.ledger.tables import RULE_MART, views
+from taxi_assets.warehouse.columns import TableColumn, table_columns
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 GATE = "enough_valid_rows"
@@ -38,10 +40,6 @@ OUR_JOB: dict[str, Any] = {
 SHARED_MARTS = {"rules": RULE_MART, "months": FLEET_MONTHS.name}
 
 
-def layers(contract: Contract) -> list[str]:
-    return [*contract.tables, *SHARED_MARTS]
-
-
 def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
     if shared := SHARED_MARTS.get(layer):
         return table_key(shared.replace(".", f".{contract.fleet.capitalize()}"))
@@ -49,7 +47,7 @@ def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
 
 
 def asset_keys(contract: Contract) -> list[dg.AssetKey]:
-    return [asset_key(contract, layer) for layer in layers(contract)]
+    return [asset_key(contract, layer) for layer in (*contract.tables, *SHARED_MARTS)]
 
 
 def table_key(qualified: str) -> dg.AssetKey:
@@ -63,3 +61,17 @@ def rule_check(contract: Contract, code: str) -> str:
 
 def monthly(contract: Contract) -> dg.MonthlyPartitionsDefinition:
     return dg.MonthlyPartitionsDefinition(contract.first_month, fmt="%Y-%m", end_offset=1)
+
+
+def table_metadata(table: str, columns: Sequence[TableColumn]) -> dict[str, object]:
+    schema = dg.TableSchema([dg.TableColumn(c.name, c.type, c.description) for c in columns])
+    return {"dagster/table_name": table, "dagster/column_schema": schema}
+
+
+def layer_metadata(contract: Contract, layer: str) -> dict[str, object]:
+    if layer == "rules":
+        columns = views[RULE_MART].subquery().columns
+        return table_metadata(RULE_MART, [TableColumn(c.name, str(c.type), "") for c in columns])
+    if layer == "months":
+        return table_metadata(FLEET_MONTHS.name, FLEET_MONTHS.columns)
+    return table_metadata(contract.tables[layer], table_columns(contract, layer))

@@ -10,7 +10,6 @@ from taxi_assets.defs import names
 from taxi_assets.defs.job_names import ZONES_JOB
 from taxi_assets.defs.month_step import version_tags
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
-from taxi_assets.defs.schemas import table_metadata
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
 from taxi_assets.sources.tlc.base import ZONE_LOOKUP, Tlc
@@ -24,7 +23,7 @@ _KEY = names.table_key(ZONES.name)
     key=_KEY,
     group_name="reference",
     kinds={"csv"},
-    metadata=table_metadata(ZONES.name, ZONES.columns),
+    metadata=names.table_metadata(ZONES.name, ZONES.columns),
 )
 def taxi_zone(
     context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc

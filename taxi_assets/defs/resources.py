@@ -17,13 +17,13 @@ WAREHOUSE_KEY, TLC_KEY = "taxi_warehouse", "taxi_tlc"
 
 
 class TaxiWarehouse(dg.ConfigurableResource[None]):
-    """The warehouse and its ledger: SQL Server if there is a connection string, else embedded."""
+    """The warehouse and its ledger: embedded, unless there is a connection string."""
 
     data_dir: str | None = Field(
         default=None, description="Bronze, the quarantine and the embedded warehouse."
     )
     connection_string: str | None = Field(
-        default=None, description="SQL Server's. Give it as an EnvVar."
+        default=None, description="SQL Server's or PostgreSQL's. Give it as an EnvVar."
     )
     storage_url: str | None = Field(
         default=None, description="Object storage, for loaders that share no disk."

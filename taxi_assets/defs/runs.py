@@ -40,9 +40,8 @@ def is_wholly_ours(run: dg.DagsterRun, contracts: Iterable[Contract]) -> bool:
     if names.PROJECT_TAG in run.tags:
         return True
     ours = {key for contract in contracts for key in names.asset_keys(contract)}
-    return bool(run.asset_selection) and {*ours, names.table_key(ZONES.name)} >= {
-        *(run.asset_selection or ())
-    }
+    ours.add(names.table_key(ZONES.name))
+    return bool(run.asset_selection and run.asset_selection <= ours)
 
 
 def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:

@@ -1,7 +1,7 @@
 """What every step opens for itself, and closes when it ends. Nothing passes between steps."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 import dagster as dg
@@ -9,10 +9,13 @@ import dagster as dg
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.data_folder import check_step
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import is_wholly_ours
 from taxi_assets.defs.watchdog import record_process, recording_worker
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.states import WAITING
+from taxi_assets.ledger.store import Ledger
 from taxi_assets.runtime.reporter import Stopped, reporter_for
 from taxi_assets.runtime.worker import Worker, working
 from taxi_assets.stages.intake.receive import Intake
@@ -52,10 +55,24 @@ def open_step(
         with (
             working(settings, reporter_for(context.log), run.run_id, trigger) as worker,
             closing(open_warehouse(worker, contracts)) as warehouse,
-            recording_worker(context, worker) if is_watched else nullcontext(),
         ):
-            abandon_dead_intakes(warehouse.ledger, worker)
-            yield Step(worker, warehouse, contracts)
+            check_step(context.instance, run, settings, warehouse.ledger)
+            with recording_worker(context, worker) if is_watched else nullcontext():
+                abandon_dead_intakes(warehouse.ledger, worker)
+                with _noting_cancellation(warehouse.ledger, run.run_id):
+                    yield Step(worker, warehouse, contracts)
     except (TaxiError, Stopped) as error:
         metadata = {names.OTHER_CAUSES: error.the_rest} if isinstance(error, FilesKeptOut) else None
         raise dg.Failure(str(error), metadata, allow_retries=False) from None
+
+
+@contextmanager
+def _noting_cancellation(ledger: Ledger, run_id: str) -> Iterator[None]:
+    """A stage notes it only on the batch in hand. The run's others would read as being loaded."""
+    try:
+        yield
+    except dg.DagsterExecutionInterruptedError as error:
+        with suppress(TaxiError):
+            for batch in ledger.in_state(*WAITING, dagster_run_id=run_id, error_message=None):
+                ledger.record_interruption(batch, error)
+        raise

@@ -9,6 +9,7 @@ from pydantic import RootModel
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs.alerting import send_alerts
+from taxi_assets.defs.data_folder import check_tick
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
@@ -36,6 +37,7 @@ def tlc_sensor(
         context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc
     ) -> dg.SensorResult:
         settings = taxi_warehouse.settings()
+        check_tick(context, settings)
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
         runs = unfinished_runs(context.instance)
         tlc = taxi_tlc.client(settings.for_a_tick, Reporter(context.log))
@@ -94,16 +96,11 @@ def monthly_schedule(contract: Contract, job: AssetJob) -> dg.ScheduleDefinition
         context: dg.ScheduleEvaluationContext, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc
     ) -> list[dg.RunRequest] | dg.SkipReason:
         running = months_under_way(unfinished_runs(context.instance), contract)
-        with closing(open_ledger(taxi_warehouse.settings())) as ledger:
+        settings = taxi_warehouse.settings()
+        with closing(open_ledger(settings)) as ledger:
             state = WatchState(since=max(fetched_versions(ledger, contract.fleet), default=None))
-            found = watch(
-                ledger,
-                taxi_tlc.client(taxi_warehouse.settings().for_a_tick, Reporter()),
-                contract,
-                state,
-                running,
-                utc_now(),
-            )
+            tlc = taxi_tlc.client(settings.for_a_tick, Reporter())
+            found = watch(ledger, tlc, contract, state, running, utc_now())
             account = read_account(ledger, {contract.fleet: contract})
         requests = [
             month_request(contract, m, inbox_files=[]).with_replaced_attrs(run_key=m)

@@ -19,6 +19,7 @@ import psutil
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.dagster_internals import end_run, events_of, tag_run
+from taxi_assets.defs.data_folder import folder_id
 from taxi_assets.defs.runs import IN_A_PROCESS, is_wholly_ours, runs_in
 from taxi_assets.errors import TaxiError
 from taxi_assets.runtime.worker import Worker
@@ -51,7 +52,7 @@ def recording_worker(
     """The run names the worker for as long as the block lasts, which is while it has its lock."""
     run_id, tag = context.run.run_id, names.WORKER_TAG + context.op_def.name
     tag_run(
-        context.instance, run_id, {tag: json.dumps([run_id, str(worker.settings.store), worker.id])}
+        context.instance, run_id, {tag: json.dumps([run_id, _store(worker.settings), worker.id])}
     )
     is_dropped = False
     try:
@@ -102,7 +103,12 @@ def _has_lost_a_worker(
 
 def _workers_of(run: dg.DagsterRun, settings: Settings) -> set[str]:
     named = [json.loads(text) for tag, text in run.tags.items() if tag.startswith(names.WORKER_TAG)]
-    return {one[2] for one in named if one[:2] == [run.run_id, str(settings.store)]}
+    return {one[2] for one in named if one[:2] == [run.run_id, _store(settings)]}
+
+
+def _store(settings: Settings) -> str:
+    """Where a worker's lock can be seen. Two pods can have different folders at one path."""
+    return settings.storage_url or f"{settings.data_dir} {folder_id(settings)}"
 
 
 def _is_dead(run: dg.DagsterRun) -> bool:

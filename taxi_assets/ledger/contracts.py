@@ -19,7 +19,7 @@ _SHIPPED_BEFORE = (
     "31b19f7c35b6b8f2",
 )
 _NEWEST = (
-    sa.select(sa.type_coerce(tables.contract_versions.c.content, sa.Unicode))
+    sa.select(sa.cast(tables.contract_versions.c.content, sa.Unicode))
     .where(tables.contract_versions.c.fleet == sa.bindparam("fleet"))
     .order_by(tables.contract_versions.c.version_id.desc())
     .limit(1)

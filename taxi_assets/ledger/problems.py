@@ -51,13 +51,16 @@ def problem_of(ledger: Ledger, batch: Batch) -> Problem:
     kind = Kind.BLOCKED if batch.state == BatchState.BLOCKED else Kind.FAILED
     if batch.state == BatchState.REFUSED and ledger.import_of(batch).quarantine_path:
         kind = Kind.QUARANTINED
+    if batch.state == BatchState.ABANDONED:
+        return Problem(kind, batch, f"{str(batch.error_message).rstrip('.')}. Load it again.")
     return Problem(kind, batch, str(batch.error_message))
 
 
 def unfinished(batch: Batch) -> Problem:
     if batch.error_message:
         why = batch.error_message.rstrip(".")
-        return Problem(Kind.FAILED, batch, f"{why}. `taxi load` carries it on.")
+        next_step = "To carry it on, materialize its month or run `taxi load`."
+        return Problem(Kind.FAILED, batch, f"{why}. {next_step}")
     return Problem(Kind.UNFINISHED, batch, "Being loaded, or waiting for `taxi load`.")
 
 

@@ -42,7 +42,7 @@ def locking(column: sa.Column[Any]) -> sa.Update:
 
 @dataclass(frozen=True)
 class Statement:
-    """One of the three writes that SQL Server runs as stored procedures, and SQLite directly."""
+    """One of the three writes that SQL Server runs as stored procedures."""
 
     procedure: str
     table: sa.Table
@@ -54,8 +54,9 @@ class Statement:
         return [self.table.c[name] for name in (self.updates_by, *self.columns) if name]
 
     @cached_property
-    def with_parameters(self) -> sa.Insert | sa.Update:
-        return self.build(lambda column: sa.bindparam(f"new_{column.name}", type_=column.type))
+    def with_parameters(self) -> sa.Executable:
+        built = self.build(lambda column: sa.bindparam(f"new_{column.name}", type_=column.type))
+        return built if self.updates_by else built.returning(*self.table.primary_key)
 
     def build(self, value_of: Callable[[sa.Column[Any]], Column]) -> sa.Insert | sa.Update:
         values = {name: value_of(self.table.c[name]) for name in self.columns}

@@ -1,4 +1,4 @@
-"""Reading and writing the ledger. Every statement is written once, for both databases.
+"""Reading and writing the ledger. Every statement is written once, for all three databases.
 
 SQLite lets one transaction write at a time, but a server does not. So a write that depends on a
 read first locks the row, with `lock_batch` or `lock_import`: a batch before its file.
@@ -248,7 +248,8 @@ class Ledger:
         """A value that is not given is NULL. Returns the id of a row that it inserts."""
         with self.transaction() as connection:
             given = {f"new_{c.name}": values.get(c.name) for c in statement.parameters}
-            return connection.execute(statement.with_parameters, given).lastrowid
+            result = connection.execute(statement.with_parameters, given)
+            return result.scalar_one() if result.returns_rows else None
 
     # What the stages stored
 

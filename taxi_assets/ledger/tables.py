@@ -1,4 +1,4 @@
-"""The ledger's tables, for SQLite and SQL Server alike. A change here needs a migration."""
+"""The ledger's tables, for all three databases. A change here needs a migration."""
 
 from datetime import datetime
 from typing import Any

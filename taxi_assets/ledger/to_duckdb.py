@@ -1,6 +1,5 @@
 """What DuckDB, whose wheel cannot read SQLite, is given of the ledger: a copy, or a listing."""
 
-import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,6 +29,8 @@ def copy_ledger(ledger: Ledger, db: sql.Duck, wanted: set[str] | None) -> None:
         if wanted is None or name.partition(".")[2].lower() in wanted
     }
     with ledger.engine.connect() as snapshot:
+        if ledger.engine.dialect.name == "postgresql":  # SQLite's transactions are so already
+            snapshot.execution_options(isolation_level="REPEATABLE READ")
         rows = {name: [r._asdict() for r in snapshot.execute(q)] for name, q in sources.items()}
     for name, query in sources.items():
         shape = {
@@ -37,11 +38,7 @@ def copy_ledger(ledger: Ledger, db: sql.Duck, wanted: set[str] | None) -> None:
             for column in query.subquery().columns
         }
         db.execute(f"CREATE SCHEMA IF NOT EXISTS {name.partition('.')[0]}")
-        content = sql.literal(json.dumps(rows[name], default=str))
-        db.execute(
-            f"CREATE TABLE {name} AS SELECT entry.* FROM "
-            f"(SELECT unnest(from_json({content}, {sql.literal(json.dumps([shape]))})) AS entry)"
-        )
+        db.execute(f"CREATE TABLE {name} AS {sql.rows_query(rows[name], shape)}")
 
 
 def listing_entries(ledger: Ledger, fleet: str) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from taxi_assets.errors import TaxiError
 
-FORMAT_VERSION = "0002"
+FORMAT_VERSION = "0003"
 VERSION_TABLE = "LedgerVersion"
 
 
@@ -50,16 +50,16 @@ def sqlite_version(path: Path) -> str | None:
     return str(version)
 
 
-def has_published(path: Path, fleet: str) -> bool:
-    """Whether a load has put some of the fleet's trips in all its tables. Quick to ask."""
+def published_fleets(path: Path) -> set[str]:
+    """Those of which a load has put some trips in all their tables. Quick to ask."""
     query = (
-        "SELECT 1 FROM CoreMonth WHERE fleet = ? AND mart_version IS NOT NULL "
+        "SELECT DISTINCT fleet FROM CoreMonth WHERE mart_version IS NOT NULL "
         "AND json_extract(mart_files, '$[0].rows') > 0"
     )
     if not sqlite_version(path):
-        return False
+        return set()
     with closing(connect_sqlite(path)) as connection:
-        return bool(connection.execute(query, (fleet,)).fetchone())
+        return {fleet for (fleet,) in connection.execute(query)}
 
 
 def damaged_ledger(path: Path, what: object) -> TaxiError:

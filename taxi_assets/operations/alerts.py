@@ -63,7 +63,7 @@ def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -
     )
     for fleet, month in sorted({(b.fleet, b.month) for b in recent if b.fleet in contracts}):
         contract, quality = contracts[fleet], Quality(ledger, ledger.current(fleet, month))
-        for codes, reason, tolerance in contract.tolerances + contract.flag_tolerances:
+        for codes, reason, tolerance in contract.all_tolerances:
             breach = quality.breach(*codes)
             outcome = f"The rest is loaded. See {contract.tables['rejected']}"
             if codes[0] in contract.flags:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from taxi_assets.contracts.catalog import require_contract
 from taxi_assets.ledger.contracts import require_overrides
@@ -10,17 +11,17 @@ from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.storage.files import link_or_copy
-from taxi_assets.upgrades import upgrade_embedded
-from taxi_assets.warehouse.delta.folder import WarehouseFolder
 from taxi_assets.warehouse.delta.opening import read_ledger
+from taxi_assets.warehouse.delta.store import Lakehouse
 from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
 
 
 def copy_embedded(intake: Intake) -> Iterator[Receipt]:
     """Files come in the order in which they first arrived, so later versions stay the later."""
     settings = intake.worker.settings
-    upgrade_embedded(settings)
-    with closing(read_ledger(settings)) as embedded:
+    reader = replace(intake.worker, settings=settings.embedded)
+    with closing(Lakehouse(reader, embedded := read_ledger(reader.settings), {})) as source:
+        reference = {table.name: source.rows_of(table) for table in (ZONES, MONTHLY_REPORT)}
         current = embedded.batches(is_current=True, is_partial=False)
         current += embedded.in_state(BatchState.KEPT)
         by_arrival: dict[tuple[int, str], list[Batch]] = {}
@@ -33,10 +34,10 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         for fleet in sorted(intake.contracts.keys() & {batch.fleet for batch in current}):
             require_overrides(embedded, intake.contracts[fleet])
     for table in (ZONES, MONTHLY_REPORT):
-        if rows := WarehouseFolder.of(settings.data_dir).small_table(table).read():
+        if rows := reference[table.name]:
             with intake.worker.locks.named("reference"):
                 intake.warehouse.replace_rows(table, rows)
-    shapes = settings.model_copy(update={"storage_url": None}).zone_shapes
+    shapes = settings.embedded.zone_shapes
     if shapes != settings.zone_shapes and shapes.exists():
         link_or_copy(shapes, settings.zone_shapes)
     hashes = {batch.file_hash for batch in current}
@@ -46,7 +47,7 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
         if not (batches[0].is_official and has_newer):
             yield intake.receive(
                 Arrival(
-                    settings.bronze_on_disk / str(file.bronze_path),
+                    settings.embedded.bronze / str(file.bronze_path),
                     file.file_name,
                     Options.of(batches[0]).but(replace=None, rebuild=False),
                     file.fleet,

@@ -19,6 +19,9 @@ from taxi_assets.storage.files import LONGEST_PATH_BELOW
 from taxi_assets.storage.objects import Place
 from taxi_assets.upgrades import upgraded
 from taxi_assets.warehouse.connect import open_ledger
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.opening import refuse_older_ledger
+from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 _ROOM_FOR_A_MONTH = 10**9
 _MAX_PATH = 259  # Windows' 260 counts a final NUL
@@ -37,21 +40,26 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
     if not (read.passed and writable[0].passed):
         return
     contracts = load_contracts(settings.contracts_dir)
-    if settings.connection_string:
+    if settings.ledger_kind == "sqlserver":
         from taxi_assets.warehouse.sqlserver.doctor_checks import diagnose_server
 
         yield from diagnose_server(settings, contracts.values())
     else:
-        yield examine("warehouse", partial(_embedded, settings))
+        yield examine("warehouse", partial(_lakehouse, settings))
     tlc = open_tlc(settings, Reporter())
     yield examine(
         "TLC", lambda: f"{tlc.location} has months up to {tlc.latest(contracts[DEFAULT_FLEET])}"
     )
 
 
-def _embedded(settings: Settings) -> str:
+def _lakehouse(settings: Settings) -> str:
     with closing(open_ledger(upgraded(settings))) as ledger:
-        return f"embedded, with {len(ledger.batches())} batches"
+        batches = len(ledger.batches())
+        if not settings.storage_url:
+            return f"embedded, with {batches} batches"
+        refuse_older_ledger(folder := WarehouseFolder(settings), ledger)
+    folder.table(FLEET_MONTHS.name).snapshot()  # deltalake has a client of its own for the store
+    return f"in {folder.path} and PostgreSQL, with {batches} batches"
 
 
 def path_limit() -> int | None:

@@ -1,10 +1,11 @@
 """Read-only queries on either warehouse, their values for a CSV file, and a trip's copies."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 from duckdb import DuckDBPyRelation
@@ -21,35 +22,23 @@ from taxi_assets.warehouse.connect import run_query
 if TYPE_CHECKING:
     import pyarrow as pa
 
-T = TypeVar("T")
 _FORMULA_STARTS = "-+=@\t\r"
 
 
-def read(
-    settings: Settings,
-    query: str,
-    use: Callable[[duckdb.DuckDBPyRelation], T],
-    memory_mb: int | None = None,
-) -> T:
-    return read_with(settings, query, lambda _, result: use(result), memory_mb)
-
-
-def read_with(
-    settings: Settings,
-    query: str,
-    use: Callable[[sql.Duck, duckdb.DuckDBPyRelation], T],
-    memory_mb: int | None = None,
-) -> T:
-    """For a `use` that needs the result's connection too."""
+@contextmanager
+def querying(
+    settings: Settings, query: str, memory_mb: int | None = None
+) -> Iterator[tuple[sql.Duck, DuckDBPyRelation]]:
+    """A query's connection and its result. DuckDB's errors in the block become ours."""
     contracts = load_contracts(settings.contracts_dir, try_rules=False)
     with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill), memory_mb) as db:
         try:
-            return use(db, run_query(db, settings, contracts, query))
+            yield db, run_query(db, settings, contracts, query)
         except duckdb.CatalogException as error:
             raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
         except duckdb.Error as error:
             step = ""
-            if f"{settings.data_dir.as_posix()}/" in first_line(error):
+            if f"{sql.file_name(settings.store)}/" in first_line(error):
                 step = "\nIf that file is damaged, `taxi verify` names the repair."
             raise TaxiError(f"{error}{step}") from None
 
@@ -62,12 +51,21 @@ class Connection:
 
     def query(self, sql: str) -> "pa.Table":
         """The result of one read-only query, in the warehouse's own SQL."""
-        return read(self.settings, sql, lambda result: result.to_arrow_table())
+        with querying(self.settings, sql) as (_, result):
+            return result.to_arrow_table()
 
 
-def connect(data_dir: str | Path | None = None, connection_string: str | None = None) -> Connection:
+def connect(
+    data_dir: str | Path | None = None,
+    connection_string: str | None = None,
+    storage_url: str | None = None,
+) -> Connection:
     """To the warehouse that the settings name, unless an argument names another."""
-    given = {"data_dir": data_dir, "connection_string": connection_string}
+    given = {
+        "data_dir": data_dir,
+        "connection_string": connection_string,
+        "storage_url": storage_url,
+    }
     return Connection(
         upgraded(load_settings(demo=False, **{k: v for k, v in given.items() if v is not None}))
     )
@@ -75,14 +73,13 @@ def connect(data_dir: str | Path | None = None, connection_string: str | None = 
 
 def read_rows(settings: Settings, query: str) -> list[tuple[Any, ...]]:
     """For our own queries, which keep to the memory limit. A user's may take what it needs."""
-    return read(settings, query, lambda result: result.fetchall(), settings.memory_limit_mb)
+    with querying(settings, query, settings.memory_limit_mb) as (_, result):
+        return result.fetchall()
 
 
 def read_records(settings: Settings, query: str) -> list[dict[str, Any]]:
-    def records(result: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
+    with querying(settings, query) as (_, result):
         return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
-
-    return read(settings, query, records)
 
 
 def exact_values(result: DuckDBPyRelation) -> list[str]:

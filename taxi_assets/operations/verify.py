@@ -41,10 +41,8 @@ def verify_warehouse(
         closing(open_warehouse(worker, contracts)) as warehouse,
     ):
         warehouse.check_ledger()
-        ledger, verifier = (
-            warehouse.ledger,
-            _Verifier(worker, warehouse, ArrivalFiles(settings, reporter), mend),
-        )
+        ledger = warehouse.ledger
+        verifier = _Verifier(worker, warehouse, ArrivalFiles(settings, reporter), mend)
         batches = ledger.in_state(*WITH_ROWS)
         with_rows = {batch.import_file_id for batch in batches + ledger.in_state(BatchState.KEPT)}
         entities = load_entities(settings.contracts_dir)
@@ -114,11 +112,11 @@ class _Verifier:
         for damage in self.warehouse.find_damage(contract):
             what = f"{damage.path or f'{damage.month}:'} {damage.what}."
             if damage.repair != REPAIR:
-                yield Fault(what, damage.repair)
+                yield Fault(what, damage.repair, mend=damage.mend)
             elif damage.month in months:
                 yield self._to_rebuild(contract, str(damage.month), what, damage.path)
             elif not damage.month:
-                mend = partial(discard, damage.path) if damage.path else None
+                mend = damage.mend or (partial(discard, damage.path) if damage.path else None)
                 yield Fault(what, mend=mend, run=(contract.fleet, any_month))
 
     def _files(self, contract: Contract, month: str) -> Iterator[Fault]:

@@ -62,6 +62,8 @@ def cast(
         return Cast(_from_number(raw, column, source), f"({lost}{missing})")
 
     text = raw if source == "text" else f"CAST({raw} AS VARCHAR)"
+    if column.kind == "time" and name in spelling.iso_times:
+        return Cast(_milliseconds(f"CAST({text} AS TIMESTAMP)"))
     if column.kind == "time":
         return _time_from_text(text, sql.identifier(f"first {name}"), spelling)
     # CASE, since DuckDB may reorder the sides of an AND and run the slow one on every row.

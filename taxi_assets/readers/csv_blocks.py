@@ -196,7 +196,7 @@ class BlockParser:
     def _refuse_if_cut_short(self, last_line: str) -> None:
         fields = len(self._split(last_line))
         too_few = fields < len(self._names) or last_line.count('"') % 2
-        if too_few and not (self._reading.accept_cut_short or self._reading.max_rows):
+        if too_few and not self._reading.accept_cut_short:
             raise Refusal(
                 Cause.CUT_SHORT,
                 f"It was only partly received: it ends in the middle of a line, after {fields} of "

@@ -61,7 +61,7 @@ class ExcelFile(SourceFile):
         self.schema = Schema(self._sheet.schema.names, ("cell",) * len(self._sheet.schema.names))
 
     def read(self, reading: Reading) -> RawRows:
-        if self._is_full and not (reading.accept_cut_short or reading.max_rows):
+        if self._is_full and not reading.accept_cut_short:
             raise Refusal(
                 Cause.CUT_SHORT,
                 f"Its sheet has all the {_ROWS_IN_A_SHEET[self.suffix]:,} rows that {self.suffix} "

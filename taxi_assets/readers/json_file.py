@@ -47,7 +47,7 @@ class JsonFile(SourceFile):
                 names = tuple(name for name in self._fields if not name.startswith(":"))
             else:
                 names = tuple(name for (name,) in db.execute(keys).fetchall())
-            (rows,) = sql.one_row(db, f"SELECT count(*) FROM {sql.file_literal(self._records)}")
+            rows = sql.count(db, sql.file_literal(self._records))
         if not rows:
             raise no_rows()
         if len(names) < 2:
@@ -61,7 +61,7 @@ class JsonFile(SourceFile):
         self.schema = Schema(names, ("json",) * len(names))
 
     def read(self, reading: Reading) -> RawRows:
-        if self._ends_mid_line and not (reading.accept_cut_short or reading.max_rows):
+        if self._ends_mid_line and not reading.accept_cut_short:
             raise Refusal(
                 Cause.CUT_SHORT,
                 "It was only partly received: it ends in the middle of a line.",

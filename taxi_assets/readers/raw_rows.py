@@ -5,7 +5,8 @@ Parquet file of raw rows, with `batch_id`, `raw_id`, `source_line_number`, `malf
 contract's columns as text. A folder of Parquet parts keeps the parts' types instead.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -26,11 +27,17 @@ class RawRows:
     columns: dict[str, SourceColumn]  # by the contract's names
     is_rewritten: bool
     malformed: str = "NULL"  # SQL for `malformed_line`, in a Parquet file
+    further_paths: Sequence[Path] = ()  # see `together`
 
     @classmethod
     def of_text_columns(cls, path: Path, names: list[str]) -> "RawRows":
         columns = {name: SourceColumn(sql.identifier(name), "text") for name in names}
         return cls(path, columns, is_rewritten=True)
+
+    @classmethod
+    def together(cls, first: "RawRows", *others: "RawRows") -> "RawRows":
+        """Files of one layout. Each further one adds TRIP_ID_STRIDE more to its `raw_id`."""
+        return replace(first, further_paths=[other.path for other in others])
 
     def written_to(self, path: Path) -> "RawRows":
         """For a file that has some rows of `query`, with their types."""

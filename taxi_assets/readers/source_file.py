@@ -26,7 +26,7 @@ class Reading:
     pickup: str
     target: Path  # where the raw rows go, if the file must be rewritten
     max_rows: int | None
-    accept_cut_short: bool
+    accept_cut_short: bool  # if that is waived, or if only its first rows are wanted
     reporter: Reporter
     label: str
 

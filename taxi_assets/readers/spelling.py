@@ -24,6 +24,8 @@ class Spelling:
     quick_time: str = _ISO  # SQL that reads most of its times, with `{text}` for the value
     # For converting its times: each label that does not mean UTC, with its zone.
     zones: dict[str, str] = field(default_factory=dict)
+    # The columns of a small file whose every value is in ISO form. Its queries are sooner planned.
+    iso_times: tuple[str, ...] = ()
 
 
 class _Mark(NamedTuple):
@@ -51,9 +53,10 @@ def find_spelling(
     if not (numbers or times):
         return Spelling(), []
     everything = f"({rows.query})"
-    db.execute(f"CREATE OR REPLACE TEMP TABLE sample AS FROM {everything} LIMIT {_SAMPLE_ROWS}")
-    if _is_small_and_plain(db, numbers, times):
-        return Spelling(), []
+    sample = f"FROM {everything} LIMIT {_SAMPLE_ROWS}"
+    if _is_small_and_plain(db, sample, numbers, times):
+        return Spelling(iso_times=tuple(times)), []
+    db.execute(f"CREATE OR REPLACE TEMP TABLE sample AS {sample}")
     decimal_comma = bool(numbers) and _uses_decimal_comma(db, numbers, everything, months)
     decisions = ["numbers have decimal commas"] if decimal_comma else []
     if not times:
@@ -73,13 +76,13 @@ def find_spelling(
     ), decisions
 
 
-def _is_small_and_plain(db: sql.Duck, numbers: list[str], times: list[str]) -> bool:
+def _is_small_and_plain(db: sql.Duck, sample: str, numbers: list[str], times: list[str]) -> bool:
     """The full questions take longer to plan than a small file takes to read."""
     odd = [f"contains({sql.identifier(name)}, ',')" for name in numbers]
     for time in map(sql.identifier, times):
         is_year_first = f"starts_with({time}, '20') AND strpos({time}, '-') = 5"
         odd.append(f"NOT ({is_year_first}) OR {_ISO.format(text=time)} IS NULL")
-    query = f"SELECT count(*), count(*) FILTER ({' OR '.join(odd)}) FROM sample"
+    query = f"SELECT count(*), count(*) FILTER ({' OR '.join(odd)}) FROM ({sample})"
     rows, odd_rows = sql.one_row(db, query)
     return rows < _SAMPLE_ROWS and not odd_rows
 

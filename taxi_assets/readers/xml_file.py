@@ -63,7 +63,7 @@ class XmlFile(SourceFile):
         self.schema = Schema(without_namespaces, ("xml",) * len(tags))
 
     def read(self, reading: Reading) -> RawRows:
-        if self._is_cut_short and not (reading.accept_cut_short or reading.max_rows):
+        if self._is_cut_short and not reading.accept_cut_short:
             raise self._cut_short()
         tags = {name: self._tags[at] for name, at in reading.header.positions.items()}
 

@@ -20,6 +20,7 @@ _LONGEST_GAP_IN_A_CHART = 3  # months
 
 def _figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: Any) -> Figure:
     axis = {"zeroline": False, "automargin": True, "ticklabelstandoff": 5, "fixedrange": True}
+    x = x | {"showgrid": False, "tickangle": 0}
     common = {"showlegend": False, "height": height, "margin": {"l": 8, "r": 28, "t": 8, "b": 8}}
     return {"data": traces, "layout": common | {"xaxis": axis | x, "yaxis": axis | y} | layout}
 
@@ -36,21 +37,11 @@ def rule_share(fleet: FleetFigures, codes: tuple[str, ...], tolerance: float) ->
     }
     colours = [_RED if share and share > tolerance else _BLUE for share in shares]
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": tolerance, "y1": tolerance}
-    step = math.ceil(len(months) / 4)
     return _figure(
         [trace | {"marker": {"color": colours}}],
         130,
-        {
-            "type": "category",
-            "dtick": step,
-            "showgrid": False,
-            "tickangle": 0,
-        },
-        {
-            "tickformat": ".2~%",
-            "nticks": 4,
-            "range": [0, 1.15 * max(tolerance, 1e-4, *shares)],
-        },
+        {"type": "category", "dtick": math.ceil(len(months) / 4)},
+        {"tickformat": ".2~%", "nticks": 4, "range": [0, 1.15 * max(tolerance, 1e-4, *shares)]},
         shapes=[line | {"line": {"color": _RED, "width": 1, "dash": "dash"}}],
         bargap=0.3 if len(months) < 40 else 0,
     )
@@ -81,13 +72,7 @@ def _daily_volume(fleet: FleetFigures, months: list[str], highest: float) -> Fig
     return _figure(
         [line | each_day, *([line | average | {"y": _averages(trips)}] if is_long else [])],
         220,
-        {
-            "type": "date",
-            "showgrid": False,
-            "tickangle": 0,
-            "nticks": 6,
-            "tickformat": "%b<br>%Y" if len(months) > 3 else "%e %b",
-        },
+        {"type": "date", "nticks": 6, "tickformat": "%b<br>%Y" if len(months) > 3 else "%e %b"},
         {"range": [0, highest], "tickformat": "~s"},
         showlegend=is_long,
         legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
@@ -111,12 +96,7 @@ def market_share(months: dict[str, Counter[str]]) -> Figure:
     return _figure(
         traces,
         260,
-        {
-            "type": "category",
-            "dtick": math.ceil(len(months) / 6),
-            "showgrid": False,
-            "tickangle": 0,
-        },
+        {"type": "category", "dtick": math.ceil(len(months) / 6)},
         {"tickformat": ".0%", "range": [0, 1]},
         barmode="stack",
         bargap=0.3 if len(months) < 40 else 0,

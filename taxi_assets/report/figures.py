@@ -83,7 +83,7 @@ class FleetFigures:
                 "tolerance": tolerance,
             }
             for month in sorted(self.months, reverse=True)
-            for codes, reason, tolerance in self.contract.tolerances + self.contract.flag_tolerances
+            for codes, reason, tolerance in self.contract.all_tolerances
             if (share := self.share(month, codes)) > tolerance
         ]
 

@@ -10,7 +10,7 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.runtime.machine import months_side_by_side
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import replacing, shipped
-from taxi_assets.upgrades.traces_0001 import upgraded_dagster_yaml
+from taxi_assets.upgrades.traces import upgraded_dagster_yaml
 
 _OURS = "# Written anew at each start. Delete this line to keep your own edits.\n"
 _STORAGES = ("run_storage", "event_log_storage", "schedule_storage")

@@ -2,12 +2,13 @@
 
 Dagster's SQLite storage makes a new engine for every statement, and so connects, reads the schema
 and compiles its SQL anew, which is half of a small run's time. While a command has the history
-open, two of SQLAlchemy's events give those engines connections and statements that last.
+open, two of SQLAlchemy's events give those engines connections and statements that last. Those
+connections wait for the disk once a run, and not at each of its 250 commits.
 """
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ class _Connection(sqlite3.Connection):
         super().__init__(file, **options)
         self._file = file
         self._cursors: list[sqlite3.Cursor] = []
+        # A kill loses nothing. A power cut can lose what came since `write_through`, and no more.
+        self.execute("PRAGMA synchronous = NORMAL")
 
     def cursor(self, *arguments: Any) -> Any:
         self._cursors.append(cursor := super().cursor(*arguments))
@@ -107,6 +110,13 @@ def keeping_connections(history: Path) -> Iterator[None]:
             for connection in _idle.pop(file):
                 connection.close()
         _statements.clear()
+
+
+def write_through() -> None:
+    """Put on the disk what the kept connections have committed."""
+    for file in [*_idle]:
+        with closing(sqlite3.connect(file)) as connection:
+            connection.execute("PRAGMA wal_checkpoint")
 
 
 @sa.event.listens_for(sa.Engine, "do_connect")

@@ -17,7 +17,7 @@ from taxi_assets.defs.reference import taxi_zone, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.defs.watchdog import fail_dead_runs, process_tag
-from taxi_assets.runs.history import keeping_connections, open_instance
+from taxi_assets.runs.history import keeping_connections, open_instance, write_through
 from taxi_assets.runs.requests import Outcome, Run
 from taxi_assets.runtime.reporter import Reporter, reporting_to
 from taxi_assets.settings import Settings
@@ -58,6 +58,7 @@ class Launcher:
                 run_id=run_id,
                 tags=_TAGS | month | process_tag(run_id, psutil.Process()),
             )
+        write_through()
         failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
         warnings = [
             f"{check.check_name}: {_what_it_says(check)}"

@@ -32,8 +32,7 @@ from taxi_assets.sources.extract import (
     secrets_from,
     without_secrets,
 )
-from taxi_assets.sources.growing_file import GrowingFile
-from taxi_assets.sources.text_rows import as_text_array
+from taxi_assets.sources.text_rows import GrowingFile, as_text_array
 
 _ROWS_IN_A_PART = 50_000
 

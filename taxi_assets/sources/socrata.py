@@ -25,8 +25,8 @@ from taxi_assets.readers import limits
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window
-from taxi_assets.sources.growing_file import GrowingFile
 from taxi_assets.sources.http import HttpClient, HttpFailure, NoAnswer, check_status
+from taxi_assets.sources.text_rows import GrowingFile
 
 T = TypeVar("T")
 _TRIES_FOR_A_WINDOW = 2

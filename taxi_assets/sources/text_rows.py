@@ -1,4 +1,4 @@
-"""Rows of Python values, on their way into Parquet files of text."""
+"""A source's rows, as Python values or as tables, on their way into Parquet files of text."""
 
 import json
 from collections import deque
@@ -10,6 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from taxi_assets.contracts.added_columns import EVENT
+from taxi_assets.readers import limits
 
 Rows = Sequence[Sequence[Any]]
 _CHUNKS_IN_A_ROW_GROUP = 10
@@ -59,3 +62,67 @@ def as_text_array(values: Sequence[Any]) -> pa.Array:
     except (pa.ArrowException, OverflowError):
         pass  # mixed or unusual types
     return pa.array([None if value is None else spelled(value) for value in values], pa.string())
+
+
+class GrowingFile:
+    """One Parquet file, for tables of which the later ones may bring further columns.
+
+    New columns begin a new part, and `close` joins the parts. There is usually only one.
+    A table is encoded by another thread, while the caller fetches the next.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rows = 0
+        self._parts: list[Path] = []
+        self._schema = pa.schema([])
+        self._writer: pq.ParquetWriter | None = None
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def write(self, table: pa.Table) -> None:
+        self.rows += len(table)
+        limits.enforce(self.rows, limits.ROWS, "rows")
+        if self._writing:
+            self._writing.result()
+        self._writing = self._thread.submit(self._write, table)
+
+    def _write(self, table: pa.Table) -> None:
+        schema = pa.unify_schemas([self._schema, table.schema])
+        if not (self._writer and schema == self._schema):
+            limits.enforce(len(schema), limits.COLUMNS, "columns")
+            self._parts.append(self.path.with_suffix(f".{len(self._parts)}"))
+            self._schema = schema
+            self._open(self._parts[-1])
+        self._append(table)
+
+    def close(self) -> None:
+        """With no table, there is no file."""
+        self._thread.shutdown()
+        if self._writing:
+            self._writing.result()
+        if len(self._parts) > 1:
+            self._open(self.path)
+            for part in self._parts:
+                with pq.ParquetFile(part) as file:
+                    for group in range(file.num_row_groups):
+                        self._append(file.read_row_group(group))
+                part.unlink()
+        if self._writer:
+            self._writer.close()
+        if len(self._parts) == 1:
+            self._parts[0].replace(self.path)
+
+    def _open(self, path: Path) -> None:
+        if self._writer:
+            self._writer.close()
+        # Values that seldom repeat gain nothing from a dictionary.
+        repeating = [n for n in self._schema.names if n != EVENT and not n.endswith("time")]
+        self._writer = pq.ParquetWriter(
+            path, self._schema, use_dictionary=repeating, write_statistics=False
+        )
+
+    def _append(self, table: pa.Table) -> None:
+        assert self._writer
+        tables = [self._schema.empty_table(), table]
+        self._writer.write_table(pa.concat_tables(tables, promote_options="default"))

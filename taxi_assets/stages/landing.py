@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
 from taxi_assets.ledger.contracts import record_contract_in_use
 from taxi_assets.ledger.month_state import awaiting_zones
-from taxi_assets.ledger.records import Batch, LoggedStep, Stage
+from taxi_assets.ledger.records import Batch, LoggedStep, Stage, StageOutput
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger, Overtaken
 from taxi_assets.months import utc_now
@@ -47,8 +48,9 @@ def land_month(
     for batch in accepted:
         with working_on(worker, ledger, contract, batch):
             started = utc_now()
-            rows, _ = raw_rows(worker, warehouse, contract, batch)
-            landed = warehouse.land(contract, batch, rows)
+            output = landing_output(worker, warehouse, contract, batch)
+            read_rows = partial(raw_rows, worker, warehouse, contract, batch, output)
+            landed = warehouse.land(contract, batch, read_rows)
             if landed != batch.rows:
                 raise TaxiError(
                     f"Batch {batch.batch_id} has {batch.rows:,} rows, but {landed:,} landed. Run "
@@ -74,10 +76,10 @@ def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch)
         raise
 
 
-def raw_rows(
+def landing_output(
     worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch, *, to_type: bool = False
-) -> tuple[RawRows, LandingFacts]:
-    """A batch's rows as intake stored them. They are read again from Bronze if they are lost."""
+) -> StageOutput:
+    """What intake stored of a batch. Its file in Bronze is read again if that is lost."""
     ledger, files = warehouse.ledger, warehouse.files(contract)
     file = ledger.import_of(batch)
     in_bronze = worker.settings.bronze / str(file.bronze_path)
@@ -101,9 +103,18 @@ def raw_rows(
         ledger.set_output(batch, Stage.LANDING, output)
         ledger.update_batch(batch.batch_id, pickup_months=part.pickup_days)
         remove(copy.parent)
-    facts = LandingFacts.model_validate(output.facts)
-    path = files.path(output.files[0]) if output.files else worker.scratch.on_this_disk(in_bronze)
-    return RawRows(path, facts.columns, is_rewritten=bool(output.files)), facts
+    return output
+
+
+def raw_rows(
+    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch, output: StageOutput
+) -> RawRows:
+    """The rows of `landing_output`, on this disk."""
+    columns = LandingFacts.model_validate(output.facts).columns
+    if output.files:
+        return RawRows(warehouse.files(contract).path(output.files[0]), columns, is_rewritten=True)
+    in_bronze = worker.settings.bronze / str(warehouse.ledger.import_of(batch).bronze_path)
+    return RawRows(worker.scratch.on_this_disk(in_bronze), columns, is_rewritten=False)
 
 
 def _to_rebuild(

@@ -7,7 +7,7 @@ from statistics import median
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger.records import CoreMonth
 from taxi_assets.months import days_of, utc_now
-from taxi_assets.runtime.worker import Worker
+from taxi_assets.runtime.locks import Locks
 from taxi_assets.stages.fleet_months import refresh_fleet_months
 from taxi_assets.warehouse.base import Warehouse
 
@@ -17,17 +17,17 @@ _TOO_FEW_TO_TELL = 100
 
 
 def refresh_marts(
-    worker: Worker, warehouse: Warehouse, contract: Contract, month: str
+    locks: Locks, warehouse: Warehouse, contract: Contract, month: str
 ) -> list[CoreMonth]:
     """Total this month, and any other that has changed in core. Returns them all."""
     ledger = warehouse.ledger
-    with worker.locks.core(contract.fleet):
+    with locks.core(contract.fleet):
         due = [
             one
             for one in ledger.core_months(fleet=contract.fleet)
             if one.source_month == month or one.mart_version != one.data_version
         ]
-        refresh_fleet_months(worker.locks, warehouse)
+        refresh_fleet_months(locks, warehouse)
         for one in due:
             with warehouse.total_by_day(contract, one.source_month) as files:
                 stored = list(map(asdict, files))

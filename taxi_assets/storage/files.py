@@ -1,6 +1,7 @@
 """File operations that survive a kill or a power cut: a final name never holds half a file."""
 
 import hashlib
+import io
 import json
 import ntpath
 import os
@@ -10,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 from urllib.parse import quote, unquote_to_bytes
 
 from taxi_assets.storage.objects import ObjectPath, Place, is_storage_url
@@ -62,12 +63,22 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 def write_json(target: Place, content: object) -> None:
-    text = (json.dumps(content, indent=2, default=str) + "\n").encode()
+    write_whole(target, (json.dumps(content, indent=2, default=str) + "\n").encode(), durable=False)
+
+
+def write_whole(target: Place, content: bytes, *, durable: bool = True) -> None:
     if isinstance(target, ObjectPath):
-        target.write_bytes(text)
+        target.write_bytes(content)
         return
-    with replacing(target, durable=False) as partial:
-        partial.write_bytes(text)
+    with replacing(target, durable=durable) as partial:
+        partial.write_bytes(content)
+
+
+def bytes_if_there(place: Place) -> bytes:
+    try:
+        return place.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
 def link_or_copy(source: Place, target: Place) -> None:
@@ -97,13 +108,14 @@ def files_below(folder: Place) -> Sequence[Place]:
     return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
 
 
+def name_below(folder: Place, file: Place) -> str:
+    """The path from a folder to a file below it, with forward slashes."""
+    return str(file)[len(str(folder)) + 1 :].replace(os.sep, "/")
+
+
 def sha256_of(path: Place) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as stream:
-        # Large reads, since each one hands the interpreter to other threads and waits for it.
-        while block := stream.read(16 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest()
 
 
 def has_parquet_footer(path: Path) -> bool:
@@ -115,8 +127,14 @@ def has_parquet_footer(path: Path) -> bool:
 
 def remove(path: Place) -> None:
     if isinstance(path, ObjectPath):
-        for file in {path, *path.files_below()}:
+        if not path.is_dir():
+            path.unlink()
+            return
+        # With a hierarchical namespace, Azure deletes a folder only when it is empty.
+        for file in path.files_below():
             file.unlink()
+        for folder in (*path.folders_below(), path):
+            folder.rmdir()
     elif path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -1,7 +1,7 @@
 """Files in S3, Azure Blob Storage or Google Cloud Storage, behind the methods of `pathlib.Path`.
 
-fsspec does the work, with each cloud's usual credentials. Its own `isfile` and `glob` are not used,
-because they answer "no such file" when the store is down or refuses us.
+fsspec does the work, with each cloud's usual credentials. Its `isfile`, and so `is_file` of
+universal_pathlib, answers "no" when the store is down or refuses us, so neither is used.
 """
 
 import errno
@@ -96,6 +96,11 @@ class ObjectPath:
 
     lstat = stat
 
+    def as_it_is_now(self) -> "ObjectPath":
+        """The same path, whose `stat` need not ask again."""
+        with self._store() as store:
+            return ObjectPath(str(self), store.info(self._key))
+
     def exists(self) -> bool:
         return bool(self._kind())
 
@@ -134,6 +139,18 @@ class ObjectPath:
             found = store.find(self._key, detail=True) if self.is_dir() else {}
         return [ObjectPath(f"{self._scheme}://{name}", info) for name, info in found.items()]
 
+    def folders_below(self) -> list["ObjectPath"]:
+        """Those that may outlast their files, each before the one that holds it."""
+        found: dict[str, Any] = {}
+        if self._may_keep_folders and self.is_dir():
+            with suppress(FileNotFoundError), self._store() as store:
+                found = store.find(self._key, withdirs=True, detail=True)
+        return [
+            ObjectPath(f"{self._scheme}://{name}", info)
+            for name, info in sorted(found.items(), reverse=True)
+            if info["type"] == "directory" and name.rstrip("/") != self._key
+        ]
+
     # Reading and writing. A store shows an object whole or not at all.
 
     @contextmanager
@@ -144,6 +161,10 @@ class ObjectPath:
     def read_bytes(self) -> bytes:
         with self._store() as store:
             return bytes(store.cat_file(self._key))
+
+    def read_range(self, start: int, end: int) -> bytes:
+        with self._store() as store:
+            return bytes(store.cat_file(self._key, start=start, end=end))
 
     def write_bytes(self, content: bytes) -> None:
         with self._store(may_be_missing=False) as store:
@@ -169,7 +190,20 @@ class ObjectPath:
         """A folder comes with its first file."""
 
     def rmdir(self) -> None:
-        """A folder goes with its last file."""
+        """Most folders go with their last file. One that holds anything stays."""
+        if not (self._may_keep_folders and "/" in self._key and self.is_dir()):
+            return
+        with suppress(FileNotFoundError), self._store() as store:
+            try:
+                store.rm_file(self._key)
+            except Exception as error:
+                if getattr(error, "error_code", None) != "DirectoryIsNotEmpty":
+                    raise
+
+    @property
+    def _may_keep_folders(self) -> bool:
+        """Azure does, in an account with a hierarchical namespace."""
+        return self._scheme == "az"
 
     def _kind(self) -> int:
         try:

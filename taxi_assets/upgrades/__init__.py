@@ -5,7 +5,7 @@ Commands, resources and the Python functions come here first, so the slow import
 
 from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
 from taxi_assets.settings import Settings
-from taxi_assets.upgrades.traces_0001 import refuse_while_loading, unfinished_fleets
+from taxi_assets.upgrades.traces import is_unfinished, refuse_while_loading
 
 
 def upgraded(settings: Settings) -> Settings:
@@ -17,10 +17,10 @@ def upgraded(settings: Settings) -> Settings:
 
 def upgrade_embedded(settings: Settings) -> None:
     ledger = ledger_path(settings.data_dir)
-    if sqlite_version(ledger) not in (None, FORMAT_VERSION) or unfinished_fleets(ledger.parent):
-        from taxi_assets.upgrades.embedded_0001 import upgrade_data_folder
+    if sqlite_version(ledger) not in (None, FORMAT_VERSION) or is_unfinished(ledger.parent):
+        from taxi_assets.upgrades.embedded import upgrade_data_folder
 
-        upgrade_data_folder(settings)
+        upgrade_data_folder(settings.embedded)
 
 
 def begin_server_upgrade(settings: Settings) -> list[str]:

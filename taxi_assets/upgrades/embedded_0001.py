@@ -1,13 +1,12 @@
-"""Upgrading a data folder of format 0001. Every batch and trip keeps its id.
+"""Converting the files of format 0001. Every batch and trip keeps its id.
 
 The new files are written beside the old ones, and one transaction of the ledger switches over. The
 old files go last, so after a kill at any point the next command simply goes on.
 """
 
 import json
-import os
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,19 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from taxi_assets import sql
-from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.contracts import lacks_override, record
 from taxi_assets.ledger.records import Batch, Stage, StageOutput
-from taxi_assets.ledger.sqlite import sqlite_ledger
 from taxi_assets.ledger.states import IN_CORE, BatchState
 from taxi_assets.ledger.store import Ledger
-from taxi_assets.ledger.version import FORMAT_VERSION, ledger_path, sqlite_version
 from taxi_assets.readers.raw_rows import RawRows, SourceColumn
-from taxi_assets.runtime.locks import living_workers
-from taxi_assets.runtime.reporter import Reporter
-from taxi_assets.runtime.worker import Worker, working
+from taxi_assets.runtime.worker import Worker
 from taxi_assets.settings import Settings
 from taxi_assets.stages.core.batch_trips import NO_MARKS, BatchTrips, apply_marks, data_version
 from taxi_assets.stages.intake.inspection import LandingFacts
@@ -35,12 +29,8 @@ from taxi_assets.stages.marts import refresh_marts
 from taxi_assets.stages.staging.sorting import sort_rows
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.storage.files import link_or_copy, remove
-from taxi_assets.upgrades import schema
-from taxi_assets.upgrades.traces_0001 import refuse_while_loading, trip_files, unfinished_fleets
-from taxi_assets.warehouse.delta.folder import WarehouseFolder
-from taxi_assets.warehouse.delta.opening import missing_ledger, refuse_older_ledger
-from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
-from taxi_assets.warehouse.small_tables import ZONES
+from taxi_assets.upgrades.traces import unfinished_fleets
+from taxi_assets.warehouse.delta.store import Lakehouse
 from taxi_assets.warehouse.stage_files import StageFiles, typed_columns
 
 # The last two tell that a fleet's upgrade is unfinished.
@@ -50,63 +40,27 @@ _OLD_FILES = (
 )
 
 
-class _WarningReporter(Reporter):
-    """Any command can set off the upgrade, and with no logging set up only warnings are shown."""
-
-    info = Reporter.warn
-
-
-def upgrade_data_folder(settings: Settings) -> None:
-    folder, path = WarehouseFolder.of(settings.data_dir), ledger_path(settings.data_dir)
-    if not sqlite_version(path):
-        if trip_files(folder.path):
-            raise missing_ledger(folder)
-        return
-    with closing(sqlite_ledger(path)) as ledger:
-        refuse_older_ledger(folder, ledger, trip_files(folder.path))
-        _upgrade(settings, folder, ledger)
-
-
-def _upgrade(settings: Settings, folder: WarehouseFolder, ledger: Ledger) -> None:
-    if not os.access(folder.path, os.W_OK):
-        raise TaxiError(
-            f"{folder.path} has an earlier format, and you cannot write there. Have its owner run "
-            "`taxi status`, which upgrades it."
-        )
-    contracts = load_contracts(settings.contracts_dir)
-    with (
-        working(settings, _WarningReporter()) as worker,
-        worker.locks.named("ledger-upgrade", "the upgrade"),
-    ):
-        warehouse = EmbeddedWarehouse(worker, ledger, contracts)
-        if sqlite_version(ledger_path(settings.data_dir)) != FORMAT_VERSION:
-            refuse_while_loading(settings.data_dir)
-            worker.reporter.warn(f"Upgrading {folder.path} to format {FORMAT_VERSION}.")
-            with ledger.transaction() as connection:
-                query = "SELECT batch_id, revision FROM BatchControl"
-                revisions = {row[0]: row[1] for row in connection.exec_driver_sql(query)}
-                schema.upgrade(connection)
-                _convert(worker, warehouse, contracts, revisions)
-                folder.small_table(ZONES).record_hash()
-        for fleet in unfinished_fleets(folder.path):
-            if contract := contracts.get(fleet):
-                with worker.locks.core(fleet):
-                    warehouse.publish_core(contract)
-                refresh_marts(worker, warehouse, contract, "")
-                warehouse.publish(contract)
-            elif ledger.batches(fleet=fleet, is_current=True):
-                raise _contract_is_needed(fleet)
-            for name in _OLD_FILES:
-                remove(folder.path / fleet / name)
-            with suppress(OSError):
-                (folder.path / fleet).rmdir()
-        remove(settings.data_dir / "work" / "embedded")
-        living_workers(settings.data_dir)  # which clears what a killed upgrade left in scratch
+def remove_old_files(worker: Worker, warehouse: Lakehouse, contracts: dict[str, Contract]) -> None:
+    """Each fleet's go once its new tables are published."""
+    folder = worker.settings.data_dir / "warehouse"
+    for fleet in unfinished_fleets(folder):
+        if contract := contracts.get(fleet):
+            with worker.locks.core(fleet):
+                warehouse.publish_core(contract)
+            refresh_marts(worker.locks, warehouse, contract, "")
+            warehouse.publish(contract)
+        elif warehouse.ledger.batches(fleet=fleet, is_current=True):
+            raise _contract_is_needed(fleet)
+        for name in _OLD_FILES:
+            remove(folder / fleet / name)
+        with suppress(OSError):
+            (folder / fleet).rmdir()
+    remove(worker.settings.data_dir / "work" / "embedded")
 
 
-def _convert(
+def convert(
     worker: Worker,
-    warehouse: EmbeddedWarehouse,
+    warehouse: Lakehouse,
     contracts: dict[str, Contract],
     revisions: dict[int, int],
 ) -> None:
@@ -159,7 +113,8 @@ class _OldBatch:
         if landing := self._landing(ledger, scratch):
             ledger.set_output(batch, Stage.LANDING, landing)
         loaded_at = batch.finished_at or batch.started_at
-        staged = StagedBatch(batch, sort_rows(db, scratch, self.files, batch, self, loaded_at))
+        (output,) = sort_rows(db, scratch, self.files, [batch], self, loaded_at, {}).values()
+        staged = StagedBatch(batch, output)
         ledger.set_output(batch, Stage.STAGING, staged.output)
         ledger.update_batch(batch.batch_id, pickup_months=staged.pickup_months)
         if not batch.is_current:
@@ -171,7 +126,7 @@ class _OldBatch:
                 f"is_reversed FROM {self.files.scan(staged.files('clean'))} WHERE source_raw_id IN "
                 f"(FROM {sql.scan([duplicates], {'raw_id': 'BIGINT'})})"
             )
-        trips = apply_marks(db, scratch, self.files, staged, marks, None, write_trips=True)
+        (trips,) = apply_marks(db, scratch, self.files, [(staged, marks, None)], write_trips=True)
         ledger.set_output(batch, Stage.CORE, trips.output)
         return trips
 
@@ -179,16 +134,10 @@ class _OldBatch:
         return self.judged()
 
     def judged(self, where: str = "true") -> str:
-        known, present = (
-            typed_columns(self.files.contract),
-            pq.read_schema(self.path("trips")).names,
-        )
-        roles = self.files.contract.roles
-        columns = {
-            name: known[name]
-            for name in self.files.contract.columns
-            if name in (*present, roles.dropoff)
-        }
+        contract = self.files.contract
+        known = typed_columns(contract)
+        present = (*pq.read_schema(self.path("trips")).names, contract.roles.dropoff)
+        columns = {name: known[name] for name in contract.columns if name in present}
         verdicts = dict.fromkeys(("rejection_reason", "rejected_text", "unknown_words"), "VARCHAR")
         rows = sql.scan([self.path("trips")], {"raw_id": "BIGINT"} | columns | verdicts)
         return f"FROM {rows} WHERE {where}"
@@ -213,7 +162,7 @@ class _OldBatch:
 
     @property
     def _folder(self) -> Path:
-        return WarehouseFolder.of(self.settings.data_dir).path / self.batch.fleet
+        return self.settings.data_dir / "warehouse" / self.batch.fleet
 
 
 def _is_readable(path: Path) -> bool:

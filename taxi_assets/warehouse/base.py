@@ -1,11 +1,10 @@
 """What the stages ask of a warehouse. Every method may be repeated for the same batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from datetime import date
-from pathlib import Path
 
 import duckdb
 
@@ -15,6 +14,7 @@ from taxi_assets.ledger.records import Batch, StoredFile
 from taxi_assets.ledger.states import WAITING, BatchState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers.raw_rows import RawRows
+from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.stage_files import StageFiles, sweep
 
@@ -36,10 +36,11 @@ class Counts:
 class Damage:
     """A stored file that is not as it was written."""
 
-    path: Path | None  # which the repair removes
+    path: Place | None  # which the repair removes, unless `mend` is given
     month: str | None  # None for a file that serves all months
     what: str  # such as "is missing"
     repair: str = REPAIR
+    mend: Callable[[], None] | None = None
 
 
 class Warehouse(ABC):
@@ -51,7 +52,7 @@ class Warehouse(ABC):
     def files(self, contract: Contract) -> StageFiles: ...
 
     @abstractmethod
-    def land(self, contract: Contract, batch: Batch, rows: RawRows) -> int:
+    def land(self, contract: Contract, batch: Batch, read_rows: Callable[[], RawRows]) -> int:
         """Put the raw rows in landing, and return how many it has."""
 
     @abstractmethod
@@ -104,6 +105,10 @@ class Warehouse(ABC):
         needed = {files.place(file) for some in (*stored, *marts) for file in some}
         under_way = self.ledger.in_state(BatchState.RECEIVED, *WAITING, fleet=contract.fleet)
         sweep(files.home, needed, [batch.batch_id for batch in under_way])
+
+    def vacuum(self, contracts: Iterable[Contract]) -> None:
+        """Remove the files that left the tables long enough ago."""
+        return
 
     def check_ledger(self) -> None:
         """Raises if the ledger's own file is damaged."""

@@ -10,16 +10,16 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
     from taxi_assets.contracts.model import Contract
+    from taxi_assets.ledger.session import SessionLocks
     from taxi_assets.ledger.store import Ledger
     from taxi_assets.runtime.worker import Worker
     from taxi_assets.sql import Duck
     from taxi_assets.warehouse.base import Warehouse
-    from taxi_assets.warehouse.sqlserver.locks import ServerLocks
 
 
 def open_ledger(settings: Settings) -> "Ledger":
     """Open the ledger for reading."""
-    if settings.connection_string:
+    if settings.ledger_kind == "sqlserver":
         from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 
         return open_server_ledger(settings)
@@ -29,24 +29,24 @@ def open_ledger(settings: Settings) -> "Ledger":
 
 
 def open_warehouse(worker: "Worker", contracts: "dict[str, Contract]") -> "Warehouse":
-    if worker.settings.connection_string:
+    if worker.settings.ledger_kind == "sqlserver":
         from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
 
         return SqlServerWarehouse(worker, contracts)
     from taxi_assets.warehouse.delta.opening import open_ledger_to_write
-    from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
+    from taxi_assets.warehouse.delta.store import Lakehouse
 
-    return EmbeddedWarehouse(worker, open_ledger_to_write(worker.settings), contracts)
+    return Lakehouse(worker, open_ledger_to_write(worker.settings), contracts)
 
 
 @contextmanager
-def _server_locks(settings: Settings) -> "Iterator[ServerLocks]":
+def _server_locks(settings: Settings) -> "Iterator[SessionLocks]":
     """For looking at the locks of loaders that share object storage."""
-    from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
-    from taxi_assets.warehouse.sqlserver.locks import ServerLocks
+    from taxi_assets.ledger.session import SessionLedger, SessionLocks
 
-    with closing(open_server_ledger(settings)) as ledger:
-        yield ServerLocks(ledger)
+    with closing(open_ledger(settings)) as ledger:
+        assert isinstance(ledger, SessionLedger)
+        yield SessionLocks(ledger)
 
 
 def living(settings: Settings, worker_ids: set[str]) -> set[str]:
@@ -72,11 +72,11 @@ def run_query(
     db: "Duck", settings: Settings, contracts: "dict[str, Contract]", query: str
 ) -> "DuckDBPyRelation":
     """The result of a read-only query, as a relation of `db`."""
-    if settings.connection_string:
+    if settings.ledger_kind == "sqlserver":
         from taxi_assets.warehouse.sqlserver.query import query_server
         from taxi_assets.warehouse.sqlserver.server import Server
 
         return query_server(db, Server(settings), query)
-    from taxi_assets.warehouse.delta.query import query_embedded
+    from taxi_assets.warehouse.delta.query import query_lakehouse
 
-    return query_embedded(db, settings, contracts.values(), query)
+    return query_lakehouse(db, settings, contracts.values(), query)

@@ -11,9 +11,12 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class SmallTable:
     name: str
-    file: str  # in the embedded warehouse's folder
     key: list[str]
     columns: list[TableColumn]
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {column.name: column.type for column in self.columns}
 
 
 def _rows_with_sums(kind: str, prefix: str, which: str) -> list[TableColumn]:
@@ -34,10 +37,9 @@ ROW_KINDS = {
     "rejected": ("other_rejects", "other_reject_", "The other rejected rows"),
 }
 
-ZONES = SmallTable("reference.TaxiZone", "zones.jsonl", ["location_id"], ZONE_COLUMNS)
+ZONES = SmallTable("reference.TaxiZone", ["location_id"], ZONE_COLUMNS)
 MONTHLY_REPORT = SmallTable(
     "reference.TlcMonthlyReport",
-    "monthly_report.jsonl",
     ["report_month", "license_class"],
     [
         TableColumn("report_month", "CHAR(7)", "The month"),
@@ -47,7 +49,6 @@ MONTHLY_REPORT = SmallTable(
 )
 FLEET_MONTHS = SmallTable(
     "mart.FleetMonth",
-    "fleet_months.jsonl",
     ["fleet", "source_month"],
     [
         TableColumn("fleet", "VARCHAR(20)", "The fleet"),

@@ -11,9 +11,10 @@ core      its clean rows with the marks applied; with no marks, the clean files 
 daily     a month's totals
 """
 
+import json
 import os
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +23,21 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import StoredFile
-from taxi_assets.storage.files import has_parquet_footer, link_or_copy, remove, sha256_of
+from taxi_assets.storage.files import (
+    bytes_if_there,
+    files_below,
+    has_parquet_footer,
+    link_or_copy,
+    name_below,
+    remove,
+    sha256_of,
+    write_json,
+)
 from taxi_assets.storage.objects import ObjectPath, Place
 
 # How long a file outlives its use, for queries that are still reading it.
 GRACE_SECONDS = 15 * 60
+_UNUSED = "unused.json"  # when each such file was first seen to be out of use
 MARK_COLUMNS = {
     "trip_id": "BIGINT",
     "is_duplicate": "BOOLEAN",
@@ -36,7 +47,7 @@ MARK_COLUMNS = {
 
 
 class Damaged(TaxiError):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         super().__init__(f"{path} is missing or damaged. Run `taxi verify --repair`.")
         self.path = path
 
@@ -70,6 +81,12 @@ class StageFiles:
     # Where the files are kept, if `folder` only has copies of those that this step has used.
     storage: ObjectPath | None = None
 
+    @classmethod
+    def at(cls, home: Place, contract: Contract, for_copies: Path) -> "StageFiles":
+        if isinstance(home, Path):
+            return cls(home, contract)
+        return cls(for_copies / contract.fleet, contract, home)
+
     @property
     def home(self) -> Place:
         return self.storage or self.folder
@@ -83,6 +100,11 @@ class StageFiles:
         if self.storage and not path.exists():
             link_or_copy(self.place(file), path)
         return path
+
+    def nearest(self, file: StoredFile) -> Place:
+        """For reading a little of it: its copy on this disk, if there is one."""
+        path = self.folder / file.kind / file.name
+        return path if path.exists() else self.place(file)
 
     def keep(self, kind: str, owner: int | str, written: Path, rows: int) -> StoredFile:
         """Store a file from scratch space. It counts once the ledger lists it."""
@@ -101,6 +123,21 @@ class StageFiles:
     ) -> StoredFile:
         written = scratch / f"{kind}.parquet"
         return self.keep(kind, owner, written, sql.write_parquet(db, query, written))
+
+    def write_by_batch(
+        self, db: sql.Duck, scratch: Path, kind: str, batch_ids: Sequence[int], query: str
+    ) -> list[tuple[int, StoredFile]]:
+        """The query has `batch_id`. DuckDB holds all the rows of several batches in memory."""
+        if len(batch_ids) == 1:
+            return [(batch_ids[0], self.write(db, scratch, kind, batch_ids[0], query))]
+        copy = sql.render("duckdb/write_parquet", query=query, target=scratch / kind, by="batch_id")
+        return [
+            (
+                owner := int(written["partition_keys"]["batch_id"]),
+                self.keep(kind, owner, Path(written["filename"]), written["count"]),
+            )
+            for written in sql.records(db, copy)
+        ]
 
     def are_there(self, files: Iterable[StoredFile]) -> bool:
         """Check quickly that none is missing or cut short. `taxi verify` reads every byte."""
@@ -134,23 +171,26 @@ def discard(damaged: Place) -> None:
     remove(damaged)
 
 
-def start_grace(paths: Iterable[Path]) -> None:
-    """Start the grace period of files that are going out of use, by touching them."""
-    for path in paths:
-        with suppress(FileNotFoundError):
-            os.utime(path)
-
-
 def sweep(folder: Place, needed: Collection[Place], under_way: Collection[int] = ()) -> None:
-    """Remove the other files of its subfolders, once their grace is over.
+    """Remove the other files below a folder, once they have been out of use for their grace.
 
     The batches that are `under_way` have files that the ledger does not list yet.
     """
+    note, now, kept = folder / _UNUSED, time.time(), {}
+    try:
+        unused_since = dict(json.loads(bytes_if_there(note) or "{}"))
+    except (ValueError, TypeError):
+        unused_since = {"damaged": now}  # their grace begins anew
     of_those_batches = tuple(f"{batch_id}-" for batch_id in under_way)
-    for path in folder.glob("[!_]*/*"):
-        if path in needed or path.name.startswith(of_those_batches):
+    for path in files_below(folder):
+        if path == note or path in needed or path.name.startswith(of_those_batches):
             continue
+        name = name_below(folder, path)
+        kept[name] = unused_since.get(name, now)
         # Windows refuses while a reader has one open; the next sweep takes it.
         with suppress(FileNotFoundError, PermissionError):
-            if time.time() - path.stat().st_mtime >= GRACE_SECONDS:
+            if time.time() - max(kept[name], path.stat().st_mtime) >= GRACE_SECONDS:
                 path.unlink()
+                del kept[name]
+    if kept != unused_since:
+        write_json(note, kept) if kept else note.unlink(missing_ok=True)

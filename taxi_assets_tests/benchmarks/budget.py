@@ -76,11 +76,9 @@ def _measure_the_command():
     for place in (
         (Pickups, "count", TIMES),
         (sorting, "_find_alike", TIMES),
-        (sorting, "_facts", TIMES),
+        (sorting, "_pickup_minutes", TIMES),
         (StageFiles, "write", line_of_a_write),
-        (month, "sort_rows", ASIDE),
-        (month, "summarize", ASIDE),
-        (month, "flag_findings", ASIDE),
+        (month, "_sort", ASIDE),
         (distinct_trips, "apply_marks", TOTALS),
         (dagster.DagsterInstance, "handle_new_event", EVENTS),
         (launcher.Launcher, "execute", REST),

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from taxi_assets.stages.core.month import load_core
+from taxi_assets.storage.files import files_below
 from taxi_assets.warehouse import stage_files
 from taxi_assets_tests.trips import trips
 
@@ -58,7 +59,7 @@ def test_purge_says_what_is_lost_and_then_frees_only_that(any_site, monkeypatch)
     site.taxi("reprocess", 3)
     site.load("junk.csv", "nonsense")
     site.taxi("unload", "2024-02..2024-03", 5)
-    kept = len(list(site.data.glob("bronze/**/trips.*")))
+    kept = len(files_below(site.store / "bronze"))
 
     def disk():
         return json.loads(site.taxi("status", "--json").stdout)["disk_bytes"]
@@ -71,10 +72,12 @@ def test_purge_says_what_is_lost_and_then_frees_only_that(any_site, monkeypatch)
         assert disk()["bronze"] == before["bronze"]
 
     monkeypatch.setattr(stage_files, "GRACE_SECONDS", 0)
+    site.set(KEEP_REPLACED_DAYS=0)
     site.taxi("clean", "--purge-unloaded", "--yes")
 
-    assert len(list(site.data.glob("bronze/**/trips.*"))) == kept - 1
-    assert not list(site.data.glob("warehouse/**/[34]-*.parquet"))
+    assert len(files_below(site.store / "bronze")) == kept - 1
+    left = [file.name.rpartition("_")[2] for file in files_below(site.store / "warehouse")]
+    assert not [name for name in left if name.startswith(("3-", "4-"))]
     assert disk()["bronze"] == before["bronze"] - (site.root / "files/gone.csv").stat().st_size
     assert disk()["quarantine"] == 0
     assert "No unloaded file" in site.taxi("clean", "--purge-unloaded").stdout

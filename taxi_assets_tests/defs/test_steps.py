@@ -8,7 +8,9 @@ import pytest
 from taxi_assets import build_defs
 from taxi_assets.defs import core, landing, staging
 from taxi_assets.defs.runs import cause_of_failure
-from taxi_assets.warehouse.delta.store import EmbeddedWarehouse
+from taxi_assets.runtime.locks import Locks
+from taxi_assets.stages.intake.receive import Intake
+from taxi_assets.warehouse.delta.store import Lakehouse
 from taxi_assets_tests.defs.test_assets import CORE, MARTS, RAW, STAGING, metadata
 from taxi_assets_tests.defs.test_month_states import STATE_CHECK, green, results, set_rule, status
 from taxi_assets_tests.site import checks, failure
@@ -56,7 +58,7 @@ def test_plain_run_lands_stages_and_publishes_once(site, monkeypatch):
 
     for place in ((landing, "land_month"), (staging, "stage_month"), (core, "load_core")):
         count(*place)
-    count(EmbeddedWarehouse, "publish")
+    count(Lakehouse, "publish")
     site.publish("2024-01", trips(5))
 
     result = site.materialize("2024-01")
@@ -234,14 +236,29 @@ def test_neighbour_whose_strays_changed_gets_its_figures_chart_and_checks(site, 
     assert state.target_materialization_data.storage_id == latest(CORE[0]).storage_id
 
 
-def test_cancelled_run_leaves_a_plain_message(site, monkeypatch):
+CARRY_ON = "To carry it on, materialize its month or run `taxi load`."
+
+
+@pytest.mark.parametrize(
+    ("place", "next_step"),
+    [
+        pytest.param((Intake, "_admit"), "Load it again.", id="intake"),
+        pytest.param((Lakehouse, "stage"), CARRY_ON, id="staging"),
+        pytest.param((Locks, "core"), CARRY_ON, id="waiting for core"),
+    ],
+)
+def test_cancelled_run_leaves_a_plain_message(site, watchdog, monkeypatch, place, next_step):
     def cancelled(*_):
         raise dg.DagsterExecutionInterruptedError
 
-    monkeypatch.setattr(EmbeddedWarehouse, "stage", cancelled)
     site.publish("2024-01", trips(5))
+    with monkeypatch.context() as patch:
+        patch.setattr(*place, cancelled)
+        site.materialize("2024-01", instance=watchdog.instance)
+    watchdog.tick()
 
-    site.materialize("2024-01")
-
-    (problem,) = status(site)["problems"]
-    assert "Its run was cancelled. `taxi load` carries it on." in str(problem)
+    state = results(watchdog.instance, CORE_KEY, STATE_CHECK)["2024-01"]
+    said = "yellow_tripdata_2024-01.parquet was not loaded (batch 1). Its run was cancelled."
+    assert state.metadata["problems"].value == f"{said} {next_step}"
+    assert site.materialize("2024-01").success
+    assert (site.count(), status(site)["problems"]) == (5, [])

@@ -17,6 +17,7 @@ import duckdb
 from tqdm import tqdm
 
 from taxi_assets.ledger.states import WAITING, BatchState
+from taxi_assets.storage.files import files_below, name_below
 from taxi_assets.warehouse import stage_files
 from taxi_assets.warehouse.sqlserver.server import Server
 from taxi_assets_tests.trips import row_hash, trip, trips
@@ -29,7 +30,7 @@ _FORKS.set_forkserver_preload(
         *(
             "taxi_assets.cli.main",
             "taxi_assets.runs.launcher",
-            "taxi_assets.upgrades.embedded_0001",
+            "taxi_assets.upgrades.embedded",
             __name__,
         ),
     ]
@@ -104,16 +105,18 @@ def reader_throughout(site, *allowed, pause=0.15):
 
     def read():
         """Mostly through a connection that stays open, as DBeaver's does; else as `taxi sql`."""
-        on_server = site.settings.connection_string
+        on_server, in_storage = site.settings.ledger_kind == "sqlserver", site.settings.storage_url
         attached = (
             Server(site.settings).connect(autocommit=True)
             if on_server
+            else duckdb.connect()
+            if in_storage
             else duckdb.connect(views, read_only=True)
         )
         with closing(attached):
             while not stop.wait(pause):
                 try:
-                    if on_server or len(seen) % 8:
+                    if on_server or (len(seen) % 8 and not in_storage):
                         rows = attached.execute("SELECT row_hash FROM core.Trip").fetchall()
                         seen.append(sorted(key for (key,) in rows))
                     else:
@@ -138,6 +141,7 @@ def assert_sound(site, expected, monkeypatch):
     """No trip lost or doubled, nothing left open, and no litter once readers' grace is over."""
     with monkeypatch.context() as patch:
         patch.setattr(stage_files, "GRACE_SECONDS", 0)
+        patch.setenv("TAXIPIPELINE_KEEP_REPLACED_DAYS", "0")
         assert site.hashes() == expected
         site.taxi("verify")
         site.taxi("clean")
@@ -150,9 +154,7 @@ def assert_sound(site, expected, monkeypatch):
         stored += [file for month in ledger.core_months() for file in month.mart_files]
     assert site.count("landing.YellowTripRaw") == sum(batch.rows for batch in current)
     assert "Traceback" not in said(site)
-    files = [
-        path.relative_to(site.data).as_posix() for path in site.data.rglob("*") if path.is_file()
-    ]
+    files = [name_below(one, file) for one in {site.data, site.store} for file in files_below(one)]
     known = {file.landing_path for file in site.imports()}
     assert (
         [

@@ -44,7 +44,7 @@ MOMENTS = [
     "before defs.marts:refresh_marts",
 ]
 MOMENTS_OF_PUBLISHING = [
-    "before warehouse.delta.store:EmbeddedWarehouse.publish_core",  # the ledger has committed
+    "before warehouse.delta.store:Lakehouse.publish_core",  # the ledger has committed
     "warehouse.delta.table:link_or_copy",
     "warehouse.delta.table:DeltaFolder._commit",  # core has, and staging's listing has not
     "before warehouse.delta.table:DeltaFolder._commit 2",  # the first month's mart

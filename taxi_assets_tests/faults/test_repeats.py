@@ -14,7 +14,7 @@ pytestmark = [
 ]
 
 ACCEPTED = "before stages.intake.reprocess:_close_request"
-LEDGER_COMMITTED = "before warehouse.delta.store:EmbeddedWarehouse.publish_core"
+LEDGER_COMMITTED = "before warehouse.delta.store:Lakehouse.publish_core"
 CORE_COMMITTED = "before defs.marts:refresh_marts"
 MARCH = trips(20, "2024-03")
 
@@ -77,7 +77,7 @@ def test_load_whose_bad_file_fails_again_still_publishes_the_good_one(site):
 
 @pytest.mark.parametrize(
     "moment",
-    ["stages.intake.landing_folders:LandingFolders.remove_folder", "operations.purge:remove"],
+    ["stages.intake.landing_folders:LandingFolders.remove_folder", "operations.retention:remove"],
 )
 def test_purge(site, monkeypatch, moment):
     site.unload(1)

@@ -117,7 +117,7 @@ def test_export_in_each_format(any_site):
 
     for form, read in READERS.items():
         asked = ("export", "--fleet", "yellow", "--format", form, "--to", form)
-        any_site.taxi(*asked, "2025-02")
+        any_site.taxi(*asked, "2025-01" if form == "delta" else "2025-02")
         assert "add --overwrite" in any_site.taxi(*asked, status=1).stderr
         said = any_site.taxi(*asked, "2025-01", "--overwrite").stdout
 
@@ -167,6 +167,8 @@ def test_exported_text_is_no_formula(site):
         ),
         (["--to", "a.csv", "--query", "COPY (SELECT 1) TO 'b'"], 1, "read-only"),
         (["--to", "a.csv", "--format", "parquet"], 2, "cannot hold parquet"),
+        (["--to", "a.csv", "--ordinary-timestamps"], 2, "need --format delta"),
+        (["--to", "a.csv", "--replace-table"], 2, "need --format delta"),
         (["--to", "s3://key:secret@bucket"], 2, "with no credentials in it"),
     ],
 )

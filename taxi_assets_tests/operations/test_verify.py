@@ -51,14 +51,22 @@ def lose(path):
     path.unlink()
 
 
+def newest_first(path):
+    """Of a Delta table's commits, listings and files, the last are those that readers need."""
+    is_versioned = re.search("/(_delta_log|listings|FleetMonth)/", path.as_posix())
+    return -path.stat().st_mtime_ns if is_versioned else 0, path
+
+
 def one_of_each_kind(site):
     """Dagster's history is not ours to verify, and the ledger has a test of its own."""
     kinds = {}
-    for path in sorted(site.data.rglob("*")):
+    for path in sorted(site.data.rglob("*"), key=newest_first):
         name = path.relative_to(site.data).as_posix()
-        if path.is_file() and not name.startswith(("locks/", "dagster/", "warehouse/ledger.sq")):
+        is_a_note = path.name in ("unused.json", "folder.id")  # which are made anew
+        is_apart = name.startswith(("locks/", "dagster/", "warehouse/ledger.sq"))
+        if path.is_file() and not (is_apart or is_a_note):
             path.chmod(0o644)
-            kinds.setdefault(re.sub(r"=[^/]+|[-\d_a-f]+(?=\.(parquet|json)$)", "", name), path)
+            kinds.setdefault(re.sub(r"=[^/]+|[-\d_a-f]+(?=\.(parquet|jsonl?)$)", "", name), path)
     return kinds
 
 
@@ -106,7 +114,7 @@ def test_damage_to_any_file_is_found_and_repaired(loaded, harm):
     for kind, path in kinds.items():
         # Only a backup has another copy of these, unless Bronze has merely lost its name for one.
         is_an_only_copy = "/data/" in kind or (kind.startswith("bronze") and harm is not lose)
-        if not (is_an_only_copy or ".zones" in kind):  # the hash tells that there were zones
+        if not (is_an_only_copy or "TaxiZone/_delta_log" in kind):  # it tells that there were zones
             harm(path)
     loaded.taxi("verify", "--repair")
     assert rows_of(loaded) == before

@@ -86,12 +86,12 @@ def test_accepted_file_has_its_folder_and_no_second_copy(any_site):
 
     day = f"ingestion_date={utc_now():%Y-%m-%d}"
     folder = (
-        any_site.data
+        any_site.store
         / f"landing/source_system=nyc_tlc/domain=mobility/entity=yellow_trips/{day}/batch_id=1"
     )
 
     def document(name):
-        return json.loads((folder / name).read_text())
+        return json.loads((folder / name).read_bytes())
 
     manifest, digest = (
         document("metadata/manifest.json"),
@@ -105,10 +105,11 @@ def test_accepted_file_has_its_folder_and_no_second_copy(any_site):
     assert document("metadata/schema_snapshot.json")["columns"][-1]["name"] == "colour"
     assert document("metadata/validation_result.json")["passed"]
     assert document("errors/rejected_records.json")["broken"]["R005"]["rows"] == 1
-    (kept,) = any_site.data.glob(f"bronze/mobility/yellow_trips/*/sha256={digest}/*")
-    assert kept.samefile(folder / "data" / "a.csv")
+    (kept,) = any_site.store.glob(f"bronze/mobility/yellow_trips/*/sha256={digest}/*")
     assert kept.read_bytes() == path.read_bytes()
-    assert not kept.samefile(path)
+    if not any_site.settings.storage_url:
+        assert kept.samefile(folder / "data" / "a.csv")
+        assert not kept.samefile(path)
     assert (path.stat().st_mtime_ns, path.stat().st_mode) == (before.st_mtime_ns, before.st_mode)
     assert any_site.sql(
         "SELECT landing_status FROM landing.ImportFileHistory ORDER BY move_id"

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import dagster as dg
 import duckdb
@@ -12,7 +13,7 @@ import sqlalchemy as sa
 
 from taxi_assets.contracts.catalog import load_entities
 from taxi_assets.errors import TaxiError
-from taxi_assets.storage.files import shipped
+from taxi_assets.storage.files import link_or_copy, name_below, shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.kafka import Cluster
 from taxi_assets_tests.ticking import Ticker
@@ -35,7 +36,11 @@ def current_rows(site):
     """With the query that docs/sources.md gives."""
     page = (shipped("contracts").parent / "docs" / "sources.md").read_text()
     (query,) = re.findall(r"```sql duckdb\n(.*?)```", page, re.DOTALL)
-    rows = duckdb.sql(query.replace("data/bronze", site.settings.bronze.as_posix()))
+    if not isinstance(bronze := site.settings.bronze, Path):  # the query is for a disk
+        for file in bronze.files_below():
+            link_or_copy(file, site.root / "bronze" / name_below(bronze, file))
+        bronze = site.root / "bronze"
+    rows = duckdb.sql(query.replace("data/bronze", bronze.as_posix()))
     return sorted(rows.project("id_cliente, nome").fetchall())
 
 
@@ -71,8 +76,8 @@ def test_database_entity_takes_the_path_of_a_file_to_bronze(any_site, erp):
         key = dg.AssetKey(["bronze", "financeiro", "clientes"])
         assert sensor.repository.asset_graph.has(key)
         event = sensor.instance.get_latest_materialization_event(key)
-    (folder,) = site.data.glob("landing/source_system=erp/domain=financeiro/entity=clientes/*/*")
-    manifest = json.loads((folder / "metadata" / "manifest.json").read_text())
+    (folder,) = site.store.glob("landing/source_system=erp/domain=financeiro/entity=clientes/*/*")
+    manifest = json.loads((folder / "metadata" / "manifest.json").read_bytes())
     assert (manifest["status"], manifest["record_count"]) == ("BRONZE_PROCESSED", 3)
     assert manifest["execution_id"] == event.run_id
     assert site.extract("clientes") == []

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from taxi_assets.defs import source_sensor
+from taxi_assets.defs import intake_sensors
 from taxi_assets.storage.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.loopback import serving
@@ -163,7 +163,7 @@ def test_dataset_with_no_rows_yet_has_nothing_new(site, api):
 
 
 def test_sensor_leaves_a_slow_source_to_a_run(site, api, monkeypatch):
-    monkeypatch.setattr(source_sensor, "_SECONDS_TO_ASK", 0.1)
+    monkeypatch.setattr(intake_sensors, "_SECONDS_TO_ASK", 0.1)
     api.rows, api.faulty_queries = trips(2, "2008-12"), "$group"
     api.faults = [lambda request: (time.sleep(1), api(request))]
 

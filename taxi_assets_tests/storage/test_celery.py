@@ -1,4 +1,4 @@
-"""Dagster's daemon and Celery workers, which share PostgreSQL, Redis, S3 and SQL Server."""
+"""Dagster's daemon and Celery workers, which share PostgreSQL, Redis, S3 and a warehouse."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ import yaml
 
 from taxi_assets.storage.files import remove
 from taxi_assets_tests.faults.harness import FEBRUARY, NEW, OLD, keys
-from taxi_assets_tests.proxy import Proxy
+from taxi_assets_tests.proxy import proxy_for
 from taxi_assets_tests.sources.postgres import postgres
 from taxi_assets_tests.storage.servers import redis, wait_for
 from taxi_assets_tests.trips import trips, write
@@ -136,7 +136,7 @@ def test_backfill_the_same_month_twice_and_a_rebuild_elsewhere(cluster):
 
     cluster.stop()
     remove(site.tlc)
-    remove(site.store / "work")
+    remove(site.stages)
     site.taxi("reprocess", "--month", "2024-01..2024-03")
     assert (site.hashes(), len(site.batches())) == (expected, 7)
     site.taxi("verify")
@@ -152,7 +152,7 @@ def test_worker_killed_in_each_step(cluster):
 
     for moment, in_core in (
         ("stages.intake.landing_folders:LandingFolders.keep_in_bronze", OLD),
-        ("warehouse.sqlserver.store:SqlServerWarehouse.stage", OLD),
+        ("stages.staging.month:sort_rows", OLD),
         ("FinishBatch", OLD),  # in the swap's transaction
         ("before defs.marts:refresh_marts", NEW),
     ):
@@ -166,11 +166,11 @@ def test_worker_killed_in_each_step(cluster):
     site.taxi("verify")
 
 
-def test_worker_that_is_cut_off_loses_its_locks_and_changes_nothing(cluster, database):
+def test_worker_that_is_cut_off_loses_its_locks_and_changes_nothing(cluster):
     site = cluster.site
     site.publish("2024-01", OLD)
     cluster.daemon()
-    with Proxy(database) as proxy:
+    with proxy_for(site) as proxy:
         frozen = cluster.worker(
             "stages.core.distinct_trips:DistinctTrips.count_only_in",
             signal.SIGSTOP,

@@ -1,4 +1,4 @@
-"""Every command with SQL Server and object storage, each from an empty data folder."""
+"""Every command with a database server and object storage, each from an empty data folder."""
 
 import json
 import shutil
@@ -39,11 +39,14 @@ def test_files_are_compared_replaced_and_unloaded(storage_site, monkeypatch):
 
     site.taxi("unload", 2)
     monkeypatch.setattr(stage_files, "GRACE_SECONDS", 0)
+    site.set(KEEP_REPLACED_DAYS=0)
     site.taxi("clean", "--purge-unloaded", "--yes")
 
     assert site.hashes() == sorted(map(row_hash, trips(range(1, 15))))
     assert len((site.store / "bronze").files_below()) == 2
-    assert {file.name[:2] for file in (site.store / "work").files_below()} == {"3-"}
+    assert {file.name[:2] for file in site.stages.files_below() if "daily" not in str(file)} == {
+        "3-"
+    }
     for command in ("verify",), ("doctor",), ("status", "--check"):
         site.taxi(*command)
 
@@ -74,7 +77,7 @@ def test_damage_is_repaired_and_landing_expires(storage_site):
     site.edit_contract({"landing_retention_days": 0})
     site.load("a.csv", trips(10))
     (kept,) = (site.store / "bronze").files_below()
-    for file in (kept, *(site.store / "work").glob("*/*/clean/*")):
+    for file in (kept, *(one for one in site.stages.files_below() if one.parent.name == "clean")):
         file.write_bytes(b"damaged")
 
     assert "Problems: 2" in site.taxi("verify", status=1).stdout
@@ -82,7 +85,7 @@ def test_damage_is_repaired_and_landing_expires(storage_site):
     site.taxi("clean")
     assert (site.store / "landing").files_below() == []
 
-    remove(site.store / "work")
+    remove(site.stages)
     site.load("b.csv", trips(range(5, 15)))
     assert site.hashes() == sorted(map(row_hash, trips(15)))
 

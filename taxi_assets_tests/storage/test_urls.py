@@ -92,6 +92,8 @@ def test_bucket_that_does_not_exist_is_not_an_empty_inbox(site, bucket):
         ({"STORAGE_URL": "az://taxi/a?sig=secret"}, "with no credentials in it"),
         ({"STORAGE_URL": "/mnt/share"}, "must be s3://bucket/folder"),
         ({"STORAGE_URL": "gs://taxi", "ARCHIVE_DIRECTORY": "/mnt"}, "which holds Bronze"),
+        ({"API_BASE_URL": "s3://key:secret@taxi/trip-data"}, "with no credentials in it"),
+        ({"API_BASE_URL": "az://taxi/trip-data?sig=secret"}, "with no credentials in it"),
         ({"INPUT_DIRECTORY": "s3://key:secret@taxi"}, "must be a folder"),
     ],
 )
@@ -110,7 +112,8 @@ def test_export_to_object_storage(site, bucket):
 
     site.taxi("export", "--to", bucket / "trips.csv")
     site.taxi(*delta)
-    site.taxi(*delta, "--query", "SELECT trip_id FROM core.Trip WHERE source_raw_id < 3")
+    query = "SELECT trip_id FROM core.Trip WHERE source_raw_id < 3"
+    site.taxi(*delta, "--replace-table", "--query", query)
 
     assert (bucket / "trips.csv").read_bytes().count(b"Yellow taxi") == 3
     table = pl.read_delta(str(bucket / "table"), storage_options={"aws_allow_http": "true"})

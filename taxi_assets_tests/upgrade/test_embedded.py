@@ -1,4 +1,4 @@
-"""A data folder that the released command wrote opens whole, even if its upgrade is killed."""
+"""A data folder of format 0001 opens whole, even if its upgrade is killed."""
 
 import json
 import os
@@ -72,14 +72,6 @@ TABLES = [
     "landing.ImportFileHistory",
 ]
 INTERNAL = ("revision", "pickup_months")  # one has gone, and one now counts rejected rows too
-# One process runs them all, since each start takes seconds.
-COMMANDS = """
-import json, sys
-from click.testing import CliRunner
-from taxi_assets.cli.main import taxi
-results = [CliRunner().invoke(taxi, command) for command in json.loads(sys.argv[1])]
-print(json.dumps([(result.exit_code, result.stdout) for result in results]))
-"""
 LOAD_THAT_DIES_BEFORE_CORE = """
 import os
 from taxi_assets.cli.main import main
@@ -97,11 +89,7 @@ def green(rows):
 def old(tmp_path_factory):
     """The folder, and the rows that the released command finds in each table."""
     released = Released(tmp_path_factory.mktemp("released"))
-
-    def commands(*each):
-        printed = released.python("-c", COMMANDS, json.dumps(each, default=str)).stdout
-        return json.loads(printed.splitlines()[-1])
-
+    commands = released.commands
     with pytest.MonkeyPatch.context() as patch:
         for name in [n for n in os.environ if n.startswith("TAXIPIPELINE_") or n == "DAGSTER_HOME"]:
             patch.delenv(name)
@@ -307,7 +295,7 @@ def test_load_that_the_released_command_left_unfinished_is_finished(site, old):
     [
         "upgrades.schema:upgrade",
         "upgrades.embedded_0001:apply_marks 3",
-        "upgrades.embedded_0001:_convert",
+        "upgrades.embedded_0001:convert",
         "before warehouse.delta.table:DeltaFolder.publish",
         "warehouse.delta.table:link_or_copy 2",
         "upgrades.embedded_0001:refresh_marts 2",

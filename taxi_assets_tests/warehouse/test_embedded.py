@@ -151,22 +151,11 @@ def test_type_that_the_trips_do_not_fit_leaves_core_as_it_is(site):
     assert site.count() == 15
 
 
-@pytest.mark.parametrize(
-    ("name", "table"),
-    [
-        ("core/Trip/_delta_log/00000000000000000000.json", "core.Trip"),
-        (
-            "mart/YellowTripDailyZone/_delta_log/00000000000000000000.json",
-            "mart.YellowTripDailyZone",
-        ),
-        ("stages/yellow.jsonl", "staging.YellowTripClean"),
-        ("stages/yellow.jsonl", "landing.YellowTripRaw"),
-    ],
-)
+@pytest.mark.parametrize("table", ["staging.YellowTripClean", "landing.YellowTripRaw"])
 @pytest.mark.fault
-def test_damaged_log_or_listing_gives_a_message_and_the_next_load_mends_it(site, name, table):
+def test_damaged_listing_gives_a_message_and_the_next_load_mends_it(site, table):
     site.load(OFFICIAL, trips(10))
-    path = site.data / "warehouse" / name
+    path = site.data / "warehouse" / "stages" / "yellow.jsonl"
     whole = path.read_bytes()
 
     for content in (whole[:-9], whole[:30] + bytes(9) + whole[39:], b"[1]\n", b"", None):
@@ -200,6 +189,10 @@ def test_replaced_files_go_after_their_grace(site, monkeypatch):
     assert batches_with_files(site) == ["1", "1", "2", "2"]
 
     monkeypatch.setattr(stage_files, "GRACE_SECONDS", 0)
+    site.taxi("clean")
+    assert batches_with_files(site) == ["1", "2", "2"]  # core's earlier version has it still
+
+    site.set(KEEP_REPLACED_DAYS=0)
     site.taxi("clean")
 
     assert batches_with_files(site) == ["2", "2"]

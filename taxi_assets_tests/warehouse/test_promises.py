@@ -82,12 +82,13 @@ def test_ledger_has_all_eight_steps(any_site):
 
 def test_tables_have_the_columns_that_the_ui_shows(any_site):
     from taxi_assets.contracts.catalog import load_contracts
-    from taxi_assets.operations.reading import read
+    from taxi_assets.operations.reading import querying
     from taxi_assets.warehouse.columns import table_columns
 
     any_site.load("a.parquet", trips(3))
 
     for contract in load_contracts().values():
         for layer, table in contract.tables.items():
-            found = read(any_site.settings, f"SELECT * FROM {table}", lambda result: result.columns)
+            with querying(any_site.settings, f"SELECT * FROM {table}") as (_, result):
+                found = result.columns
             assert found == [column.name for column in table_columns(contract, layer)]

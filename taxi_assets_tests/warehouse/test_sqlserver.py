@@ -16,7 +16,7 @@ from taxi_assets.warehouse.sqlserver import bulk, ddl
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
-from taxi_assets_tests.proxy import Proxy, is_bulk_copy
+from taxi_assets_tests.proxy import is_bulk_copy, proxy_for
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
 
 ROWS = [*trips(20), trip(0), reversal(trip(1)), trip(30, tip_amount="x")]
@@ -64,7 +64,7 @@ def test_rows_go_through_pyodbc_where_bulk_copy_cannot_log_in(server_site, datab
 
 def test_rows_go_through_pyodbc_where_only_bulk_copy_cannot_connect(server_site, database):
     """As behind a gateway that drops a client which it does not know."""
-    with Proxy(database, cuts=lambda first, _: is_bulk_copy(first)) as proxy:
+    with proxy_for(server_site, cuts=lambda first, _: is_bulk_copy(first)) as proxy:
         server_site.set(CONNECTION_STRING=proxy.connection_string)
         said = server_site.spawn("load", server_site.file("a.csv", trips(1200))).communicate()[1]
 
@@ -370,7 +370,9 @@ def test_dropped_connection_is_retried_or_fails_cleanly(server_site, database, a
     server_site.load(OFFICIAL, trips(2000))
     path, cuts = server_site.file(OFFICIAL, trips(2100)), [1, 1]
 
-    with Proxy(database, cuts=lambda _, sent: sent > after_bytes and cuts and cuts.pop()) as proxy:
+    with proxy_for(
+        server_site, cuts=lambda _, sent: sent > after_bytes and cuts and cuts.pop()
+    ) as proxy:
         server_site.set(CONNECTION_STRING=proxy.connection_string)
         process = server_site.spawn("load", path)
         _, said = process.communicate()

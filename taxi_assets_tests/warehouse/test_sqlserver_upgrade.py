@@ -1,6 +1,5 @@
 """A database and data folder that the released command wrote open whole after `taxi db init`."""
 
-import json
 import os
 import re
 import signal
@@ -50,13 +49,6 @@ TABLES = [
 ]
 ONLY_IN_ONE_FORMAT = {"revision", "state", "arrival_id", "duplicate_of", "quality_flags"}
 ONLY_IN_ONE_FORMAT |= {"pickup_zone_id", "dropoff_zone_id"}
-# One process runs them all, since each start takes seconds.
-COMMANDS = """
-import json, sys
-from click.testing import CliRunner
-from taxi_assets.cli.main import taxi
-print(json.dumps([CliRunner().invoke(taxi, each).exit_code for each in json.loads(sys.argv[1])]))
-"""
 LOAD_THAT_DIES_BEFORE_CORE = """
 import os
 from taxi_assets.cli.main import main
@@ -83,8 +75,7 @@ def released(site, old):
 
 
 def run_all(released, *commands):
-    printed = released.python("-c", COMMANDS, json.dumps(commands, default=str)).stdout
-    return json.loads(printed.splitlines()[-1])
+    return [status for status, _ in released.commands(*commands)]
 
 
 def contents(database):
@@ -178,4 +169,23 @@ def test_script_upgrades_and_an_unfinished_load_is_finished(site, old, released)
 
     assert site.hashes() == valid_hashes(trips(25))
     assert site.count("landing.YellowTripRaw") == 25
+    site.taxi("verify")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_format_0002_is_kept_through_a_killed_upgrade(site, old):
+    released = Released(site.root / "released", "0002")
+    site.publish("2024-01", JANUARY)
+    loads = ["load", "2024-01"], ["load", site.file("yellow_tripdata_2024-02.csv", FEBRUARY)]
+    assert run_all(released, ["db", "init"], *loads) == [0, 0, 0]
+    before = contents(old)
+
+    moment = "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 110"
+    assert run("db", "init", die_at=moment) == -signal.SIGKILL, said(site)
+    assert "must be upgraded. Run `taxi db init`" in site.taxi("status", status=1).stderr
+    assert "upgraded from format 0002" in site.taxi("db", "init").stdout
+
+    assert contents(old) == before
+    site.taxi("load", site.file("added.csv", ADDED), "--add")
+    assert site.hashes() == valid_hashes(JANUARY, FEBRUARY, ADDED)
     site.taxi("verify")

@@ -11,4 +11,4 @@ SELECT
     if(marks.is_duplicate IS NULL, trips.duplicate_of, marks.duplicate_of) AS duplicate_of,
     {{ parts.zones_and_flags(contract) }}
 FROM {{ views.staged("clean", "repeats") }} AS trips
-LEFT JOIN {{ views.staged("marks") }} AS marks USING (trip_id)
+LEFT JOIN {{ views.staged("marks") }} AS marks USING (trip_id, source_month)

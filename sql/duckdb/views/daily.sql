@@ -1,2 +1,2 @@
-{% set rows = views.delta("daily") %}
+{% set rows, zones = views.delta("daily"), views.shared.zones %}
 {% include "daily_zone.sql" %}

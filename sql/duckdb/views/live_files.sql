@@ -1,22 +1,14 @@
-{# The rows of the files that count. DuckDB does not open the others. #}
-{% if log %}
-{# The log comes first: patterns are expanded in order, and a file is there before its commit is. #}
+{# The rows of the files in a Delta table's last listing. DuckDB does not open the others.
+   The listings come first: patterns are expanded in order, and a file is there before it is listed. #}
 (
-    SELECT data.* FROM (
+    {# The month comes from the path, so that a filter on it opens no other file. #}
+    SELECT data.*{{ ' REPLACE (parse_path("path of file")[-2][-7:] AS source_month)' if has_months }} FROM (
         SELECT file FROM glob({{ files[-1] }}) WHERE parse_filename(file) IN (
-            SELECT parse_filename(coalesce("add".path, "remove".path))
-            FROM read_json([{{ log | join(", ") }}], format = 'newline_delimited', allow_empty = true,
-                hive_partitioning = false, columns = {'add': 'STRUCT(path VARCHAR)', 'remove': 'STRUCT(path VARCHAR)'})
-            GROUP BY ALL
-            HAVING count("remove") = 0
+            SELECT unnest(arg_max(files, filename))
+            FROM read_json([{{ listings | join(", ") }}], format = 'newline_delimited', allow_empty = true,
+                hive_partitioning = false, columns = {'files': 'VARCHAR[]'})
         )
     ) AS live
-    JOIN {% include "duckdb/views/delta_files.sql" %} AS data ON data."path of file" = live.file
+    JOIN {% with path_column = "path of file", may_match_nothing = true %}{% include "duckdb/scan.sql" %}{% endwith %} AS data
+        ON data."path of file" = live.file
 )
-{% else %}
-(
-    SELECT data.*{{ ", owners.batch_id, owners.source_month" if with_owner }}
-    FROM ({{ owners }}) AS owners
-    JOIN {% include "duckdb/scan.sql" %} AS data ON data.filename = owners.file
-)
-{% endif %}

@@ -22,6 +22,6 @@ JOIN (
     {% for name, expression in columns.items() %}
         CAST({{ expression }} AS VARCHAR) AS {{ name | id }},
     {% endfor %}
-    FROM read_parquet({{ bronze.pattern }}, hive_partitioning = false, filename = 'path in Bronze')
+    FROM read_parquet([{{ bronze.files | join(", ") }}], hive_partitioning = false, filename = 'path in Bronze')
 ) ON "path in Bronze" = owners.file
 {% endfor %}

@@ -15,9 +15,9 @@ from taxi_assets.contracts.model import plain_name
 from taxi_assets.contracts.source import StreamSource
 from taxi_assets.readers import limits
 from taxi_assets.sources.changes import DELETED
-from taxi_assets.sources.growing_file import GrowingFile
 from taxi_assets.sources.stream.envelopes import SIGNS, Truncation, key_of, unwrap
 from taxi_assets.sources.stream.topic import Events, Message
+from taxi_assets.sources.text_rows import GrowingFile
 
 _SCHEMA = pa.schema(
     dict.fromkeys(("its_partition", "its_offset"), pa.int64())

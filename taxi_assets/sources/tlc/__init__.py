@@ -1,1 +1,1 @@
-"""The TLC's files: over HTTP, or from a folder that mirrors them."""
+"""The TLC's files: over HTTP, or from a folder or a bucket that mirrors them."""

@@ -1,19 +1,22 @@
 """A batch's trips in core: its clean rows with its marks applied, and a digest of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from taxi_assets import sql
 from taxi_assets.ledger.quality import Totals
-from taxi_assets.ledger.records import StageOutput
+from taxi_assets.ledger.records import StageOutput, StoredFile
 from taxi_assets.stages.core.outdated import IS_OUTDATED
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind
 
 NO_MARKS = f"FROM {sql.scan([], MARK_COLUMNS)}"
+_BATCHES_IN_A_QUERY = 200
 
 
 class CoreFacts(BaseModel):
@@ -44,58 +47,102 @@ class BatchTrips:
         return CoreFacts.model_validate(self.output.facts)
 
 
+class _Marked(NamedTuple):
+    staged: StagedBatch
+    stored: list[StoredFile]  # its marks and its trips, if it has any marks
+    made_from: str
+
+
 def apply_marks(
     db: sql.Duck,
     scratch: Path,
     files: StageFiles,
-    staged: StagedBatch,
-    marks: str,
-    before: StageOutput | None,
+    batches: Sequence[tuple[StagedBatch, str, StageOutput | None]],
     *,
     write_trips: bool,
-) -> BatchTrips:
-    """`marks` is a query. With the same marks as `before`, nothing is written."""
-    count, digest = 0, 0
-    if marks != NO_MARKS:
-        db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {marks}")
-        count, digest = sql.one_row(db, "SELECT count(*), coalesce(sum(hash(marks)), 0) FROM marks")
-    made_from = " ".join([*(file.name for file in staged.files("clean")), str(digest)])
-    if staged.outdated_rows:  # some may be rejected, and so have no mark
-        made_from += f" {staged.outdated_rows}"
-    if before and before.facts["made_from"] == made_from and files.are_there(before.files):
-        return BatchTrips(staged, before, has_changed=False)
+) -> list[BatchTrips]:
+    """Each of a month's batches comes with a query for its marks, and what core had of it before.
 
-    contract, batch_id, stored = files.contract, staged.batch.batch_id, []
-    trips, duplicates = files.scan(staged.files("clean")), files.scan(staged.files("repeats"))
-    if count:
-        stored.append(files.write(db, scratch, "marks", batch_id, "FROM marks"))
-        marked = f"FROM {trips} WHERE trip_id IN (SELECT trip_id FROM marks WHERE is_duplicate)"
-        duplicates = f"(FROM {duplicates} UNION ALL {marked})"
-        trips = "({})".format(sql.render("duckdb/marked_trips", clean=trips, contract=contract))
-        if write_trips:
+    With the same marks as before, nothing is written.
+    """
+    results, changed = {}, []
+    for staged, marks, before in batches:
+        count, digest = 0, 0
+        if marks != NO_MARKS:
+            db.execute(f"CREATE OR REPLACE TEMP TABLE marks AS {marks}")
+            totals = "SELECT count(*), coalesce(sum(hash(marks)), 0) FROM marks"
+            count, digest = sql.one_row(db, totals)
+        made_from = " ".join([*(file.name for file in staged.files("clean")), str(digest)])
+        if staged.outdated_rows:  # some may be rejected, and so have no mark
+            made_from += f" {staged.outdated_rows}"
+        if before and before.facts["made_from"] == made_from and files.are_there(before.files):
+            results[staged.batch.batch_id] = BatchTrips(staged, before, has_changed=False)
+            continue
+        batch_id, stored = staged.batch.batch_id, []
+        if count:
+            stored.append(files.write(db, scratch, "marks", batch_id, "FROM marks"))
+        if count and write_trips:
+            trips = _marked_trips(files, staged.files("clean"), "marks")
             stored.append(files.write(db, scratch, "core", batch_id, f"FROM {trips}"))
-            trips = files.scan(of_kind(stored, "core"))
-    query = sql.render(
-        "duckdb/batch_totals",
-        contract=contract,
-        months=[staged.batch.month],
-        quoted=sql.identifier,
-        trips=trips,
-        duplicates=(count or staged.files("repeats")) and duplicates,
-        is_outdated=IS_OUTDATED if staged.outdated_rows else "false",
-        rejected=staged.files("rejected") and files.scan(staged.files("rejected")),
-        content=[*contract.columns, *contract.zone_sources, "quality_flags"],
-    )
-    groups = sql.records(db, f"FROM ({query}) WHERE rows > 0 ORDER BY kind, license")
-    facts = CoreFacts(
-        made_from=made_from,
-        trips=sum(group["rows"] for group in groups if group["kind"] in ("trip", "reversed")),
-        content=sum(group["content"] for group in groups) % (1 << 64),
-        totals=[Totals.model_validate(group) for group in groups],
-        outdated_rows=staged.outdated_rows,
-        outdated_valid_rows=staged.outdated_valid_rows,
-    )
-    return BatchTrips(staged, StageOutput(stored, facts.model_dump(mode="json")), has_changed=True)
+        changed.append(_Marked(staged, stored, made_from))
+    totals_by_batch = _totals(db, files, changed)
+    for one in changed:
+        staged, groups = one.staged, totals_by_batch[one.staged.batch.batch_id]
+        facts = CoreFacts(
+            made_from=one.made_from,
+            trips=sum(group["rows"] for group in groups if group["kind"] in ("trip", "reversed")),
+            content=sum(group["content"] for group in groups) % (1 << 64),
+            totals=[Totals.model_validate(group) for group in groups],
+            outdated_rows=staged.outdated_rows,
+            outdated_valid_rows=staged.outdated_valid_rows,
+        )
+        output = StageOutput(one.stored, facts.model_dump(mode="json"))
+        results[staged.batch.batch_id] = BatchTrips(staged, output, has_changed=True)
+    return [results[staged.batch.batch_id] for staged, _, _ in batches]
+
+
+def _marked_trips(files: StageFiles, clean: list[StoredFile], marks: str) -> str:
+    values = {"clean": files.scan(clean), "marks": marks, "contract": files.contract}
+    return f"({sql.render('duckdb/marked_trips', **values)})"
+
+
+def _totals(
+    db: sql.Duck, files: StageFiles, batches: list[_Marked]
+) -> dict[int, list[dict[str, Any]]]:
+    """One query totals many batches, since planning it takes longer than a small batch does."""
+    contract, found = files.contract, defaultdict(list)
+    for first in range(0, len(batches), _BATCHES_IN_A_QUERY):
+        some = batches[first : first + _BATCHES_IN_A_QUERY]
+        marked = [one for one in some if one.stored]
+        marks = files.scan_marks(file for one in marked for file in one.stored)
+        written = [file for one in marked for file in of_kind(one.stored, "core")]
+        trips = files.scan([*written, *_staged([one for one in some if not one.stored], "clean")])
+        if marked and not written:
+            trips = _marked_trips(files, _staged(some, "clean"), marks)
+        duplicates = files.scan(repeats) if (repeats := _staged(some, "repeats")) else ""
+        if marked:
+            duplicates = (
+                f"(FROM {files.scan(repeats)} UNION ALL FROM {files.scan(_staged(marked, 'clean'))}"
+                f" WHERE trip_id IN (SELECT trip_id FROM {marks} WHERE is_duplicate))"
+            )
+        query = sql.render(
+            "duckdb/batch_totals",
+            contract=contract,
+            months=[some[0].staged.batch.month],
+            quoted=sql.identifier,
+            trips=trips,
+            duplicates=duplicates,
+            is_outdated=IS_OUTDATED if any(one.staged.outdated_rows for one in some) else "false",
+            rejected=files.scan(rejected) if (rejected := _staged(some, "rejected")) else "",
+            content=[*contract.columns, *contract.zone_sources, "quality_flags"],
+        )
+        for group in sql.records(db, f"FROM ({query}) ORDER BY kind, license"):
+            found[group["batch_id"]].append(group)
+    return found
+
+
+def _staged(batches: list[_Marked], kind: str) -> list[StoredFile]:
+    return [file for one in batches for file in one.staged.files(kind)]
 
 
 def data_version(batches: Sequence[BatchTrips]) -> str:

@@ -173,18 +173,14 @@ class DistinctTrips:
         if doubts := doubts or self._audit(new, batches + others):
             raise InDoubt(doubts)
         marks = matcher.find_marks()
-        results = [
-            apply_marks(
-                self.db,
-                self._scratch,
-                self.files,
-                one,
-                marks.get(one.batch.batch_id, NO_MARKS),
-                output,
-                write_trips=self._writes_trips,
-            ).noting(compared_with=compared_with)
+        marked = [
+            (one, marks.get(one.batch.batch_id, NO_MARKS), output)
             for one, output in zip(staged, before, strict=True)
         ]
+        trips = apply_marks(
+            self.db, self._scratch, self.files, marked, write_trips=self._writes_trips
+        )
+        results = [one.noting(compared_with=compared_with) for one in trips]
         return results, {batch.month for batch in in_core if batch.batch_id in marks} - {month}
 
     def _matcher(

@@ -71,7 +71,7 @@ def _with_whole_files(ledger: Ledger, fleet: str, months: list[str]) -> list[str
     together = [
         {batch.month for batch in file}
         for file in spanning
-        if any(other.arrival_id != file[0].arrival_id for other in neighbours(file, everyone))
+        if neighbours(file, [other for other in everyone if other.arrival_id != file[0].arrival_id])
     ]
     found = set(months)
     while more := [some for some in together if some & found and some - found]:

@@ -94,12 +94,14 @@ def neighbours(batches: Collection[Batch], others: Sequence[Batch]) -> list[Batc
     The next day counts, since a time can be rounded to midnight.
     """
     ids = {batch.batch_id for batch in batches}
+    if not (others := [other for other in others if other.batch_id not in ids]):
+        return []
     days = {
         (f"{near:%Y-%m}", near.day)
         for month, day in {day for batch in batches for day in batch.pickup_days}
         for near in _around(date(int(month[:-3]), int(month[-2:]), day))
     }
-    return [o for o in others if o.batch_id not in ids and not days.isdisjoint(o.pickup_days)]
+    return [other for other in others if not days.isdisjoint(other.pickup_days)]
 
 
 def _around(day: date) -> list[date]:

@@ -90,7 +90,8 @@ class FileInspector:
                 pickup=pickup,
                 target=self.copy.with_name("raw_rows.parquet"),
                 max_rows=self.options.max_rows,
-                accept_cut_short=Cause.CUT_SHORT in self.options.waived,
+                accept_cut_short=Cause.CUT_SHORT in self.options.waived
+                or bool(self.options.max_rows),
                 reporter=self.worker.reporter,
                 label=self.name,
             )

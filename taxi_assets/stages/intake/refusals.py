@@ -5,7 +5,7 @@ from dataclasses import replace
 from taxi_assets.contracts.entity import AnyContract
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.records import Batch, ImportFile
 from taxi_assets.ledger.states import FILE_MOVES, BatchState, FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import utc_now
@@ -65,6 +65,13 @@ def refuse_from_bronze(
     """For what a later stage finds wrong with a file that intake accepted."""
     copy = LandingFolders(worker.settings).kept_copy(ledger.import_of(batch))
     refuse(worker, ledger, contract, [batch], copy, Inspection(None, [], [], refusal))
+
+
+def file_in_bronze(settings: Settings, file: ImportFile) -> Place:
+    """Raises a refusal if it is not there."""
+    if not (place := settings.bronze / str(file.bronze_path)).is_file():
+        raise changed_in_bronze(place)
+    return place
 
 
 def changed_in_bronze(path: Place) -> Refusal:

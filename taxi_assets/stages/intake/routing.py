@@ -53,6 +53,14 @@ class Pickups:
         return days
 
     @cached_property
+    def by_month(self) -> dict[str, Counter[int]]:
+        """The pickups on each day of each month, in order."""
+        months: dict[str, Counter[int]] = defaultdict(Counter)
+        for day, count in sorted(self.by_day.items()):
+            months[f"{day:%Y-%m}"][day.day] = count
+        return dict(months)
+
+    @cached_property
     def labels(self) -> ZoneLabels:
         if not self.typed_zone:
             return ZoneLabels(self.by_label)
@@ -60,20 +68,17 @@ class Pickups:
 
     def days_in(self, month: str, months: list[str]) -> dict[str, list[int]]:
         """The pickup days, by month, of the batch for one of the file's `months`."""
-        days: dict[str, list[int]] = {}
-        for day in sorted(self.by_day):
-            its_month = f"{day:%Y-%m}"
-            if month == (its_month if its_month in months else months[0]):
-                days.setdefault(its_month, []).append(day.day)
-        return days
+        return {
+            its_month: [*days]
+            for its_month, days in self.by_month.items()
+            if month == (its_month if its_month in months else months[0])
+        }
 
     def months(
         self, contract: Contract, named: str | None, options: Options, *, is_official: bool
     ) -> list[str]:
         """The file's months. The first is the largest, and takes the rows that fit no other."""
-        counts: Counter[str] = Counter()
-        for day, count in self.by_day.items():
-            counts[f"{day:%Y-%m}"] += count
+        counts = Counter({month: days.total() for month, days in self.by_month.items()})
         pickups = counts.total()
         largest_first = sorted(counts, key=lambda month: (-counts[month], month))
         if named and counts[named] * 2 < pickups:
@@ -103,8 +108,8 @@ class Pickups:
 
     def why_in(self, month: str, months: list[str]) -> str:
         """What was decided about the month of one of the file's batches, in words."""
-        own = sum(count for day, count in self.by_day.items() if f"{day:%Y-%m}" == month)
-        strays = sum(count for day, count in self.by_day.items() if f"{day:%Y-%m}" not in months)
+        own = self.by_month.get(month, Counter()).total()
+        strays = sum(days.total() for one, days in self.by_month.items() if one not in months)
         said = f"the month is {month}, which has {own:,} of its {self.by_day.total():,} pickups"
         if strays and month == months[0]:
             said += f", and keeps {strays:,} from other months"

@@ -17,7 +17,7 @@ from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.inspection import Inspector
 from taxi_assets.stages.intake.oddities import UNKNOWN_COLUMN
-from taxi_assets.stages.intake.refusals import changed_in_bronze
+from taxi_assets.stages.intake.refusals import file_in_bronze
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.storage.files import link_or_copy
 from taxi_assets.warehouse.base import Warehouse
@@ -68,9 +68,7 @@ def _links(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch) -> 
     for name, header in _ID_COLUMNS.items():
         fields["columns"][name] = {"type": "TEXT", "aliases": [header]}
     with_ids = Contract.model_validate(fields)
-    in_bronze = worker.settings.bronze / str(file.bronze_path)
-    if not in_bronze.is_file():
-        raise changed_in_bronze(in_bronze)
+    in_bronze = file_in_bronze(worker.settings, file)
     link_or_copy(in_bronze, copy := worker.scratch.new_folder() / "source")
     inspector = Inspector(worker, copy, file.file_name, Options.of(batch), with_ids, file.months)
     inspector.open([with_ids])

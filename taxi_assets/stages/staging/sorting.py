@@ -3,10 +3,13 @@
 Encoding rows is most of a load's time, so each is written once. A large batch's *plain* rows, which
 are valid and look like no other, go straight to a clean file. The few others are then
 *set aside* in a table, where repeats and reversals are found.
+
+A small batch's time goes to planning queries, so several are set aside whole, and sorted together.
 """
 
-from collections.abc import Collection
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -30,7 +33,6 @@ from taxi_assets.warehouse.stage_files import StageFiles, of_kind
 
 SET_ASIDE = "set_aside"
 CHANGE_COLUMNS = {"trip_id": "BIGINT", "change": "VARCHAR", "replaces": "VARCHAR"}
-# A smaller batch is set aside whole, which takes fewer queries.
 LARGE_BATCH_ROWS = 150_000
 _FEW_ALIKE = 0.2
 Ids = npt.NDArray[np.uint64]
@@ -48,31 +50,29 @@ def sort_rows(
     db: sql.Duck,
     scratch: Path,
     files: StageFiles,
-    batch: Batch,
+    batches: Sequence[Batch],
     queries: RowQueries,
     loaded_at: datetime,
-    originals: str | None = None,
-) -> StageOutput:
+    originals: Mapping[int, str],
+) -> dict[int, StageOutput]:
     """Afterwards the table SET_ASIDE has every row that is rejected or has an unknown word.
 
-    `originals` is a query for the rows that the batch's rows mend: see mends.py.
+    The batches are of one month, and `queries` gives their rows as `RawRows.together` numbers them.
+    `originals` has a query for the rows that a batch's rows mend: see mends.py.
     """
-    contract, stored, month = files.contract, [], sql.literal(batch.month)
-    ids = (
-        f"{batch.batch_id * sql.TRIP_ID_STRIDE}::BIGINT + raw_id AS trip_id, "
-        f"{batch.batch_id}::BIGINT AS batch_id, raw_id AS source_raw_id, "
-        f"{month}::ENUM({month}) AS source_month, "  # stored as text, but far quicker to write
-        f"date_trunc('millisecond', TIMESTAMP {sql.literal(loaded_at)}) AS loaded_at"
-    )
+    contract, batch_ids = files.contract, [batch.batch_id for batch in batches]
+    stored: dict[int, list[StoredFile]] = {batch_id: [] for batch_id in batch_ids}
+    ids = _ids(batch_ids, batches[0].month, loaded_at)
     verdicts = "rejection_reason, rejected_text, unknown_words"
     unmarked = ", false AS is_reversed" if contract.reversals else ""
 
     def write(kind: str, query: str) -> None:
-        stored.append(files.write(db, scratch, kind, batch.batch_id, query))
+        for batch_id, file in files.write_by_batch(db, scratch, kind, batch_ids, query):
+            stored[batch_id].append(file)
 
-    the_rest = "true"
-    if batch.rows >= LARGE_BATCH_ROWS:
-        every_id, alike = _find_alike(db, contract, queries, batch.rows)
+    the_rest, plain = "true", []
+    if len(batches) == 1 and batches[0].rows >= LARGE_BATCH_ROWS:
+        every_id, alike = _find_alike(db, contract, queries, batches[0].rows)
         _register_ids(db, "alike", alike)
         write(
             "clean",
@@ -80,7 +80,8 @@ def sort_rows(
             f"FROM ({queries.judged('NOT EXISTS (FROM alike WHERE id = raw_id)')}) "
             "WHERE rejection_reason IS NULL AND unknown_words IS NULL",
         )
-        for chunk in db.sql(f"SELECT source_raw_id FROM {files.scan(stored)}").to_arrow_reader():
+        plain = [*stored[batch_ids[0]]]
+        for chunk in db.sql(f"SELECT source_raw_id FROM {files.scan(plain)}").to_arrow_reader():
             every_id[chunk[0].to_numpy()] = False
         _register_ids(db, "the_rest", np.flatnonzero(every_id))
         the_rest = "raw_id IN (FROM the_rest)"
@@ -95,8 +96,8 @@ def sort_rows(
     negatives = f"FROM {whole} WHERE {is_negative(contract)}"
     all_rows, rejected_rows, negative_rows, repeated_rows = sql.one_row(
         db,
-        f"SELECT count(*), count(rejection_reason), count(*) FILTER ({is_negative(contract)}), "
-        f"(SELECT count(*) FROM repeats) FROM {whole}",
+        f"SELECT count(*), count(rejection_reason), histogram(batch_id) FILTER "
+        f"({is_negative(contract)}), (SELECT count(*) FROM repeats) FROM {whole}",
     )
     marked = unmarked
     if negative_rows:
@@ -109,11 +110,40 @@ def sort_rows(
     if rejected_rows:
         rejected = f"FROM {SET_ASIDE} WHERE rejection_reason IS NOT NULL"
         write("rejected", f"SELECT * EXCLUDE (unknown_words) {rejected}")
-    if originals:
-        valid = files.scan(of_kind(stored, "clean"), ["trip_id"])
-        if sql.count(db, f"({originals}) SEMI JOIN {valid} USING (trip_id)"):
-            write("mends", f"FROM ({originals}) SEMI JOIN {valid} USING (trip_id)")
-    return StageOutput(stored, _facts(db, files, stored, negative_rows).model_dump(mode="json"))
+    not_set_aside = {batch_ids[0]: plain}
+    for batch_id, its_originals in originals.items():
+        valid = files.scan(of_kind(stored[batch_id], "clean"), ["trip_id"])
+        mended = f"FROM ({its_originals}) SEMI JOIN {valid} USING (trip_id)"
+        if sql.count(db, f"({mended})"):
+            stored[batch_id].append(mends := files.write(db, scratch, "mends", batch_id, mended))
+            not_set_aside.setdefault(batch_id, []).append(mends)
+    minutes = _pickup_minutes(db, files, not_set_aside)
+    return {
+        batch_id: StageOutput(
+            its_files,
+            StagingFacts(
+                columns=_filled_columns(files, of_kind(its_files, "clean")),
+                pickup_minutes=minutes[batch_id],
+                negative_rows=(negative_rows or {}).get(batch_id, 0),
+                mended_rows=sum(file.rows for file in of_kind(its_files, "mends")),
+            ).model_dump(mode="json"),
+        )
+        for batch_id, its_files in stored.items()
+    }
+
+
+def _ids(batch_ids: list[int], month: str, loaded_at: datetime) -> str:
+    """The columns that tell where a row came from."""
+    stride, text = sql.TRIP_ID_STRIDE, sql.literal(month)
+    batch, row = str(batch_ids[0]), "raw_id"
+    if len(batch_ids) > 1:
+        batch, row = f"{batch_ids}[raw_id // {stride} + 1]", f"raw_id % {stride}"
+    return (
+        f"{batch}::BIGINT * {stride} + {row} AS trip_id, {batch}::BIGINT AS batch_id, "
+        f"{row} AS source_raw_id, "
+        f"{text}::ENUM({text}) AS source_month, "  # stored as text, but far quicker to write
+        f"date_trunc('millisecond', TIMESTAMP {sql.literal(loaded_at)}) AS loaded_at"
+    )
 
 
 def _find_alike(
@@ -176,7 +206,7 @@ def _with_every_column(contract: Contract, present: Collection[str]) -> str:
 def _find_repeats(db: sql.Duck, contract: Contract, present: Collection[str]) -> None:
     query = "SELECT 0::BIGINT AS trip_id, 0::BIGINT AS duplicate_of WHERE false"
     if contract.has_key(present):
-        key = [name for name in contract.key_columns if name in present]
+        key = ["batch_id", *(name for name in contract.key_columns if name in present)]
         query = sql.render("duckdb/repeats", rows=SET_ASIDE, key=key)
     db.execute(f"CREATE OR REPLACE TEMP TABLE repeats AS {query}")
 
@@ -189,35 +219,33 @@ def _reversed(contract: Contract, present: Collection[str], negatives: str) -> s
         trips=f"FROM {_with_every_column(contract, present)} ANTI JOIN repeats USING (trip_id) "
         "WHERE rejection_reason IS NULL",
         minute=pickup_minute(contract),
-        same=list(map(sql.identifier, contract.reversals.same)),
+        same=["batch_id", *map(sql.identifier, contract.reversals.same)],
         opposite=contract.reversals.opposite,
     )
 
 
-def _facts(
-    db: sql.Duck, files: StageFiles, stored: list[StoredFile], negative_rows: int
-) -> StagingFacts:
-    contract = files.contract
-    rows = files.scan(of_kind(stored, "clean", "rejected", "mends"), [contract.roles.pickup])
-    pickup = sql.identifier(contract.roles.pickup)
-    held = f"SELECT DISTINCT date_trunc('minute', {pickup}) AS minute FROM {rows}"
-    found = db.execute(
-        f"SELECT minute::DATE, list(60 * hour(minute) + minute(minute)) FROM ({held}) "
-        "WHERE minute IS NOT NULL GROUP BY ALL"
-    ).fetchall()
-    minutes = {day: f"{sum(1 << minute for minute in of_day):x}" for day, of_day in sorted(found)}
+def _pickup_minutes(
+    db: sql.Duck, files: StageFiles, not_set_aside: Mapping[int, list[StoredFile]]
+) -> dict[int, dict[date, str]]:
+    """For each batch, as `StagingFacts` keeps them."""
+    pickup = files.contract.roles.pickup
+    sources = {"batch_id": SET_ASIDE}
+    sources |= {str(one): files.scan(some, [pickup]) for one, some in not_set_aside.items() if some}
+    query = sql.render("duckdb/pickup_minutes", sources=sources, pickup=pickup)
+    found: dict[int, dict[date, str]] = defaultdict(dict)
+    for batch_id, day, minutes in db.execute(query).fetchall():
+        found[batch_id][day] = f"{sum(1 << minute for minute in minutes):x}"
+    return found
+
+
+def _filled_columns(files: StageFiles, clean: list[StoredFile]) -> list[str]:
     filled = set()
-    for file in of_kind(stored, "clean"):
+    for file in clean:
         metadata = pq.read_metadata(files.path(file))
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
             chunks = map(group.column, range(group.num_columns))
             filled |= {c.path_in_schema for c in chunks if c.statistics.null_count < group.num_rows}
-    return StagingFacts(
-        columns=[name for name in contract.columns if name in filled],
-        pickup_minutes=minutes,
-        negative_rows=negative_rows,
-        mended_rows=sum(file.rows for file in of_kind(stored, "mends")),
-    )
+    return [name for name in files.contract.columns if name in filled]
 
 
 def store_changes(

@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
@@ -21,10 +23,12 @@ class Broken(BaseModel):
     samples: list[dict[str, Any]]
 
 
-class Summary(BaseModel):
-    rejected: int
-    broken: dict[str, Broken]
-    unknown_words: dict[str, int]
+@dataclass
+class Summary:
+    rejected: int = 0
+    broken: dict[str, Broken] = field(default_factory=dict)
+    unknown_words: Counter[str] = field(default_factory=Counter)
+    warnings: list[Finding] = field(default_factory=list)  # about its valid rows
 
     def findings(self, contract: Contract) -> list[Finding]:
         tables = contract.tables
@@ -47,35 +51,33 @@ class Summary(BaseModel):
             )
             for name, n in self.unknown_words.items()
         ]
-        return broken + unknown
+        return broken + unknown + self.warnings
 
 
-def summarize(db: sql.Duck, contract: Contract, trips: str) -> Summary:
-    """`trips` is a table with every row that is rejected or has an unknown word."""
-    unknown: Counter[str] = Counter()
-    vendors: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    rejected, role = 0, contract.roles.vendor
+def summarize(db: sql.Duck, contract: Contract, trips: str) -> dict[int, Summary]:
+    """For any batch. `trips` is a table with every row that is rejected or has an unknown word."""
+    found = defaultdict[int, Summary](Summary)
+    vendors = defaultdict[tuple[int, str], Counter[str]](Counter)
+    role = contract.roles.vendor
     vendor_column = sql.identifier(role) if role in db.table(trips).columns else "NULL"
     groups = db.execute(
-        f"SELECT {vendor_column}, rejection_reason, unknown_words, count(*) FROM {trips} "
+        f"SELECT batch_id, {vendor_column}, rejection_reason, unknown_words, count(*) FROM {trips} "
         "WHERE rejection_reason IS NOT NULL OR unknown_words IS NOT NULL GROUP BY ALL"
     )
-    for vendor, reason, unknown_words, count in groups.fetchall():
-        rejected += count if reason else 0
+    for batch_id, vendor, reason, unknown_words, count in groups.fetchall():
+        found[batch_id].rejected += count if reason else 0
         for code in {part[:4] for part in reason.split("; ")} if reason else ():
-            vendors[code]["none" if vendor is None else str(vendor)] += count
+            vendors[batch_id, code]["none" if vendor is None else str(vendor)] += count
         for name in unknown_words.split(",") if unknown_words else ():
-            unknown[name] += count
+            found[batch_id].unknown_words[name] += count
     query = sql.render("duckdb/rejected_samples", trips=trips, count=SAMPLE_ROWS)
-    broken = {
-        code: Broken(
-            rows=vendors[code].total(),
-            by_vendor=dict(vendors[code].most_common(VENDORS_LISTED)),
+    for batch_id, code, samples in db.execute(query).fetchall() if vendors else ():
+        found[batch_id].broken[code] = Broken(
+            rows=vendors[batch_id, code].total(),
+            by_vendor=dict(vendors[batch_id, code].most_common(VENDORS_LISTED)),
             samples=[_sample(*sample) for sample in samples],
         )
-        for code, samples in (db.execute(query).fetchall() if rejected else ())
-    }
-    return Summary(rejected=rejected, broken=broken, unknown_words=unknown)
+    return found
 
 
 def _sample(reason: str, text: str) -> dict[str, Any]:
@@ -91,22 +93,24 @@ def _columns_behind(code: str, broken: Broken, contract: Contract) -> str | None
     return ", ".join(named)[:400] if code == UNREADABLE else None
 
 
-def flag_findings(db: sql.Duck, contract: Contract, valid_rows: str) -> list[Finding]:
+def flag_findings(
+    db: sql.Duck, contract: Contract, valid_rows: str
+) -> Iterator[tuple[int, Finding]]:
+    """Each with its batch."""
     if not contract.flags:
-        return []
+        return
     roles = contract.roles
     shown = {
         code: [roles.vendor, roles.pickup, *contract.columns_in(code)] for code in contract.flags
     }
     columns = list(dict.fromkeys(name for names in shown.values() for name in names))
-    query = sql.render("duckdb/flagged_rows", rows=valid_rows, columns=columns, count=SAMPLE_ROWS)
-    groups = db.execute(query).fetchall()
-    findings = []
-    for code, flag in contract.flags.items():
-        of_flag = [group for group in groups if group[0] == code]
-        vendors = Counter({vendor or "none": rows for _, vendor, rows, _ in of_flag})
+    query = sql.render(
+        "duckdb/flagged_rows", rows=valid_rows, columns=columns, codes=[*shown], count=SAMPLE_ROWS
+    )
+    for batch_id, code, groups in db.execute(query).fetchall():
+        vendors = Counter({group["vendor"] or "none": group["rows"] for group in groups})
         samples = sorted(
-            (row for *_, some in of_flag for row in some), key=lambda row: row["raw_id"]
+            (row for group in groups for row in group["samples"]), key=lambda row: row["raw_id"]
         )
         details = {
             "by_vendor": dict(vendors.most_common(VENDORS_LISTED)),
@@ -114,9 +118,6 @@ def flag_findings(db: sql.Duck, contract: Contract, valid_rows: str) -> list[Fin
                 {n: row[n] for n in ("raw_id", *shown[code])} for row in samples[:SAMPLE_ROWS]
             ],
         }
-        if of_flag:
-            table, read = contract.tables["clean"], ", ".join(contract.columns_in(code))[:400]
-            findings.append(
-                Finding(code, "WARNING", flag.reason, vendors.total(), table, read, details)
-            )
-    return findings
+        table, read = contract.tables["clean"], ", ".join(contract.columns_in(code))[:400]
+        reason = contract.flags[code].reason
+        yield batch_id, Finding(code, "WARNING", reason, vendors.total(), table, read, details)

@@ -22,19 +22,22 @@ from taxi_assets.stages.staging.sorting import RowQueries
 _BITS = 16  # one call gives both ends' zones, in one integer
 
 
-def missing_zones(db: sql.Duck, contract: Contract, valid_rows: str) -> list[Finding]:
-    """For a batch that was staged without the shapes. It is rebuilt when they arrive."""
+def missing_zones(
+    db: sql.Duck, contract: Contract, valid_rows: str
+) -> Iterator[tuple[int, Finding]]:
+    """For batches that were staged without the shapes. They are rebuilt when those arrive."""
     unplaced = " OR ".join(
         f"({name} IS NULL AND {sql.identifier(point[0])} <> 0)"
         for name, (_, point) in contract.zone_sources.items()
         if point
     )
-    rows = sql.count(db, f"{valid_rows} WHERE {unplaced}")
-    said = (
-        f"{rows:,} rows have coordinates but no zone, since the zones' shapes have not been "
-        "fetched. `taxi load zones` fetches them, and builds this month again."
-    )
-    return [Finding(NO_ZONES, "WARNING", said, rows, contract.tables["clean"])] if rows else []
+    query = f"SELECT batch_id, count(*) FROM {valid_rows} WHERE {unplaced} GROUP BY ALL"
+    for batch_id, rows in db.execute(query).fetchall():
+        said = (
+            f"{rows:,} rows have coordinates but no zone, since the zones' shapes have not been "
+            "fetched. `taxi load zones` fetches them, and builds this month again."
+        )
+        yield batch_id, Finding(NO_ZONES, "WARNING", said, rows, contract.tables["clean"])
 
 
 @dataclass(frozen=True)

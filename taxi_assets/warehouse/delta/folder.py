@@ -1,98 +1,53 @@
-"""Where the embedded warehouse keeps what: docs/development.md, "The stored format"."""
+"""Where a lakehouse keeps what: docs/development.md, "The stored format"."""
 
-import hashlib
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from taxi_assets.contracts.model import Contract
-from taxi_assets.storage.files import replacing
+from taxi_assets.settings import Settings
+from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.delta.table import DeltaFolder
-from taxi_assets.warehouse.small_tables import Row, SmallTable
-from taxi_assets.warehouse.stage_files import StageFiles
 
 
-@dataclass(frozen=True)
-class SmallTableFile:
-    path: Path
-
-    @property
-    def is_damaged(self) -> bool:
-        content, recorded = _bytes(self.path), _bytes(self._hash)
-        return bool(content or recorded) and _digest(content) != recorded
-
-    def read(self) -> list[Row]:
-        return [] if self.is_damaged else list(map(json.loads, _bytes(self.path).splitlines()))
-
-    def write(self, rows: Sequence[Row]) -> None:
-        content = json_lines(rows)
-        if self.is_damaged or content != _bytes(self.path):
-            with replacing(self.path) as partial:
-                partial.write_bytes(content)
-            self.record_hash()
-
-    def record_hash(self) -> None:
-        self._hash.write_bytes(_digest(_bytes(self.path)))
-
-    @property
-    def _hash(self) -> Path:
-        return self.path.with_name(f".{self.path.name}.sha256")
-
-
-def json_lines(objects: Sequence[Row]) -> bytes:
-    return "".join(json.dumps(one, default=str) + "\n" for one in objects).encode()
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
-
-
-def _bytes(path: Path) -> bytes:
-    return path.read_bytes() if path.exists() else b""
-
-
-@dataclass(frozen=True)
 class WarehouseFolder:
-    path: Path
+    """The part that is on a disk or in object storage alike."""
 
-    @classmethod
-    def of(cls, data_dir: Path) -> "WarehouseFolder":
-        return cls(data_dir / "warehouse")
+    def __init__(self, settings: Settings) -> None:
+        self.path, self._keep_days = settings.store / "warehouse", settings.keep_replaced_days
+        self.mark = self.path / "ledger.mark"
+        self._tables: dict[str, DeltaFolder] = {}
 
-    def stage_files(self, contract: Contract) -> StageFiles:
-        return StageFiles(self.path / "stages" / contract.fleet, contract)
+    def stages(self, fleet: str) -> Place:
+        return self.path / "stages" / fleet
 
-    def listing(self, contract: Contract) -> Path:
-        """A copy of what the ledger says of landing's and staging's files, for DuckDB to read."""
-        return self.path / "stages" / f"{contract.fleet}.jsonl"
+    def table(self, name: str) -> DeltaFolder:
+        """Such as core.Trip."""
+        if name not in self._tables:
+            self._tables[name] = DeltaFolder(self.path / name.replace(".", "/"), self._keep_days)
+        return self._tables[name]
 
-    def table(self, contract: Contract, layer: str) -> DeltaFolder:
-        """`layer` is core or daily."""
-        return DeltaFolder(self.path.joinpath(*contract.tables[layer].split(".")))
+    def table_names(self) -> list[str]:
+        """Of those that have a folder."""
+        folders = (one for s in ("core", "mart", "reference") for one in (self.path / s).glob("*"))
+        return sorted(f"{one.parent.name}.{one.name}" for one in folders if one.is_dir())
 
     @property
     def has_data(self) -> bool:
         patterns = ("core/*/*/*.parquet", "stages/*/*/*.parquet")
         return any(next(self.path.glob(pattern), None) for pattern in patterns)
 
-    @property
-    def mark(self) -> Path:
-        return self.path / "ledger.mark"
 
-    def small_table(self, table: SmallTable) -> SmallTableFile:
-        return SmallTableFile(self.path / table.file)
+class ViewsFolder:
+    """taxi.duckdb and the listings that it reads, which only a warehouse on a disk has."""
 
-    @property
-    def views(self) -> Path:
-        return self.path / "taxi.duckdb"
+    def __init__(self, settings: Settings) -> None:
+        self.path = settings.data_dir / "warehouse"
+        self.views = self.path / "taxi.duckdb"
+        # DuckDB needs one file to read, even to learn a schema that it is given.
+        self.no_rows, self.no_lines = self.path / "no_rows.parquet", self.path / "no_lines.jsonl"
 
-    @property
-    def no_rows(self) -> Path:
-        """DuckDB needs one Parquet file to learn even a schema that it is given."""
-        return self.path / "no_rows.parquet"
+    def stages_listing(self, fleet: str) -> Path:
+        """A copy of what the ledger says of landing's and staging's files."""
+        return self.path / "stages" / f"{fleet}.jsonl"
 
-    @property
-    def no_lines(self) -> Path:
-        """An empty file, since DuckDB likewise needs one JSON file to read."""
-        return self.path / "no_lines.jsonl"
+    def table_listings(self, table: str) -> Path:
+        """A folder. Its last file names the live files of a Delta table."""
+        return self.path / "listings" / table

@@ -1,4 +1,4 @@
-"""Read-only SQL on the embedded warehouse. Only what a query names is opened."""
+"""Read-only SQL on a lakehouse. Only what a query names is opened."""
 
 import re
 from collections.abc import Collection
@@ -9,14 +9,15 @@ import duckdb
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.delta.views import create_view, view_queries
+from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.views import Views, create_view
 from taxi_assets.warehouse.read_only import refuse_writes
 
 _LISTS_TABLES = r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_master|pg_\w+)"
 _OF_THE_LEDGER = {"ops", "importfile", "importfilehistory", "rulemonth"}
 
 
-def query_embedded(
+def query_lakehouse(
     db: sql.Duck, settings: Settings, contracts: Collection[Contract], query: str
 ) -> duckdb.DuckDBPyRelation:
     refuse_writes(db, query)
@@ -29,7 +30,11 @@ def query_embedded(
 
         with closing(read_ledger(settings)) as ledger:
             copy_ledger(ledger, db, None if everything else words)
-    for table, view in view_queries(settings, contracts).items():
+    if settings.storage_url:
+        from taxi_assets.storage.in_place import ObjectsForDuckDb
+
+        db.register_filesystem(ObjectsForDuckDb())
+    for table, view in Views(settings, WarehouseFolder(settings)).queries(contracts).items():
         if everything or table.partition(".")[2].lower() in words:
             create_view(db, table, view())
     return db.sql(query)

@@ -1,12 +1,13 @@
-"""The embedded warehouse's tables, as DuckDB views over its files.
+"""A lakehouse's tables, as DuckDB views over its files.
 
 `taxi sql` names the files that count at that moment. The views in taxi.duckdb last, so they match
-every file by a pattern, and leave out those that the Delta log or the listing does not have.
+every file by a pattern, and leave out those that a listing does not have.
 """
 
 import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -14,10 +15,12 @@ from typing import Any
 from taxi_assets import sql
 from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
-from taxi_assets.ledger.version import has_published, ledger_path
+from taxi_assets.ledger.version import ledger_path, published_fleets
 from taxi_assets.settings import Settings
+from taxi_assets.storage.files import bytes_if_there
+from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.columns import DAILY_TOTALS
-from taxi_assets.warehouse.delta.folder import WarehouseFolder
+from taxi_assets.warehouse.delta.folder import ViewsFolder, WarehouseFolder
 from taxi_assets.warehouse.delta.table import PARTITION, Snapshot
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
@@ -25,30 +28,119 @@ from taxi_assets.warehouse.shared_views import (
     all_trips_query,
     code_table_query,
 )
-from taxi_assets.warehouse.small_tables import SMALL_TABLES, ZONES, SmallTable
+from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES, ZONES, SmallTable
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, Damaged, typed_columns
 
 DAILY_COLUMNS = {column.name: column.type for column in DAILY_TOTALS} | {PARTITION: "VARCHAR"}
 
 
-def view_queries(
-    settings: Settings, contracts: Iterable[Contract], *, lasting: bool = False
-) -> dict[str, Callable[[], str]]:
-    """Each table's name, with a function that writes its query."""
-    fleets = [FleetViews(settings, contract, lasting) for contract in contracts]
+Entry = dict[str, Any]
 
-    def all_trips() -> str:
-        cores = [(fleet.contract, f"({fleet.query('core')})") for fleet in fleets]
-        return all_trips_query(cores, f"({_small_table(settings, ZONES)})", sql.identifier)
 
-    shared: dict[str, Callable[[], str]] = {ALL_TRIPS: all_trips}
-    shared |= {table.name: partial(_small_table, settings, table) for table in SMALL_TABLES}
-    shared |= {table: partial(code_table_query, table) for table in CODE_TABLES}
-    return shared | {
-        table: partial(fleet.query, layer)
-        for fleet in fleets
-        for layer, table in fleet.configured.tables.items()
+@dataclass
+class Views:
+    settings: Settings
+    folder: WarehouseFolder
+    lasting: bool = False
+    _snapshots: dict[str, Snapshot] = field(default_factory=dict)
+
+    def snapshot(self, table: str) -> Snapshot:
+        """A query sees one version of each table."""
+        if table not in self._snapshots:
+            self._snapshots[table] = self.folder.table(table).snapshot()
+        return self._snapshots[table]
+
+    def queries(self, contracts: Iterable[Contract]) -> dict[str, Callable[[], str]]:
+        """Each table's name, with a function that writes its query."""
+        fleets = [FleetViews(self, contract) for contract in contracts]
+
+        def all_trips() -> str:
+            cores = [(fleet.contract, f"({fleet.query('core')})") for fleet in fleets]
+            return all_trips_query(cores, self.zones, sql.identifier)
+
+        shared: dict[str, Callable[[], str]] = {ALL_TRIPS: all_trips}
+        shared |= {table.name: partial(self._small_table, table) for table in SMALL_TABLES}
+        shared |= {table: partial(code_table_query, table) for table in CODE_TABLES}
+        return shared | {
+            table: partial(fleet.query, layer)
+            for fleet in fleets
+            for layer, table in fleet.configured.tables.items()
+        }
+
+    @cached_property
+    def zones(self) -> str:
+        return f"({self._small_table(ZONES)})"
+
+    def _small_table(self, table: SmallTable) -> str:
+        if table == FLEET_MONTHS and self._is_lost(table.name, None):
+            raise Damaged(self.folder.table(table.name).log)
+        names = ", ".join(map(sql.identifier, table.types))
+        return f"SELECT {names} FROM {self._rows(table.name, table.types, has_months=False)}"
+
+    def delta(self, name: str, columns: dict[str, str], fleet: str) -> str:
+        """A relation over the live files of one of a fleet's Delta tables."""
+        if self._is_lost(name, fleet):
+            raise Damaged(self.folder.table(name).log)
+        return self._rows(name, columns, has_months=True)
+
+    def _rows(self, name: str, columns: dict[str, str], *, has_months: bool) -> str:
+        table, local = self.folder.table(name), ViewsFolder(self.settings)
+        if not self.lasting:
+            files = self.snapshot(name).files.items()
+            told = {table.path / p: {PARTITION: f.month} if has_months else {} for p, f in files}
+            return named_files(told, columns)
+        return sql.render(
+            "duckdb/views/live_files",
+            listings=_or_else(local.no_lines, local.table_listings(name), "*.jsonl"),
+            files=_or_else(
+                local.no_rows, table.path, "*=*/*.parquet" if has_months else "*.parquet"
+            ),
+            columns=columns,
+            has_months=has_months,
+        )
+
+    def _is_lost(self, name: str, fleet: str | None) -> bool:
+        is_absent = not self.lasting and self.snapshot(name).version < 0
+        return is_absent and bool(self.published & {fleet} if fleet else self.published)
+
+    @cached_property
+    def published(self) -> set[str]:
+        """The fleets of which a load has put some trips in all their tables."""
+        if not self.settings.storage_url:  # without SQLAlchemy, which is slow to import
+            return published_fleets(ledger_path(self.settings.data_dir))
+        from taxi_assets.warehouse.delta.opening import read_ledger
+
+        with closing(read_ledger(self.settings)) as ledger:
+            months = [one for one in ledger.core_months() if one.mart_version]
+        return {one.fleet for one in months if any(file.rows for file in one.mart_files)}
+
+    def stage_entries(self, fleet: str) -> list[Entry]:
+        """One for each file of landing and staging: see `listing_entries`."""
+        if self.settings.storage_url:
+            from taxi_assets.ledger.to_duckdb import listing_entries
+            from taxi_assets.warehouse.delta.opening import read_ledger
+
+            with closing(read_ledger(self.settings)) as ledger:
+                return listing_entries(ledger, fleet)
+        return read_listing(ViewsFolder(self.settings).stages_listing(fleet))
+
+
+def named_files(files: Mapping[Place, Entry], columns: dict[str, str]) -> str:
+    """Each file comes with the values that all its rows have, by which a query passes it over."""
+    if not files:
+        return sql.scan([], columns)
+    # By the last two parts of each path, which DuckDB spells as we do on any system.
+    keys = [f"{path.parent.name}/{path.name}" for path in files]
+    told = {
+        column: dict(zip(keys, (values[column] for values in files.values()), strict=True))
+        for column in next(iter(files.values()))
     }
+    names = [*map(sql.file_literal, files)]
+    return sql.render("duckdb/views/named_files", files=names, told=told, columns=columns)
+
+
+def _or_else(always_there: Path, folder: Place, pattern: str) -> list[str]:
+    return [sql.file_literal(always_there), sql.file_literal(folder, pattern)]
 
 
 def create_view(db: sql.Duck, table: str, query: str) -> None:
@@ -57,141 +149,99 @@ def create_view(db: sql.Duck, table: str, query: str) -> None:
     db.execute(f"CREATE VIEW {table} WITH (DEFER_BINDING) AS {query}")
 
 
-def read_listing(path: Path) -> list[dict[str, Any]]:
+def read_listing(path: Path) -> list[Entry]:
     try:
-        return [dict(json.loads(line)) for line in path.read_bytes().splitlines()]
-    except FileNotFoundError:
-        return []
+        return [dict(json.loads(line)) for line in bytes_if_there(path).splitlines()]
     except (ValueError, TypeError):
         raise Damaged(path) from None
 
 
 @dataclass
 class FleetViews:
-    settings: Settings
+    shared: Views
     configured: Contract
-    lasting: bool
 
     def query(self, layer: str) -> str:
-        return sql.render(
-            f"duckdb/views/{layer}",
-            views=self,
-            contract=self.contract,
-            zones=f"({_small_table(self.settings, ZONES)})",
-        )
+        if layer in ("raw", "clean", "rejected") and not (self.shared.lasting or self._entries):
+            fleet = self.configured.fleet
+            if fleet in self.shared.published:
+                raise Damaged(self._local.stages_listing(fleet))
+        return sql.render(f"duckdb/views/{layer}", views=self, contract=self.contract)
 
     @cached_property
     def contract(self) -> Contract:
         """The one in the settings, unless core's rows are not yet in its key and its types."""
         try:
-            note = self._core.note
+            note = self.shared.snapshot(self.configured.tables["core"]).note
         except Damaged:
             return self.configured  # a query of core will say so
         in_core = Contract.model_validate_json(note) if note else self.configured
         return self.configured if can_share_a_table(in_core, self.configured) else in_core
 
     def delta(self, layer: str) -> str:
-        """A relation over the live files of core, or of the daily mart."""
-        table = self._folder.table(self.configured, layer)
         columns = typed_columns(self.contract) if layer == "core" else DAILY_COLUMNS
-        if not self.lasting:
-            snapshot = self._core if layer == "core" else table.snapshot()
-            if not snapshot.columns:
-                self._refuse_if_lost(table.log)
-            files = [sql.file_literal(table.path / path) for path in snapshot.paths]
-            values = {"files": files, "columns": columns, "may_match_nothing": False}
-            return (
-                sql.render("duckdb/views/delta_files", **values) if files else sql.scan([], columns)
-            )
-        log = [sql.file_literal(self._folder.no_lines), sql.file_literal(table.log, "*.json")]
-        return self._live(table.path, "*=*/*.parquet", columns, log=log)
+        return self.shared.delta(self.configured.tables[layer], columns, self.configured.fleet)
 
     def staged(self, *kinds: str) -> str:
         """A relation over the listed files of these kinds."""
         columns = typed_columns(self.contract)
         if kinds == ("marks",):
-            columns = MARK_COLUMNS
+            columns = MARK_COLUMNS | {PARTITION: "VARCHAR"}
         elif kinds == ("raw",):
-            columns = dict.fromkeys(("raw_id", "source_line_number"), "BIGINT")
-            columns |= dict.fromkeys(("malformed_line", *self.contract.columns), "VARCHAR")
-        folder = self._folder.stage_files(self.configured).folder
-        if not (self.lasting or self._listing):
-            self._refuse_if_lost(self._folder.listing(self.configured))
-        if self.lasting or kinds == ("raw",):
-            parts = [self._live(folder, f"{kind}/*.parquet", columns, kind=kind) for kind in kinds]
-            return f"({' UNION ALL '.join(f'FROM {part}' for part in parts)})"
-        return sql.scan((folder / e["path"] for e in self._listing if e["kind"] in kinds), columns)
+            columns = dict.fromkeys(("batch_id", "raw_id", "source_line_number"), "BIGINT")
+            texts = (PARTITION, "malformed_line", *self.contract.columns)
+            columns |= dict.fromkeys(texts, "VARCHAR")
+        folder = self.shared.folder.stages(self.configured.fleet)
+        if not self.shared.lasting:
+            entries = (entry for entry in self._entries if entry["kind"] in kinds)
+            return named_files({folder / e["path"]: _owner(e, columns) for e in entries}, columns)
+        parts = (
+            sql.render(
+                "duckdb/views/listed_files",
+                files=_or_else(self._local.no_rows, folder, f"{kind}/*.parquet"),
+                owners=self._owners(sql.file_literal(folder, f"{kind}/*.parquet"), kind),
+                columns=columns,
+            )
+            for kind in kinds
+        )
+        return f"({' UNION ALL '.join(parts)})"
 
     @cached_property
     def layouts(self) -> dict[str, dict[str, str]]:
         """For each folder of Bronze that landing shows, the expressions that give its columns."""
-        return {
-            str(PurePosixPath(entry["path"]).parents[1]): entry["columns"]
-            for entry in self._listing
-            if entry["kind"] == "bronze"
-        }
+        return {_layout(e): e["columns"] for e in self._entries if e["kind"] == "bronze"}
 
-    def in_bronze(self, layout: str) -> dict[str, str]:
-        pattern = sql.file_literal(self.settings.bronze_on_disk / layout, "*/*.parquet")
-        return {"pattern": pattern, "owners": self._owners(pattern, "bronze")}
-
-    def _refuse_if_lost(self, path: Path) -> None:
-        """Raise if a table looks empty although the ledger says that trips were published."""
-        if has_published(ledger_path(self.settings.data_dir), self.configured.fleet):
-            is_there = any(path.glob("*.json")) if path.is_dir() else bool(read_listing(path))
-            if not is_there:
-                raise Damaged(path)
-
-    def _live(
-        self,
-        folder: Path,
-        pattern: str,
-        columns: dict[str, str],
-        kind: str = "",
-        log: Iterable[str] = (),
-    ) -> str:
-        if not self._folder.no_rows.exists():
-            owner = {"batch_id": "BIGINT", PARTITION: "VARCHAR"}
-            return sql.scan([], columns | owner)
-        files = sql.file_literal(folder, pattern)
-        return sql.render(
-            "duckdb/views/live_files",
-            files=[sql.file_literal(self._folder.no_rows), files],
-            may_match_nothing=True,
-            columns=columns,
-            log=log,
-            owners=kind and self._owners(files, kind),
-            with_owner=kind == "raw",
-        )
+    def in_bronze(self, layout: str) -> dict[str, object]:
+        """The files of one layout, and a query for the batch of each."""
+        bronze = self.shared.settings.bronze
+        if isinstance(bronze, Path):
+            pattern = sql.file_literal(bronze / layout, "*/*.parquet")
+            return {"files": [pattern], "owners": self._owners(pattern, "bronze")}
+        entries = [e for e in self._entries if e["kind"] == "bronze" and _layout(e) == layout]
+        owners = [{"file": sql.file_name(bronze / e["path"])} | _owner(e) for e in entries]
+        types = {"file": "VARCHAR", "batch_id": "BIGINT", PARTITION: "VARCHAR"}
+        files = dict.fromkeys(sql.file_literal(bronze / entry["path"]) for entry in entries)
+        return {"files": [*files], "owners": sql.rows_query(owners, types)}
 
     def _owners(self, pattern: str, kind: str) -> str:
-        self._listing  # noqa: B018 - says so if it is damaged
-        listing = [self._folder.no_lines, self._folder.listing(self.configured)]
-        return sql.render(
-            "duckdb/views/owners",
-            pattern=pattern,
-            kind=kind,
-            # As a pattern, so that the view can be made before the listing is.
-            listing=[
-                sql.file_literal(listing[0]),
-                sql.file_literal(listing[1].parent, f"{listing[1].name}*"),
-            ],
-        )
+        self._entries  # noqa: B018 - says so if the listing is damaged
+        listing = self._local.stages_listing(self.configured.fleet)
+        # As a pattern, so that the view can be made before the listing is.
+        listings = _or_else(self._local.no_lines, listing.parent, f"{listing.name}*")
+        return sql.render("duckdb/views/owners", pattern=pattern, kind=kind, listing=listings)
 
     @property
-    def _folder(self) -> WarehouseFolder:
-        return WarehouseFolder.of(self.settings.data_dir)
+    def _local(self) -> ViewsFolder:
+        return ViewsFolder(self.shared.settings)
 
     @cached_property
-    def _core(self) -> Snapshot:
-        return self._folder.table(self.configured, "core").snapshot()
-
-    @cached_property
-    def _listing(self) -> list[dict[str, Any]]:
-        return read_listing(self._folder.listing(self.configured))
+    def _entries(self) -> list[Entry]:
+        return self.shared.stage_entries(self.configured.fleet)
 
 
-def _small_table(settings: Settings, table: SmallTable) -> str:
-    file = WarehouseFolder.of(settings.data_dir).small_table(table).path
-    columns = {column.name: column.type for column in table.columns}
-    return sql.render("duckdb/views/small_table", file=file, columns=columns)
+def _layout(entry: Entry) -> str:
+    return str(PurePosixPath(entry["path"]).parents[1])
+
+
+def _owner(entry: Entry, columns: Iterable[str] = ("batch_id", PARTITION)) -> Entry:
+    return {name: entry[name] for name in ("batch_id", PARTITION) if name in columns}

@@ -103,11 +103,6 @@ def _input_size(kind: str) -> tuple[int, int, int]:
         return odbc().SQL_VARBINARY, numbers[0], 0
     if name == "DATETIME2":
         return odbc().SQL_TYPE_TIMESTAMP, 23, 3
-    code = {
-        "INT": "INTEGER",
-        "NVARCHAR": "WVARCHAR",
-        "VARCHAR": "WVARCHAR",
-        "CHAR": "WVARCHAR",
-    }.get(name, name)
+    codes = {"INT": "INTEGER"} | dict.fromkeys(("NVARCHAR", "VARCHAR", "CHAR"), "WVARCHAR")
     size, scale, *_ = *numbers, 0, 0
-    return getattr(odbc(), f"SQL_{code}"), size, scale
+    return getattr(odbc(), f"SQL_{codes.get(name, name)}"), size, scale

@@ -15,11 +15,7 @@ from taxi_assets.ledger import statements, tables
 from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.months import month_range
-from taxi_assets.warehouse.columns import (
-    DAILY_TOTALS,
-    TableColumn,
-    table_columns,
-)
+from taxi_assets.warehouse.columns import DAILY_TOTALS, TableColumn, table_columns
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
     CODE_TABLES,
@@ -141,13 +137,8 @@ def fleet_ddl(contract: Contract) -> list[str]:
         "totals": totals,
         "marks": fleet_tables(contract)["marks"],
     }
-    may_be_new = [
-        *contract.columns,
-        "is_reversed",
-        "duplicate_of",
-        *contract.zone_sources,
-        "quality_flags",
-    ]
+    added_later = ["is_reversed", "duplicate_of", *contract.zone_sources, "quality_flags"]
+    may_be_new = [*contract.columns, *added_later]
     mart = sql.render("daily_zone", rows=totals, zones=ZONES.name)
     return _batches(
         [

@@ -1,26 +1,38 @@
-"""The ledger on SQL Server, where three of its statements run as stored procedures."""
+"""The ledger on SQL Server, where three of its statements run as stored procedures.
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+A ledger that is missing, or older than the rows that it accounts for, is refused. It would give out
+batch ids that are in use, and a load would overwrite their rows.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from taxi_assets import sql
+from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, LoggedStep
+from taxi_assets.ledger.session import SessionLedger
 from taxi_assets.ledger.statements import Statement
-from taxi_assets.ledger.store import Ledger, without_nulls
+from taxi_assets.ledger.store import without_nulls
 from taxi_assets.ledger.tables import version_table
-from taxi_assets.ledger.version import FORMAT_VERSION
+from taxi_assets.ledger.version import FORMAT_VERSION, refuse_newer
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver.kept_servers import release, server_for
-from taxi_assets.warehouse.sqlserver.ledger_guard import ledger_version
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 
+_WAY_BACK = (
+    "Nothing was changed. Restore the whole database from a backup. With no backup, name a new "
+    "database, run `taxi db init` and load the months again; Bronze has every file."
+)
 
-class SqlServerLedger(Ledger):
+
+class SqlServerLedger(SessionLedger):
     """No NULL is sent as a parameter. For each, pyodbc would first ask the server for its type,
     and would hide a failure of that question even though it can end the transaction.
     """
@@ -28,43 +40,30 @@ class SqlServerLedger(Ledger):
     def __init__(self, server: Server) -> None:
         super().__init__(server.engine())
         self.server = server
-        self._session: sa.Connection | None = None
         if not sa.event.contains(self.engine, "begin", _begin):
             sa.event.listen(self.engine, "begin", _begin)
 
     def close(self) -> None:
         release(self.server)
 
-    @contextmanager
-    def in_one_session(self) -> Iterator[None]:
-        """All that the block does uses one connection, which is not replaced if it breaks."""
-        with self.engine.connect() as self._session:
-            try:
-                yield
-            finally:
-                self._session = None
+    def try_lock(self, name: str, *, shared: bool, wait: bool = False, keep: bool = True) -> bool:
+        mode, wait_ms = "Shared" if shared else "Exclusive", 250 if wait else 0
+        return self._ask("sqlserver/take_lock", name=name, mode=mode, wait_ms=wait_ms, keep=keep)
 
-    def end_session(self) -> None:
-        if self._session:
-            self._session.invalidate()
+    def release_lock(self, name: str, *, shared: bool) -> None:
+        self._ask("sqlserver/release_lock", name=name)
 
-    @contextmanager
-    def _connect(self, *, writes: bool) -> Iterator[sa.Connection]:
-        if not (session := self._session):
-            with super()._connect(writes=writes) as connection:
-                yield connection
-            return
-        if session.invalidated:
-            raise ServerError(
-                f"The connection to {self.server.address.place} was lost, and this step's locks "
-                "with it, so it has stopped",
-                "Run it again; nothing is half loaded.",
-                "session",
-            )
-        try:
-            yield session.execution_options(writes=writes)
-        finally:
-            session.rollback()
+    def _ask(self, template: str, **values: object) -> bool:
+        with self.reading() as connection:
+            return bool(connection.exec_driver_sql(sql.render(template, **values)).scalar())
+
+    def session_was_lost(self) -> TaxiError:
+        return ServerError(
+            f"The connection to {self.server.address.place} was lost, and this step's locks "
+            "with it, so it has stopped",
+            "Run it again; nothing is half loaded.",
+            "session",
+        )
 
     def record_interruption(
         self, batch: Batch, error: BaseException, step: LoggedStep | None = None
@@ -113,3 +112,46 @@ def _begin(connection: sa.Connection) -> None:
     # Reading a table starts ODBC's implicit transaction, which sp_getapplock needs; EXEC does not.
     if connection.get_execution_options().get("writes"):
         connection.execute(version_table.select()).all()
+
+
+def ledger_version(connection: sa.Connection, server: Server) -> str | None:
+    """None where the database was never set up. A ledger that is lost, or newer, is refused."""
+    version = None
+    if exists(connection, "ops.LedgerVersion"):
+        version = connection.exec_driver_sql("SELECT version_num FROM ops.LedgerVersion").scalar()
+    refuse_newer(version, server.address.place)
+    if _is_lost(connection, bool(version) and exists(connection, tables.batches.fullname)):
+        raise TaxiError(
+            f"The database {server.address.place} has tables of trips, but its ledger in the "
+            f"schema ops is missing or empty. {_WAY_BACK}"
+        )
+    return version
+
+
+def refuse_older_ledger(
+    connection: sa.Connection, server: Server, contracts: Iterable[Contract]
+) -> None:
+    names = [c.tables[layer] for c in contracts for layer in ("raw", "clean", "rejected", "core")]
+    query = sql.render("sqlserver/unknown_batch", tables=names)
+    if names and (batch_id := connection.exec_driver_sql(query).scalar()):
+        raise TaxiError(
+            f"The database {server.address.place} has rows of batch {batch_id}, which "
+            "ops.BatchControl does not know: the ledger was emptied, or is older than the trips. "
+            f"{_WAY_BACK}"
+        )
+
+
+def _is_lost(connection: sa.Connection, has_ledger_tables: bool) -> bool:
+    def has_rows(table: str) -> bool:
+        return bool(connection.exec_driver_sql(f"SELECT TOP (1) 1 FROM {table}").first())
+
+    if has_ledger_tables and has_rows(tables.batches.fullname):
+        return False
+    # The tables of totals have names that no other tool uses.
+    query = "SELECT name FROM sys.tables WHERE name LIKE '%DailyZoneByBatch'"
+    totals = [f"mart.{sql.bracketed(name)}" for (name,) in connection.exec_driver_sql(query).all()]
+    return any(map(has_rows, totals)) if has_ledger_tables else bool(totals)
+
+
+def exists(connection: sa.Connection, name: str) -> bool:
+    return bool(connection.exec_driver_sql(f"SELECT OBJECT_ID({sql.literal(name)})").scalar())

@@ -57,7 +57,8 @@ _ROWS_AT_A_TIME = 10_000
 
 def query_server(db: sql.Duck, server: Server, query: str) -> duckdb.DuckDBPyRelation:
     _refuse_writes(query)
-    return db.from_arrow(arrow_rows(server, query))
+    stream = _stream(server, query)
+    return db.from_arrow(pa.RecordBatchReader.from_batches(next(stream), stream))
 
 
 def _refuse_writes(query: str) -> None:
@@ -72,13 +73,8 @@ def _refuse_writes(query: str) -> None:
         raise TaxiError(f"{rule} What follows its `{found[0]}` cannot be checked; take that out.")
 
 
-def arrow_rows(server: Server, query: str) -> pa.RecordBatchReader:
-    """The connection never commits, and closes with the last row."""
-    stream = _stream(server, query)
-    return pa.RecordBatchReader.from_batches(next(stream), stream)
-
-
 def _stream(server: Server, query: str) -> Iterator[Any]:
+    """The schema, then the rows. The connection never commits, and closes with the last row."""
     try:
         with closing(server.connect()) as connection:
             cursor = connection.execute(query)

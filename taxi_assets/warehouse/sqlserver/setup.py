@@ -12,8 +12,8 @@ from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
-from taxi_assets.warehouse.sqlserver.ledger import SqlServerLedger
-from taxi_assets.warehouse.sqlserver.ledger_guard import (
+from taxi_assets.warehouse.sqlserver.ledger import (
+    SqlServerLedger,
     exists,
     ledger_version,
     refuse_older_ledger,

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import date
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import Batch, StoredFile
+from taxi_assets.ledger.session import SessionLocks
 from taxi_assets.ledger.states import WITH_ROWS
 from taxi_assets.months import bounds
 from taxi_assets.readers.raw_rows import RawRows
@@ -23,7 +23,6 @@ from taxi_assets.warehouse.small_tables import Row, SmallTable
 from taxi_assets.warehouse.sqlserver import ddl
 from taxi_assets.warehouse.sqlserver.bulk import execute_many
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
-from taxi_assets.warehouse.sqlserver.locks import ServerLocks
 from taxi_assets.warehouse.sqlserver.sender import Sender
 from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment, check_store
@@ -44,7 +43,7 @@ class SqlServerWarehouse(Warehouse):
         with ExitStack() as opened:
             opened.callback(ledger.close)
             if worker.settings.storage_url:
-                worker.locks.shared = locks = ServerLocks(ledger)
+                worker.locks.shared = locks = SessionLocks(ledger)
                 opened.enter_context(locks.working(worker.id))
             check_deployment(ledger, contracts.values())
             with worker.locks.named("data-folder-id"):
@@ -56,14 +55,13 @@ class SqlServerWarehouse(Warehouse):
 
     def files(self, contract: Contract) -> StageFiles:
         folder = self._worker.settings.store / "work" / "sqlserver" / contract.fleet
-        if isinstance(folder, Path):
-            return StageFiles(folder, contract)
-        return StageFiles(self._copies / contract.fleet, contract, folder)
+        return StageFiles.at(folder, contract, self._copies)
 
-    def land(self, contract: Contract, batch: Batch, rows: RawRows) -> int:
+    def land(self, contract: Contract, batch: Batch, read_rows: Callable[[], RawRows]) -> int:
         if self._worker.settings.land_rejected_only:  # staging will know which those are
             self.ledger.update_batch(batch.batch_id, rows_cleared="landing")
             return batch.rows
+        rows = read_rows()
 
         def attempt() -> None:
             self._empty(contract, batch.batch_id, "raw")

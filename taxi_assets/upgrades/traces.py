@@ -1,4 +1,4 @@
-"""What format 0001 and its running loads leave in a data folder."""
+"""What earlier formats and their running loads leave in a data folder."""
 
 from pathlib import Path
 
@@ -7,9 +7,21 @@ import yaml
 from taxi_assets.errors import TaxiError
 from taxi_assets.storage.files import remove
 
+SMALL_TABLE_FILES = {
+    "reference.TaxiZone": "zones.jsonl",
+    "reference.TlcMonthlyReport": "monthly_report.jsonl",
+    "mart.FleetMonth": "fleet_months.jsonl",
+}
+
+
+def is_unfinished(warehouse: Path) -> bool:
+    """Whether it still has files that an upgrade removes at its end."""
+    old_files = (warehouse / name for name in SMALL_TABLE_FILES.values())
+    return any(file.exists() for file in old_files) or bool(unfinished_fleets(warehouse))
+
 
 def trip_files(warehouse: Path) -> list[Path]:
-    """Each is named by its batch."""
+    """Format 0001's. Each is named by its batch."""
     return [*warehouse.glob("*/trips/*.parquet")]
 
 
@@ -22,7 +34,7 @@ def unfinished_fleets(warehouse: Path) -> list[str]:
 def refuse_while_loading(data_dir: Path) -> None:
     from taxi_assets.runtime.locks import is_held  # slow to import, and `taxi sql` comes here
 
-    if any(map(is_held, data_dir.glob("scratch/*/alive.lock"))):
+    if any(map(is_held, data_dir.glob("scratch/*/**/alive.lock"))):
         raise TaxiError(
             "The earlier taxi-assets is still loading. Stop it and `taxi ui`, then try again."
         )
