@@ -1,26 +1,34 @@
-# Dagster, PostgreSQL for its history, and SQL Server as the warehouse. Ports are on loopback only.
-# See docs/deployment.md.
+# Dagster and the lakehouse: PostgreSQL for the history and the ledger, and an S3-compatible store
+# for the files and tables. Ports are on loopback only. See docs/deployment.md.
+
+x-password: &password ${LAKEHOUSE_PASSWORD:?choose one of letters and digits or, for SQL Server, set COMPOSE_FILE=compose.sqlserver.yaml}
 
 x-postgres: &postgres
   POSTGRES_HOST: postgres
   POSTGRES_PORT: "5432"
   POSTGRES_USER: dagster
-  POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-${SQLSERVER_PASSWORD}}
+  POSTGRES_PASSWORD: *password
   POSTGRES_DB: dagster
+
+x-keys: &keys
+  AWS_ACCESS_KEY_ID: taxi
+  AWS_SECRET_ACCESS_KEY: *password
 
 x-taxi: &taxi
   build: .
   init: true
   restart: unless-stopped
-  env_file: [{path: .env, required: false}] # any other settings, and cloud credentials
+  env_file: [{path: .env, required: false}] # any other settings
   environment:
-    <<: *postgres
+    <<: [*postgres, *keys]
     DAGSTER_HOME: /home/taxi
-    TAXIPIPELINE_DATA_DIR: /data
-    TAXIPIPELINE_CONNECTION_STRING: Server=sqlserver;Database=TaxiAssets;User Id=sa;Password="${SQLSERVER_PASSWORD}";TrustServerCertificate=True
-  volumes:
-    - data:/data
-    - logs:/home/taxi/storage
+    TAXIPIPELINE_DATA_DIR: /data # only scratch space, so it needs no volume
+    TAXIPIPELINE_CONNECTION_STRING: postgresql://taxi:${LAKEHOUSE_PASSWORD:-}@postgres/taxi
+    TAXIPIPELINE_STORAGE_URL: s3://taxi/lakehouse
+    AWS_ENDPOINT_URL: http://storage:8333
+    AWS_DEFAULT_REGION: us-east-1
+    AWS_EC2_METADATA_DISABLED: "true"
+  volumes: [logs:/home/taxi/storage]
 
 services:
   webserver:
@@ -40,7 +48,7 @@ services:
     depends_on:
       webserver: {condition: service_healthy} # which sets up Dagster's tables
 
-  # Sensors and runs execute here. It creates or upgrades the database when it starts.
+  # Sensors and runs execute here. It creates or upgrades the ledger when it starts.
   code:
     <<: *taxi
     command:
@@ -49,7 +57,7 @@ services:
       - taxi db init && exec dagster code-server start --host 0.0.0.0 --port 4000 --module-name taxi_assets.definitions
     depends_on:
       postgres: {condition: service_healthy}
-      sqlserver: {condition: service_healthy}
+      storage: {condition: service_healthy}
     healthcheck:
       test: dagster api grpc-health-check --port 4000
       interval: 30s
@@ -60,30 +68,36 @@ services:
     image: postgres:16
     restart: unless-stopped
     environment: *postgres
-    volumes: [postgres:/var/lib/postgresql/data]
+    configs: [{source: ledger, target: /docker-entrypoint-initdb.d/ledger.sql}]
+    volumes: [databases:/var/lib/postgresql/data]
     healthcheck:
       test: pg_isready --host 127.0.0.1 --username dagster
       interval: 5s
       retries: 30
 
-  sqlserver:
-    image: mcr.microsoft.com/mssql/server:${SQLSERVER_VERSION:-2019}-latest
+  # Any other store must also honour If-None-Match, by which Delta commits.
+  storage:
+    image: chrislusf/seaweedfs:4.44
     restart: unless-stopped
-    environment:
-      ACCEPT_EULA: "Y"
-      MSSQL_PID: ${SQLSERVER_EDITION:-Developer}
-      MSSQL_SA_PASSWORD: ${SQLSERVER_PASSWORD:?choose a password for sa}
-    volumes: [sqlserver:/var/opt/mssql]
-    ports: [127.0.0.1:1433:1433]
+    # It knows itself by -ip, and a container's own address changes.
+    command: mini -bucket=taxi -ip=127.0.0.1 -ip.bind=0.0.0.0 -master.telemetry=false -webdav=false -admin.ui=false
+    environment: *keys
+    volumes: [objects:/data]
+    ports: [127.0.0.1:8333:8333]
     healthcheck:
-      test:
-        - CMD-SHELL
-        - /opt/mssql-tools18/bin/sqlcmd -C -b -U sa -P "$$MSSQL_SA_PASSWORD" -Q "SELECT 1"
+      # The bucket is made only after the store has begun to answer.
+      test: curl --fail --silent http://127.0.0.1:8333/healthz && curl --fail --silent --output /dev/null http://127.0.0.1:8888/buckets/taxi/
       interval: 5s
       retries: 30
 
+configs:
+  ledger:
+    content: |
+      CREATE ROLE taxi LOGIN PASSWORD '${LAKEHOUSE_PASSWORD:-}';
+      CREATE DATABASE taxi OWNER taxi;
+
+# The first two are not those of compose.sqlserver.yaml, so that neither meets the other's data.
 volumes:
-  data:
+  databases:
+  objects:
   logs:
-  postgres:
-  sqlserver:

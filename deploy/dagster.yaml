@@ -1,4 +1,4 @@
-# The Dagster instance of compose.yaml. The dagster.yaml in the project's root explains these settings.
+# The Dagster instance of both Compose files. The dagster.yaml in the project's root explains these settings.
 storage:
   postgres:
     postgres_db:
