@@ -298,3 +298,7 @@ unreadable_tolerance: 0.01
 # A file stays out of core when it has no valid row, or at least `min_rows` rows with more than
 # this share rejected.
 gate: {max_rejected_share: 0.25, min_rows: 1000}
+
+# A change to a loaded month is held when it removes more than this share of the trips, or moves
+# revenue by more than this share through changed trips. It takes at least `min_trips` such trips.
+change_limits: {max_removed_share: 0.10, max_revenue_share: 0.10, min_trips: 20}

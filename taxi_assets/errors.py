@@ -32,6 +32,7 @@ class Cause(StrEnum):
     WRONG_MONTH = "wrong_month"
     VOLUME = "volume"
     LOOK_ALIKE = "look_alike"  # it may have another file's trips
+    LARGE_CHANGE = "large_change"  # to a month that is loaded
     # Not the file's fault:
     UNREACHABLE = "unreachable"
     GAP = "gap"  # a stream has lost events, or has some that cannot be applied

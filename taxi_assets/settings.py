@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dotenv import dotenv_values
-from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from taxi_assets.errors import TaxiError
 from taxi_assets.storage.addresses import ESCAPE_THE_PASSWORD, is_sound_http_url, looks_like_address
+from taxi_assets.storage.files import link_or_copy
 from taxi_assets.storage.objects import URL_FORMS, ObjectPath, Place, is_storage_url
 
 PREFIX = "TAXIPIPELINE_"
@@ -58,6 +59,8 @@ class Settings(BaseSettings):
     alert_urls: SecretStr | None = None
     keep_replaced_days: int = Field(7, ge=0, le=36_500)
     memory_limit_mb: int = Field(1200, ge=256)
+
+    _real: "Settings | None" = PrivateAttr(None)
 
     @field_validator(*_FOLDERS, mode="before")
     @classmethod
@@ -141,6 +144,22 @@ class Settings(BaseSettings):
         """For the warehouse in the data folder, whichever other these settings name."""
         return self.model_copy(update={"connection_string": None, "storage_url": None})
 
+    def for_a_rehearsal(self, folder: Path) -> "Settings":
+        """Whatever is written goes to that folder. The inbox and the shapes are the real ones."""
+        own = {"data_dir": folder, "archive_directory": None, "input_directory": self.inbox}
+        settings = self.embedded.model_copy(update=own)
+        settings._real = self
+        return settings
+
+    @property
+    def real(self) -> "Settings":
+        """Those that a rehearsal stands in for, and otherwise the same."""
+        return self._real or self
+
+    @property
+    def is_a_rehearsal(self) -> bool:
+        return self._real is not None
+
     @property
     def store(self) -> Place:
         """Where all that must last is kept: landing, the quarantine, Bronze and stage files."""
@@ -154,10 +173,17 @@ class Settings(BaseSettings):
     def bronze(self) -> Place:
         return self.archive_directory or self.store / "bronze"
 
+    def in_bronze(self, path: str | None) -> Place:
+        """A rehearsal first takes a copy of the real file, so that it can never touch that."""
+        place = self.bronze / str(path)
+        if self._real and not place.exists() and (real := self._real.in_bronze(path)).is_file():
+            link_or_copy(real, place)
+        return place
+
     @property
     def zone_shapes(self) -> Place:
         """The TLC's shapefile, once it has been fetched."""
-        return self.store / "reference" / "taxi_zones.zip"
+        return self.real.store / "reference" / "taxi_zones.zip"
 
     @property
     def alert_addresses(self) -> list[str]:

@@ -60,7 +60,7 @@ def export(
 
     if query and (months or fleets):
         raise click.UsageError("Give --query, or months and fleets, not both.")
-    target, form = _target(where, form)
+    target, form = export_target(where, form)
     if form != "delta" and (replace_table or ordinary_timestamps):
         raise click.UsageError("--replace-table and --ordinary-timestamps need --format delta.")
     settings, wanted = settings_for(demo), sorted({m for one in months for m in parse_months(one)})
@@ -85,9 +85,11 @@ def export(
     say(f"Rows written to {target}: {rows:,}.")
 
 
-def _target(where: str, form: str | None) -> tuple[Place, str]:
+def export_target(where: str, form: str | None) -> tuple[Place, str]:
     if looks_like_address(where) and not is_storage_url(where):
-        raise click.UsageError(f"--to takes a path, or {URL_FORMS} with no credentials in it.")
+        raise click.UsageError(
+            f"An export goes to a path, or to {URL_FORMS} with no credentials in it."
+        )
     place = ObjectPath(where) if is_storage_url(where) else Path(where).expanduser().absolute()
     named = place.suffix.lower().removeprefix(".")
     if named in ("parquet", "csv") and form in (None, named):

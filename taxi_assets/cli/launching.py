@@ -9,9 +9,11 @@ from contextlib import closing, contextmanager
 
 from tqdm import tqdm
 
-from taxi_assets.cli.output import error, note, printable, say, say_json, say_table
+from taxi_assets.cli.output import error, note, printable, say, say_blocks, say_json, say_table
 from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.ledger.changes import Change
 from taxi_assets.ledger.records import SUMMARY_COUNTS, Finding
+from taxi_assets.operations import accounts
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.requests import Run
 from taxi_assets.runs.results import FileResult, LoadResult
@@ -73,10 +75,32 @@ def launch(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) ->
             note(f"warning: {warning}")
         for message in result.errors:
             error(message)
-        (say_result_as_json if as_json else _print)(result)
+        if as_json:
+            say_result_as_json(result)
+        else:
+            _print(result)
+            _print_changes(result.changes, settings.is_demo)
     if result.errors:
         sys.exit(1)
     return result
+
+
+def show_preview(settings: Settings, runs: Sequence[Run], *, as_json: bool = False) -> None:
+    """Ends the command with status 1 if a file would be kept out before it could be compared."""
+    from taxi_assets.contracts.catalog import load_contracts
+    from taxi_assets.runs.previewing import preview_runs
+
+    preview = preview_runs(settings, TerminalReporter(), runs)
+    for message in preview.errors:
+        error(message)
+    if as_json:
+        say_json(accounts.preview_as_json(preview))
+    else:
+        blocks = accounts.of_preview(preview, load_contracts(settings.contracts_dir))
+        forcing = " With --force, a change that would be held goes ahead." if preview.held else ""
+        say_blocks([*blocks, f"This was a preview, and nothing was changed.{forcing}"])
+    if preview.errors:
+        sys.exit(1)
 
 
 def report_states(settings: Settings) -> None:
@@ -98,7 +122,10 @@ def say_result_as_json(result: LoadResult) -> None:
         {"ok": not result.errors}
         | vars(result)
         | {"files": files, "rejections": _rows_by_rule(result.rejections)}
-        | {"flags": _rows_by_rule(result.flags)}
+        | {
+            "flags": _rows_by_rule(result.flags),
+            "changes": [*map(accounts.as_json, result.changes)],
+        }
     )
 
 
@@ -138,11 +165,33 @@ def _print(result: LoadResult) -> None:
             say()
             say_table(titles, [[*rule.values()] for rule in rules])
     if any(batch.is_current for batch in counted):
-        why = f" ({'; '.join(result.why_they_left)})" if result.why_they_left else ""
         say(
             f"\nTrips that entered core: {result.trips_entered:,}. There already: "
-            f"{result.trips_already_there:,}. That left: {result.trips_left:,}{why}."
+            f"{result.trips_already_there:,}. That left: {result.trips_left:,}."
         )
+
+
+def _print_changes(changes: Sequence[Change], is_demo: bool) -> None:
+    """Of those to months that had trips. The lines above say all about a first load."""
+    if not (changes := [one for one in changes if one.trips_before]):
+        return
+    blocks: list[accounts.Block] = []
+    for change in changes if len(changes) <= _MOST_ALIKE else ():
+        blocks.append(
+            f"{change.source_month} is now version {change.version}. {change.description}"
+        )
+        blocks += accounts.figures(change) if change.alters_trips else ["No trip changed."]
+    blocks = blocks or [accounts.in_brief(changes)]
+    blocks += [
+        f"{one.source_month} went ahead as asked, although the change {one.over_limit}."
+        for one in changes
+        if one.over_limit
+    ]
+    if altered := [change for change in changes if change.trips_removed or change.trips_changed]:
+        command = f"taxi diff {altered[0].source_month} --fleet {altered[0].fleet}"
+        blocks.append(f"`{command}{' --demo' if is_demo else ''}` shows sample trips.")
+    say()
+    say_blocks(blocks)
 
 
 def _decisions(lines: Sequence[FileResult]) -> list[tuple[str, str]]:

@@ -12,17 +12,21 @@ import click
 
 from taxi_assets.cli.commands import expand_targets
 from taxi_assets.cli.options import (
+    check_ways_to_look,
     contract_for,
     demo_option,
     dry_run_option,
     fleet_option,
+    json_option,
     overruling_options,
+    preview_option,
     settings_for,
 )
 from taxi_assets.cli.output import note, say
 from taxi_assets.errors import TaxiError
 
 if TYPE_CHECKING:
+    from taxi_assets.runs.requests import Run
     from taxi_assets.settings import Settings
     from taxi_assets.stages.intake.arrival import Options
 
@@ -45,7 +49,8 @@ _DEMO_MONTHS_LEFT = ("2024-04", "2024-05", "2024-06")
     "--source", metavar="NAME", help="Load what is new in a source, or an entity's files."
 )
 @click.option("--window", metavar="FROM..TO", help="With --source: extract this stretch again.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@json_option
+@preview_option
 @dry_run_option
 @demo_option
 def load(
@@ -59,6 +64,7 @@ def load(
     source: str | None,
     window: str | None,
     as_json: bool,
+    preview: bool,
     dry_run: bool,
     demo: bool,
 ) -> None:
@@ -75,25 +81,30 @@ def load(
       taxi load zones              reference data anew: the zones, and the TLC's monthly report
       taxi load                    whatever waits in the inbox (data/input)
     """
-    from taxi_assets.cli.launching import TerminalReporter, launch
+    from taxi_assets.cli.launching import TerminalReporter, launch, show_preview
     from taxi_assets.runs.targets import find_targets, runs_for
     from taxi_assets.stages.intake.arrival import Options
 
     options = Options.asked(force=force, add=add, replace=replace, times=times, max_rows=max_rows)
     if source and (fleet or replace or max_rows or dry_run):
-        raise click.UsageError("--source goes only with --window, --force, --add and --times.")
+        raise click.UsageError(
+            "--source goes only with --window, --force, --add, --times and --preview."
+        )
     if window and not source:
         raise click.UsageError("--window needs --source.")
-    if as_json and dry_run:
-        raise click.UsageError("Give --json or --dry-run, not both.")
+    check_ways_to_look(preview=preview, as_json=as_json, dry_run=dry_run)
     with _errors_as_json() if as_json else nullcontext():
         settings = settings_for(demo)
         if source:
-            _load_source(settings, source, targets, window, options, as_json)
+            runs = _runs_for_source(settings, source, targets, window, options)
+            if preview:
+                show_preview(settings, runs, as_json=as_json)
+            elif not (launch(settings, runs, as_json=as_json).files or as_json):
+                say("Nothing was loaded: there is nothing new.")
             return
         contract = contract_for(settings, fleet)
         if targets == ("zones",):
-            if fleet or options.flags or dry_run:
+            if fleet or options.flags or dry_run or preview:
                 raise click.UsageError("`taxi load zones` goes only with --json and --demo.")
             _load_zones(settings, as_json)
             return
@@ -104,7 +115,11 @@ def load(
             describe_targets(settings, contract, wanted, options)
             return
         runs = runs_for(settings, contract, fleet, wanted, options)
-        if runs or as_json:
+        if not (wanted or preview):
+            settings.inbox.mkdir(parents=True, exist_ok=True)
+        if preview:
+            show_preview(settings, runs, as_json=as_json)
+        elif runs or as_json:
             launch(settings, runs, as_json=as_json)
         else:
             say(f"Nothing to load in the inbox, {settings.inbox}. Try `taxi load 2024-01`.")
@@ -125,15 +140,14 @@ def _errors_as_json() -> Iterator[None]:
         raise
 
 
-def _load_source(
+def _runs_for_source(
     settings: "Settings",
     name: str,
     files: tuple[str, ...],
     window: str | None,
     options: "Options",
-    as_json: bool,
-) -> None:
-    from taxi_assets.cli.launching import TerminalReporter, launch
+) -> list["Run"]:
+    from taxi_assets.cli.launching import TerminalReporter
     from taxi_assets.contracts.catalog import load_entities, load_sources
     from taxi_assets.runs.loading import finishing_runs
     from taxi_assets.runs.requests import extract_run, intake_run
@@ -151,8 +165,7 @@ def _load_source(
             settings, contract_for(settings, None), expand_targets(files), TerminalReporter()
         )
         paths = [path_as_text(Path(one) if isinstance(one, str) else one) for one in targets]
-        launch(settings, [intake_run(paths=paths, entity=name)], as_json=as_json)
-        return
+        return [intake_run(paths=paths, entity=name)]
     if files:
         raise click.UsageError("--source takes files only for an entity that comes as files.")
     if name not in sources:
@@ -161,9 +174,7 @@ def _load_source(
     with closing(open_ledger(settings)) as ledger:
         its_own = {batch.batch_id for batch in ledger.of_source(name)}
         left = finishing_runs(ledger, lambda batch: batch.batch_id in its_own)
-    runs = [extract_run(name, window=window, **options.record), *left]
-    if not (launch(settings, runs, as_json=as_json).files or as_json):
-        say("Nothing was loaded: there is nothing new.")
+    return [extract_run(name, window=window, **options.record), *left]
 
 
 def _load_zones(settings: "Settings", as_json: bool) -> None:

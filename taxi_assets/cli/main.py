@@ -20,6 +20,7 @@ from taxi_assets.cli import (
     status,
     ui,
     verify,
+    versions,
 )
 from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
@@ -92,6 +93,8 @@ for command in (
     query.trace,
     reprocess.reprocess,
     removal.unload,
+    versions.diff,
+    versions.rollback,
     quarantine.quarantine,
     removal.clean,
     verify.verify,

@@ -21,6 +21,17 @@ fleet_option = click.option(
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Say what would be done, and do nothing."
 )
+preview_option = click.option(
+    "--preview", is_flag=True, help="Show what would become of the trips, and change nothing."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def check_ways_to_look(*, preview: bool, as_json: bool, dry_run: bool) -> None:
+    if dry_run and (as_json or preview):
+        raise click.UsageError(
+            f"Give {'--json' if as_json else '--preview'} or --dry-run, not both."
+        )
 
 
 def overruling_options(command: Command) -> Command:
@@ -37,7 +48,9 @@ def overruling_options(command: Command) -> Command:
             "--add", is_flag=True, help="Add the file to its month, whatever it resembles."
         ),
         click.option(
-            "--force", is_flag=True, help="Load valid rows even if too many are rejected."
+            "--force",
+            is_flag=True,
+            help="Go ahead, though many rows are rejected or the change is large.",
         ),
     ):
         command = option(command)

@@ -5,8 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from taxi_assets.operations.accounts import Block
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -56,6 +60,16 @@ def say_table(
             cells, [printable(name) for name in headers], disable_numparse=True, colalign=alignment
         )
     )
+
+
+def say_blocks(blocks: Iterable["Block"]) -> None:
+    """A table follows its sentence directly, and a blank line comes before each other block."""
+    last = None
+    for block in blocks:
+        if last is not None and not (isinstance(last, str) and last.endswith(":")):
+            say()
+        say(block) if isinstance(block, str) else say_table(block.headers, block.rows, block.right)
+        last = block
 
 
 def say_fields(fields: dict[str, object]) -> None:

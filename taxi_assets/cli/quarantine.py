@@ -12,6 +12,7 @@ from taxi_assets.cli.options import (
     demo_option,
     fleet_option,
     overruling_options,
+    preview_option,
     settings_for,
 )
 from taxi_assets.cli.output import say, say_fields, say_json, say_table
@@ -95,14 +96,17 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
 )
 @fleet_option
 @overruling_options
+@preview_option
 @demo_option
-def release(batch_ids: tuple[int, ...], demo: bool, **config: Any) -> None:
+def release(batch_ids: tuple[int, ...], preview: bool, demo: bool, **config: Any) -> None:
     """Load a file from quarantine.
 
-    This overrules the judgement that put it there: its name, month, size, unknown columns or a last
-    line cut short. Where it was ambiguous, give --fleet or --times. Any other cause must be mended
-    first, in the contract, the settings or the quarantined copy; otherwise the file goes back.
+    This overrules the judgement that put it there: its name, month, size, unknown columns, a last
+    line cut short or a large change. Where it was ambiguous, give --fleet or --times. Any other
+    cause must be mended first, in the contract, the settings or the quarantined copy; otherwise the
+    file goes back.
     """
+    from taxi_assets.cli.launching import launch, show_preview
     from taxi_assets.stages.intake.reprocess import released_as
     from taxi_assets.warehouse.connect import open_ledger
 
@@ -113,7 +117,8 @@ def release(batch_ids: tuple[int, ...], demo: bool, **config: Any) -> None:
         for batch in map(ledger.batch, batch_ids):
             # One that is released already is given again, which finishes what a kill has left.
             held += [batch] if released_as(ledger, batch) else _held(ledger, batch.batch_id)[1]
-    run_again(settings, list(dict.fromkeys(b.batch_id for b in held)), release=True, **config)
+    run = run_again(list(dict.fromkeys(b.batch_id for b in held)), release=True, **config)
+    (show_preview if preview else launch)(settings, [run])
 
 
 def _held(ledger: "Ledger", batch_id: int) -> tuple[ImportFile, list[Batch]]:

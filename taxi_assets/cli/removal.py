@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from taxi_assets.cli.options import BATCH, contract_for, demo_option, dry_run_option, settings_for
+from taxi_assets.cli.options import (
+    BATCH,
+    check_ways_to_look,
+    contract_for,
+    demo_option,
+    dry_run_option,
+    json_option,
+    preview_option,
+    settings_for,
+)
 from taxi_assets.cli.output import as_size, note, say, say_table
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch
@@ -21,21 +30,31 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="BATCH... | MONTH... | FROM..TO")
 @click.option("--fleet", metavar="NAME", help="Whose months. [default: yellow]")
+@preview_option
+@json_option
 @dry_run_option
 @demo_option
-def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: bool) -> None:
+def unload(
+    targets: tuple[str, ...],
+    fleet: str | None,
+    preview: bool,
+    as_json: bool,
+    dry_run: bool,
+    demo: bool,
+) -> None:
     """Take batches, or whole months, out of the warehouse.
 
     Where another batch has one of their trips, that copy comes back. A file that was quarantined or
     failed is given up, and no longer needs attention. The files are kept, so `taxi reprocess BATCH`
     undoes this.
     """
-    from taxi_assets.cli.launching import launch, report_states
+    from taxi_assets.cli.launching import launch, report_states, show_preview
     from taxi_assets.contracts.catalog import require_contract
     from taxi_assets.runs.requests import month_run
     from taxi_assets.stages.core.unload import choose_to_unload, give_up, needs_a_run
     from taxi_assets.warehouse.connect import open_ledger
 
+    check_ways_to_look(preview=preview, as_json=as_json, dry_run=dry_run)
     ids = [BATCH.convert(int(text), None, None) for text in targets if text.isdecimal()]
     months = [month for text in targets if not text.isdecimal() for month in parse_months(text)]
     settings = settings_for(demo)
@@ -52,7 +71,8 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
                 f"{contract.fleet} has nothing in {as_ranges(months)}. `taxi status` lists the "
                 "months, and --fleet chooses another fleet."
             )
-        _say_batches(batches)
+        if not as_json:
+            _say_batches(batches)
         count = sum(not batch.unloaded_at for batch in batches)
         if dry_run:
             say(f"\nBatches that would be unloaded: {count}. Nothing was changed.")
@@ -61,10 +81,15 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
         for batch in batches:
             if needs_a_run(batch):
                 by_month.setdefault((batch.fleet, batch.month), []).append(batch.batch_id)
-            else:
+            elif not preview:
                 give_up(ledger, batch)
     runs = [month_run(*place, unload=some) for place, some in by_month.items()]
-    left = launch(settings, runs).trips_left if runs else 0
+    if preview:
+        if not as_json:
+            say()
+        show_preview(settings, runs, as_json=as_json)
+        return
+    left = launch(settings, runs, as_json=as_json).trips_left
     if not runs:
         report_states(settings)
     summary = f"\nBatches unloaded: {count}. Trips that left core: {left:,}."
@@ -72,7 +97,7 @@ def unload(targets: tuple[str, ...], fleet: str | None, dry_run: bool, demo: boo
         summary += f" Unloaded already: {len(batches) - count}."
     if undo := " ".join(str(batch.batch_id) for batch in batches if batch.file_hash):
         summary += f" `taxi reprocess {undo}` undoes this."
-    say(summary)
+    (note if as_json else say)(summary)
 
 
 def _say_batches(batches: list[Batch]) -> None:

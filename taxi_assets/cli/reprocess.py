@@ -1,6 +1,5 @@
 """`taxi reprocess`."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -9,9 +8,12 @@ import click
 
 from taxi_assets.cli.options import (
     BATCH,
+    check_ways_to_look,
     demo_option,
     dry_run_option,
+    json_option,
     overruling_options,
+    preview_option,
     settings_for,
 )
 from taxi_assets.cli.output import say, say_table
@@ -20,7 +22,6 @@ from taxi_assets.months import from_and_to, parse_months
 
 if TYPE_CHECKING:
     from taxi_assets.runs.requests import Run
-    from taxi_assets.settings import Settings
 
 
 def _days(
@@ -69,6 +70,8 @@ def _days(
     "--use-shipped-contract", is_flag=True, help="Give up a contract of your own that has gone."
 )
 @overruling_options
+@preview_option
+@json_option
 @dry_run_option
 @demo_option
 def reprocess(
@@ -80,6 +83,8 @@ def reprocess(
     replace: int | None,
     times: str | None,
     use_shipped_contract: bool,
+    preview: bool,
+    as_json: bool,
     dry_run: bool,
     demo: bool,
     **selectors: Any,
@@ -89,13 +94,16 @@ def reprocess(
     Selectors narrow one another. They take current batches, and with --status or --file also
     failed ones. A batch that was replaced or unloaded comes back only if you name its id.
     """
-    from taxi_assets.cli.launching import launch
+    from taxi_assets.cli.launching import launch, show_preview
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.ledger.contracts import record
     from taxi_assets.operations.selection import Selection, select
     from taxi_assets.runs.loading import finishing_runs
     from taxi_assets.warehouse.connect import open_ledger
 
+    check_ways_to_look(preview=preview, as_json=as_json, dry_run=dry_run)
+    if use_shipped_contract and preview:
+        raise click.UsageError("Give --use-shipped-contract or --preview, not both.")
     selection = Selection(
         months=tuple(m for text in months for m in parse_months(text)), **selectors
     )
@@ -114,29 +122,28 @@ def reprocess(
                 record(ledger, contracts[fleet])
         # A rebuild that broke off may no longer match what selected it.
         left = finishing_runs(ledger, lambda b: bool(b.parent_batch_id) and b.fleet in contracts)
-    if not batches and left and not dry_run:
-        launch(settings, left)
+    overrule: dict[str, Any] = {"force": force, "add": add, "replace": replace, "times": times}
+    ids = [batch.batch_id for batch in batches]
+    runs = [run_again(ids, reason=reason, **overrule)] if ids else []
+    runs += [] if named else left
+    if preview:
+        show_preview(settings, runs, as_json=as_json)
+    elif as_json or (runs and not dry_run):
+        launch(settings, runs, as_json=as_json)
     elif not batches:
         say("No batch matches; nothing to do.")
-    elif dry_run:
+    else:
         rows = [
             (str(b.batch_id), b.fleet, b.source_month, b.source_file_name, b.batch_status)
             for b in batches
         ]
         say_table(["batch", "fleet", "month", "file", "status"], rows)
         say(f"\n{len(batches)} would be reprocessed. Nothing was changed.")
-    else:
-        overrule = {"force": force, "add": add, "replace": replace, "times": times}
-        ids = [batch.batch_id for batch in batches]
-        run_again(settings, ids, [] if named else left, reason=reason, **overrule)
 
 
-def run_again(
-    settings: "Settings", batch_ids: list[int], also: Sequence["Run"] = (), **config: Any
-) -> None:
-    from taxi_assets.cli.launching import launch
+def run_again(batch_ids: list[int], **config: Any) -> "Run":
     from taxi_assets.runs.requests import intake_run
     from taxi_assets.stages.intake.arrival import Options
 
     Options.asked(add=config["add"], replace=config["replace"])  # before a run is launched
-    launch(settings, [intake_run(batches=batch_ids, **config), *also])
+    return intake_run(batches=batch_ids, **config)

@@ -147,6 +147,14 @@ class Gate(_Part):
         return None
 
 
+class ChangeLimits(_Part):
+    """How much one swap may change a loaded month before it is held."""
+
+    max_removed_share: Share = 0.1
+    max_revenue_share: float = Field(0.1, ge=0)
+    min_trips: int = Field(20, ge=1)  # fewer removed or changed trips are never held
+
+
 class ExpectedRows(_Part):
     min: int = Field(0, ge=0)
     max: int | None = Field(None, ge=1)
@@ -201,6 +209,7 @@ class Contract(LandingRules):
     reported_as: dict[str, Annotated[str, Field(pattern=f"^{MONTH.pattern}$")] | None] = {}
     unreadable_tolerance: Share = 0.01
     gate: Gate = Gate()
+    change_limits: ChangeLimits = ChangeLimits()
 
     # The files of TAXIPIPELINE_CONTRACTS_DIR that it was read from. The reader sets this.
     overrides: tuple[str, ...] = ()

@@ -20,6 +20,7 @@ from taxi_assets.operations.alerts import (
     WINDOW,
     Alert,
     overdue_alerts,
+    restatement_alerts,
     rule_alerts,
     send,
     state_alerts,
@@ -62,6 +63,7 @@ def _from_the_ledger(
         alerts = [
             *state_alerts(read_account(ledger, contracts), contracts, now),
             *rule_alerts(ledger, contracts, now),
+            *restatement_alerts(ledger, now),
         ]
         for fleet, since in followed.items():
             alerts += overdue_alerts(ledger, settings, fleet, since, now)

@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import catching_up, checks, core, landing, marts, names, staging
 from taxi_assets.defs.catching_up import STAGES
+from taxi_assets.defs.changes import show_preview
 from taxi_assets.defs.config import LandingConfig
 from taxi_assets.defs.job_names import step_name
 from taxi_assets.defs.month_step import Events, MonthStep
@@ -18,6 +19,9 @@ from taxi_assets.defs.names import layer_metadata
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
+
+if TYPE_CHECKING:
+    from taxi_assets.operations.preview import Previewer
 
 Context = dg.AssetExecutionContext
 
@@ -33,6 +37,9 @@ def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
             taxi_warehouse: TaxiWarehouse,
             taxi_tlc: TaxiTlc,
         ) -> Events:
+            if config.preview:
+                yield from _preview(context, taxi_warehouse, contract, config, taxi_tlc)
+                return
             work = partial(landing.run, config=config, tlc=taxi_tlc)
             yield from _execute(context, taxi_warehouse, contract, "landing", work)
 
@@ -90,6 +97,26 @@ def _execute(
             yield from _end_run(step, stage)
         if has_failed:
             raise step.problems.failure() or has_failed
+
+
+def _preview(
+    context: Context,
+    warehouse: TaxiWarehouse,
+    contract: Contract,
+    config: LandingConfig,
+    tlc: TaxiTlc,
+) -> Events:
+    """It materializes nothing, so the later steps are skipped. The checks keep their results."""
+    with open_step(context, warehouse) as opened:
+        step = MonthStep(context, opened, contract, context.partition_key)
+
+        def work(previewer: "Previewer") -> None:
+            client = tlc.client(previewer.settings, opened.worker.reporter)
+            previewer.month(contract, step.month, config.request(), client)
+
+        show_preview(context, opened, work, (contract, step.month))
+        if step.problems.state.current:
+            yield from step.announce(catching_up.as_they_stand(step, STAGES), None)
 
 
 def _check_only(context: Context, opened: Step, contract: Contract, stage: str) -> Events:

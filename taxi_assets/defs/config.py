@@ -4,22 +4,27 @@ import dagster as dg
 from pydantic import Field
 
 from taxi_assets.errors import WrongCall
-from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.arrival import FLAGS
+from taxi_assets.stages.requests import Request
 
 
 class OptionsConfig(dg.Config):
-    force: bool = Field(False, description="Load the valid rows of a file that the gate blocks.")
+    force: bool = Field(
+        False, description="Go ahead, though many rows are rejected or the change is large."
+    )
     add: bool = Field(False, description="Add new files to their month, whatever they resemble.")
     replace: int | None = Field(None, description="The batch that the new file replaces.")
     max_rows: int | None = Field(None, gt=0, description="Load only so many rows, as a trial.")
     times: str | None = Field(None, description="`utc` to convert a file's times, or `local`.")
+    preview: bool = Field(False, description="Show what would become of the trips; change nothing.")
 
-    def options(self) -> Options:
-        return Options.asked(**{name: getattr(self, name) for name in OptionsConfig.model_fields})
+    def request(self) -> Request:
+        return Request.of(self.model_dump())
 
     def _refuse_beside(self, name: str, *others: str) -> None:
         """For a field that would leave the others with nothing to do."""
-        if getattr(self, name) and (given := [other for other in others if getattr(self, other)]):
+        is_given = getattr(self, name) or (name == "rollback" and getattr(self, name) == 0)
+        if is_given and (given := [other for other in others if getattr(self, other)]):
             raise WrongCall(f"`{name}` cannot go with `{given[0]}`. Leave one of them out.")
 
 
@@ -39,13 +44,15 @@ class LandingConfig(FilesConfig):
         description="Rebuild only these batches. Default: the month's current and blocked ones.",
     )
     unload: list[int] = Field([], description="Batches to take out; nothing new is taken.")
+    rollback: int | None = Field(None, ge=0, description="The version of the month to go back to.")
 
-    def options(self) -> Options:
-        self._refuse_beside("unload", "reprocess", "batches", *OptionsConfig.model_fields)
+    def request(self) -> Request:
+        self._refuse_beside("unload", "reprocess", "batches", *FLAGS)
+        self._refuse_beside("rollback", "unload", "reprocess", "batches", "paths", *FLAGS)
         for name in ("paths", "inbox_files"):
             self._refuse_beside(name, "unload", "reprocess", "batches")
         self._refuse_beside("paths", "inbox_files")
-        return super().options()
+        return super().request()
 
 
 class IntakeConfig(FilesConfig):
@@ -58,20 +65,20 @@ class IntakeConfig(FilesConfig):
         False, description="Overrule the judgement that quarantined those batches."
     )
 
-    def options(self) -> Options:
+    def request(self) -> Request:
         self._refuse_beside("batches", "paths", "inbox_files")
         self._refuse_beside("paths", "inbox_files")
         self._refuse_beside("entity", "fleet")
         for name, needed in (("entity", "paths"), ("release", "batches")):
             if getattr(self, name) and not getattr(self, needed):
                 raise WrongCall(f"`{name}` needs `{needed}`.")
-        return super().options()
+        return super().request()
 
 
 class ExtractConfig(OptionsConfig):
     window: str | None = Field(None, description="FROM..TO, to extract that stretch again.")
 
-    def options(self) -> Options:
+    def request(self) -> Request:
         if self.replace or self.max_rows:
-            raise WrongCall("A source takes only `window`, `force`, `add` and `times`.")
-        return super().options()
+            raise WrongCall("A source takes only `window`, `force`, `add`, `times` and `preview`.")
+        return super().request()

@@ -1,9 +1,12 @@
 """The core step: it swaps the month's staged batches in, and recounts them."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from typing import Any
 
 from taxi_assets.defs import checks, landing, staging
+from taxi_assets.defs.changes import change_metadata
 from taxi_assets.defs.month_step import ROWS, Events, MonthStep, Result
+from taxi_assets.ledger.changes import changes
 from taxi_assets.ledger.month_state import read_month
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import SUMMARY_COUNTS
@@ -46,10 +49,12 @@ def results(step: MonthStep, movement: Movement | None = None) -> list[Result]:
         version = step.core_version()
     # The marts come next, so their being behind is nothing to report.
     state = read_month(ledger, contract, step.month).apart_from_marts()
-    metadata = {ROWS: quality.total("loaded"), "state": str(state.state)}
+    metadata: dict[str, Any] = {ROWS: quality.total("loaded"), "state": str(state.state)}
     metadata |= {f"rows_{name}": quality.total(name) for name in SUMMARY_COUNTS}
     if movement:
-        metadata |= {name: value for name, value in asdict(movement).items() if value != ""}
+        metadata |= movement.figures
+    for change in changes(ledger, fleet=contract.fleet, source_month=step.month, last=1):
+        metadata |= change_metadata(change, contract)
     return [
         Result("core", version, metadata, [checks.reconciliation(wrong), checks.month_state(state)])
     ]

@@ -17,7 +17,8 @@ from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.defs.step import open_step
 from taxi_assets.defs.watchdog import fail_dead_runs
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.month_state import awaiting_zones, read_account
+from taxi_assets.ledger.month_state import Month, awaiting_zones, read_account
+from taxi_assets.ledger.problems import Kind
 from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import channels_down
 from taxi_assets.operations.retention import clean
@@ -121,6 +122,8 @@ def out_of_date_sensor(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.Se
         with closing(open_ledger(settings)) as ledger:
             months = read_account(ledger, contracts).months
         stale = {f"{one.fleet} {one.month}": one for one in months if one.is_out_of_date}
+        held = {name: one for name, one in stale.items() if _rebuild_is_held(one, contracts)}
+        stale = {name: one for name, one in stale.items() if name not in held}
         retries.keep_only(stale)
         requests = [
             # With no priority, so that a new month need not wait behind years of them.
@@ -129,12 +132,24 @@ def out_of_date_sensor(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.Se
             for contract in [contracts[one.fleet]]
             if one.month not in busy[one.fleet] and retries.try_now(name, contract.hash, utc_now())
         ]
-        why_not = "No month is out of date."
+        why_not = "" if held else "No month is out of date."
         if stale:
             why_not = (
                 f"Still out of date: {', '.join(stale)}. Each is being rebuilt, or waits for "
-                "another try; `taxi status` has the cause of any failure."
+                "another try; `taxi status` has the cause of any failure. "
             )
+        if held:
+            why_not += f"Held: {', '.join(held)}. {next(iter(held.values())).kept_out[-1].message}"
         return dg.SensorResult(requests, None if requests else why_not, retries.model_dump_json())
 
     return out_of_date_months
+
+
+def _rebuild_is_held(month: Month, contracts: dict[str, Contract]) -> bool:
+    """Trying again would only hold it again."""
+    today, in_core = contracts[month.fleet].hash, {batch.arrival_id for batch in month.current}
+    return any(
+        one.kind == Kind.QUARANTINED and one.batch.contract_hash == today
+        for one in month.kept_out
+        if one.batch.arrival_id in in_core
+    )

@@ -8,23 +8,17 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.contracts.catalog import contract_of, load_entities
 from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import Source
 from taxi_assets.defs import job_names, names
+from taxi_assets.defs.changes import show_preview
 from taxi_assets.defs.config import ExtractConfig, IntakeConfig
 from taxi_assets.defs.entities import kept_in_this_run
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.step import Step, open_step
-from taxi_assets.errors import TaxiError
 from taxi_assets.operations.copy_embedded import copy_embedded
-from taxi_assets.sources.inbox import Found, relative_name
 from taxi_assets.stages.intake.arrival import Receipt
-from taxi_assets.stages.intake.conflicts import check_options_are_met
-from taxi_assets.stages.intake.from_inbox import receive_from_inbox
-from taxi_assets.stages.intake.from_source import extract_source
-from taxi_assets.stages.intake.month_requests import receive_paths
-from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.stages.requests import take_in_files, take_in_from_source
 from taxi_assets.stages.run_problems import FilesKeptOut
 
 AssetJob = Any  # Dagster does not export the type that `define_asset_job` returns
@@ -69,25 +63,11 @@ def take_files_in(
 ) -> None:
     """Takes in `paths`, or `batches` again, or else what waits in the inbox."""
     with open_step(context, taxi_warehouse) as step:
-        intake, options, fleet = step.intake, config.options(), config.fleet
-        contract_of(fleet, step.worker.settings.contracts_dir)  # which must exist
-        if config.entity and config.entity not in load_entities(step.worker.settings.contracts_dir):
-            raise TaxiError(f"There is no entity {config.entity!r}. See docs/sources.md.")
-
-        def is_wanted(found: Found) -> bool:
-            name = relative_name(found.path, step.worker.settings.inbox)
-            return config.inbox_files is None or name in config.inbox_files
-
-        if config.batches:
-            batches = [intake.ledger.batch(batch_id) for batch_id in config.batches]
-            receipts = reprocess(
-                intake, batches, config.reason, options, release=config.release, fleet=fleet
-            )
-        elif config.paths:
-            receipts = receive_paths(intake, config.paths, options, fleet, config.entity)
+        request = config.request()
+        if config.preview:
+            show_preview(context, step, lambda previewer: previewer.files(request))
         else:
-            receipts = receive_from_inbox(intake, is_wanted, options, fleet)
-        _end_intake(context, step, receipts)
+            _end_intake(context, step, take_in_files(step.intake, request))
 
 
 @dg.job(
@@ -102,7 +82,7 @@ def intake_job() -> None:
 @dg.op
 def copy_from_embedded(context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse) -> None:
     with open_step(context, taxi_warehouse) as step:
-        _end_intake(context, step, copy_embedded(step.intake))
+        _end_intake(context, step, copy_embedded(step.intake, step.warehouse))
 
 
 @dg.job(name=job_names.COPY_EMBEDDED_JOB, **names.OUR_JOB)
@@ -118,13 +98,11 @@ def extract_job(source: Source) -> dg.JobDefinition:
     ) -> None:
         """Extracts what is new to Bronze."""
         with open_step(context, taxi_warehouse) as step:
-            options, ledger = config.options(), step.warehouse.ledger
-            if not source.fleet:
-                options.refuse_for_entity(source.name)
-            receipts = list(extract_source(step.intake, source, options, config.window))
-            if not receipts:
-                check_options_are_met(options, ledger.of_source(source.name))
-            _end_intake(context, step, receipts)
+            request = config.request()
+            if config.preview:
+                show_preview(context, step, lambda previewer: previewer.source(source, request))
+            else:
+                _end_intake(context, step, take_in_from_source(step.intake, source, request))
 
     @dg.job(
         name=job_names.extract_job_name(source.name),

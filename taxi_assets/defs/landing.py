@@ -5,21 +5,11 @@ from taxi_assets.defs.config import LandingConfig
 from taxi_assets.defs.month_step import ROWS, Events, MonthStep, Result, files_version
 from taxi_assets.defs.reference import fetch_missing_reference
 from taxi_assets.defs.resources import TaxiTlc
-from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.quality import Quality
-from taxi_assets.ledger.states import WITH_ROWS
-from taxi_assets.stages.core.unload import request_unload
-from taxi_assets.stages.intake.conflicts import check_options_are_met
 from taxi_assets.stages.intake.from_tlc import last_version
-from taxi_assets.stages.intake.month_requests import (
-    batches_of_month,
-    batches_to_rebuild,
-    receive_for_month,
-    receive_paths,
-    still_blocked,
-)
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.stages.landing import land_month
+from taxi_assets.stages.requests import take_in_for_month
 
 ASSETS = {
     "raw": "Every row of the month's files, as text, with its line number. Takes what waits in the "
@@ -55,38 +45,15 @@ def results(step: MonthStep) -> list[Result]:
 
 def take_in(step: MonthStep, config: LandingConfig, tlc: TaxiTlc) -> None:
     """The caller holds the month's lock."""
-    ledger, contract, month, intake = step.ledger, step.contract, step.month, step.step.intake
-    options = config.options()
-    named = batches_of_month(ledger, config.unload or config.batches, contract.fleet, month)
-    if config.unload:
-        for batch in named:
-            request_unload(ledger, batch)
-    elif config.reprocess or named:
-        if not (batches := named or batches_to_rebuild(ledger, contract, month)):
-            raise TaxiError(f"{month} has no batch to reprocess. Materialize it without that.")
-        reprocess(intake, batches, config.reason, options)
-    elif config.paths:
-        receive_paths(intake, config.paths, options, None)
-    else:
-        _take_what_is_new(step, config, tlc)
-    if step.context.run.parent_run_id:  # its files may have been mended where they are kept
-        reprocess(intake, step.problems.kept_out_earlier(), "Its run was executed again.")
-
-
-def _take_what_is_new(step: MonthStep, config: LandingConfig, tlc: TaxiTlc) -> None:
-    ledger, contract, month, intake = step.ledger, step.contract, step.month, step.step.intake
-    options, worker = config.options(), step.step.worker
-    client = tlc.client(worker.settings, worker.reporter) if config.fetch else None
-    receipts = receive_for_month(intake, client, contract, month, options, config.inbox_files)
-    if options.force:
-        receipts += reprocess(
-            intake, still_blocked(ledger, contract, month), config.reason, options
-        )
-    if not receipts:
-        batches = ledger.in_state(*WITH_ROWS, fleet=contract.fleet, source_month=month)
-        check_options_are_met(options, batches)
+    contract, month, intake, request = step.contract, step.month, step.step.intake, config.request()
+    worker = step.step.worker
+    asks_the_tlc = request.fetch and request.takes_what_is_new
+    client = tlc.client(worker.settings, worker.reporter) if asks_the_tlc else None
+    receipts = take_in_for_month(intake, contract, month, request, client)
     has_answered = client and not any(receipt.refusal for receipt in receipts)
-    if has_answered and last_version(ledger, contract.fleet, month):
+    if has_answered and last_version(step.ledger, contract.fleet, month):
         # Reference data is optional, so its download is not retried.
         once = tlc.client(worker.settings.for_a_tick, worker.reporter)
         fetch_missing_reference(step.context, step.step, once, contract, month)
+    if step.context.run.parent_run_id:  # its files may have been mended where they are kept
+        reprocess(intake, step.problems.kept_out_earlier(), "Its run was executed again.")

@@ -56,6 +56,14 @@ def problem_of(ledger: Ledger, batch: Batch) -> Problem:
     return Problem(kind, batch, str(batch.error_message))
 
 
+def can_be_forced(ledger: Ledger, problem: Problem) -> bool:
+    """Whether the gate blocks its file, or that is held for its large change."""
+    is_held = (
+        problem.keeps_a_file_out and ledger.import_of(problem.batch).cause == Cause.LARGE_CHANGE
+    )
+    return is_held or problem.kind == Kind.BLOCKED
+
+
 def unfinished(batch: Batch) -> Problem:
     if batch.error_message:
         why = batch.error_message.rstrip(".")

@@ -112,7 +112,7 @@ class Ledger:
             with self.transaction() as connection:
                 connection.execute(locking(column), {"where_key": key})
 
-    def _rows(
+    def rows(
         self, table: sa.Table, *where: Condition, last: int | None = None, **equal: object
     ) -> Sequence[Row]:
         """In the order of their keys. Given `last`, only so many from the end."""
@@ -124,7 +124,7 @@ class Ledger:
 
     def batches(self, *where: Condition, **equal: Any) -> list[Batch]:
         """The batches that match, oldest first. `last=N` gives only the newest few."""
-        return [Batch(*row) for row in self._rows(tables.batches, *where, **equal)]
+        return [Batch(*row) for row in self.rows(tables.batches, *where, **equal)]
 
     def batch(self, batch_id: int) -> Batch:
         for batch in self.batches(batch_id=batch_id):
@@ -254,7 +254,7 @@ class Ledger:
     # What the stages stored
 
     def output(self, batch: Batch, stage: Stage) -> StageOutput | None:
-        for row in self._rows(tables.stage_outputs, batch_id=batch.batch_id, stage=stage):
+        for row in self.rows(tables.stage_outputs, batch_id=batch.batch_id, stage=stage):
             return StageOutput(_stored(row.files), row.facts)
         return None
 
@@ -282,7 +282,7 @@ class Ledger:
         return files
 
     def core_months(self, **equal: Any) -> list[CoreMonth]:
-        rows = self._rows(tables.core_months, **equal)
+        rows = self.rows(tables.core_months, **equal)
         return [replace(CoreMonth(*row), mart_files=_stored(row.mart_files)) for row in rows]
 
     def update_core_month(self, fleet: str, month: str, **values: Any) -> None:
@@ -296,7 +296,7 @@ class Ledger:
     ) -> None:
         """Update the row, or insert it. The caller keeps others from inserting it too."""
         with self.transaction() as connection:
-            if self._rows(table, **key):
+            if self.rows(table, **key):
                 self.update(table, key, **values)
             else:
                 connection.execute(table.insert(), key | if_new | without_nulls(values))
@@ -304,7 +304,7 @@ class Ledger:
     # Steps and findings
 
     def steps(self, batch_id: int) -> Sequence[Row]:
-        return self._rows(tables.steps, batch_id=batch_id)
+        return self.rows(tables.steps, batch_id=batch_id)
 
     def log_step(
         self,
@@ -346,7 +346,7 @@ class Ledger:
 
     def imports(self, *where: Condition, **equal: Any) -> list[ImportFile]:
         """The arrivals that match, oldest first. `last=N` gives only the newest few."""
-        return [ImportFile(*row) for row in self._rows(tables.imports, *where, **equal)]
+        return [ImportFile(*row) for row in self.rows(tables.imports, *where, **equal)]
 
     def quarantined(self) -> list[ImportFile]:
         return self.imports(tables.imports.c.quarantine_path.is_not(None))
@@ -386,7 +386,7 @@ class Ledger:
             return self.imports(import_file_id=file_id)[0]
 
     def history(self, file: ImportFile) -> Sequence[Row]:
-        return self._rows(tables.moves, import_file_id=file.import_file_id)
+        return self.rows(tables.moves, import_file_id=file.import_file_id)
 
     def _record_move(self, file_id: int, state: FileState) -> None:
         self.insert(tables.moves, import_file_id=file_id, landing_status=state, moved_at=utc_now())

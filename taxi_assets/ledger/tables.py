@@ -193,6 +193,37 @@ core_months = _table(
     _required("mart_files", _JSON),
 )
 
+core_changes = _table(
+    "ops.CoreChange",
+    _key("change_id"),
+    _required("fleet", sa.String(20)),
+    _required("source_month", sa.String(7)),
+    _required("version", sa.Integer),
+    _required("swap_id", sa.String(32)),  # the months that changed in one commit share it
+    _required("cause", sa.String(20)),
+    _required("description", _LONG_TEXT),
+    _required("trips_added", sa.BigInteger),
+    _required("trips_removed", sa.BigInteger),
+    _required("trips_changed", sa.BigInteger),
+    _required("changed_columns", _JSON),
+    _required("trips_before", sa.BigInteger),
+    _required("trips_after", sa.BigInteger),
+    sa.Column("revenue_before", sa.Numeric(28, 2)),
+    sa.Column("revenue_after", sa.Numeric(28, 2)),
+    sa.Column("distance_before", sa.Numeric(28, 3)),
+    sa.Column("distance_after", sa.Numeric(28, 3)),
+    sa.Column("over_limit", _LONG_TEXT),
+    sa.Column("restored_version", sa.Integer),
+    _required("batches_entered", _JSON),
+    _required("batches_left", _JSON),
+    _required("data_version", sa.String(64)),
+    _required("samples", _JSON),
+    _required("changed_at", _TIME),
+    _required("created_by", sa.Unicode(200)),
+    sa.Column("dagster_run_id", sa.String(36)),
+    sa.Index("IX_CoreChange_version", "fleet", "source_month", "version", unique=True),
+)
+
 contract_versions = _table(
     "ops.ContractVersion",
     _key("version_id"),

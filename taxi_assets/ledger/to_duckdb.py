@@ -13,6 +13,7 @@ _TYPES: list[tuple[type, str]] = [
     (sa.Boolean, "BOOLEAN"),
     (sa.Integer, "BIGINT"),
     (sa.Double, "DOUBLE"),
+    (sa.Numeric, "DECIMAL({0.precision}, {0.scale})"),
     (sa.DateTime, "TIMESTAMP"),
     (sa.JSON, "JSON"),
     (object, "VARCHAR"),
@@ -34,7 +35,9 @@ def copy_ledger(ledger: Ledger, db: sql.Duck, wanted: set[str] | None) -> None:
         rows = {name: [r._asdict() for r in snapshot.execute(q)] for name, q in sources.items()}
     for name, query in sources.items():
         shape = {
-            column.name: next(duck for kind, duck in _TYPES if isinstance(column.type, kind))
+            column.name: next(
+                duck.format(column.type) for kind, duck in _TYPES if isinstance(column.type, kind)
+            )
             for column in query.subquery().columns
         }
         db.execute(f"CREATE SCHEMA IF NOT EXISTS {name.partition('.')[0]}")

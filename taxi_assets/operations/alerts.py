@@ -11,8 +11,10 @@ from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
+from taxi_assets.ledger.changes import restatements
 from taxi_assets.ledger.month_state import Account
 from taxi_assets.ledger.quality import Quality
+from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import as_ranges, bounds, shift
 from taxi_assets.runtime.locks import exclusive
@@ -44,7 +46,7 @@ def state_alerts(
         if problem.keeps_a_file_out and (batch.finished_at or now) > now - WINDOW:
             place = f"{batch.fleet} {batch.source_month or 'trips'}" if batch.fleet else "Bronze"
             yield Alert(
-                f"{problem.kind} {place} {batch.arrival_id} {batch.file_hash}",
+                _key_of_file(batch),
                 f"{place}: a file is {problem.kind}",
                 f"{batch.source_file_name} (batch {batch.batch_id}). {problem.message}",
             )
@@ -55,6 +57,23 @@ def state_alerts(
                 f"{fleet}: months are out of date",
                 f"{as_ranges(month.month for month in stale)}. {stale[0].concerns[0]}",
             )
+
+
+def restatement_alerts(ledger: Ledger, now: datetime) -> Iterator[Alert]:
+    """One that was held first has had its alert, with the same figures."""
+    for change in restatements(ledger, tables.core_changes.c.changed_at > now - WINDOW):
+        fleet, month = change.fleet, change.source_month
+        batch = next(b for b in map(ledger.batch, change.batches_entered) if b.is_official)
+        yield Alert(
+            _key_of_file(batch),
+            f"{fleet} {month}: the TLC has restated it",
+            f"{change.figures} `taxi diff {month} --fleet {fleet} --to {change.version}` shows "
+            f"sample trips, and `taxi rollback {month} --fleet {fleet}` goes back.",
+        )
+
+
+def _key_of_file(batch: Batch) -> str:
+    return f"file {batch.fleet} {batch.source_month} {batch.file_hash} {batch.contract_hash}"
 
 
 def rule_alerts(ledger: Ledger, contracts: dict[str, Contract], now: datetime) -> Iterator[Alert]:

@@ -5,18 +5,20 @@ from contextlib import closing
 from dataclasses import replace
 
 from taxi_assets.contracts.catalog import require_contract
+from taxi_assets.errors import Cause
 from taxi_assets.ledger.contracts import require_overrides
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt, origin_of
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.storage.files import link_or_copy
+from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.delta.opening import read_ledger
 from taxi_assets.warehouse.delta.store import Lakehouse
 from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
 
 
-def copy_embedded(intake: Intake) -> Iterator[Receipt]:
+def copy_embedded(intake: Intake, warehouse: Warehouse) -> Iterator[Receipt]:
     """Files come in the order in which they first arrived, so later versions stay the later."""
     settings = intake.worker.settings
     reader = replace(intake.worker, settings=settings.embedded)
@@ -36,7 +38,7 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
     for table in (ZONES, MONTHLY_REPORT):
         if rows := reference[table.name]:
             with intake.worker.locks.named("reference"):
-                intake.warehouse.replace_rows(table, rows)
+                warehouse.replace_rows(table, rows)
     shapes = settings.embedded.zone_shapes
     if shapes != settings.zone_shapes and shapes.exists():
         link_or_copy(shapes, settings.zone_shapes)
@@ -49,7 +51,7 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
                 Arrival(
                     settings.embedded.bronze / str(file.bronze_path),
                     file.file_name,
-                    Options.of(batches[0]).but(replace=None, rebuild=False),
+                    _as_accepted(Options.of(batches[0])),
                     file.fleet,
                     is_ours=True,
                     origin=origin_of(file),
@@ -58,3 +60,9 @@ def copy_embedded(intake: Intake) -> Iterator[Receipt]:
                     only_months=[batch.month for batch in batches if batch.fleet],
                 )
             )
+
+
+def _as_accepted(options: Options) -> Options:
+    """Whatever change the file makes has been made in the embedded warehouse already."""
+    options = options.for_a_rebuild
+    return options.but(replace=None, rebuild=False, waived=(*options.waived, Cause.LARGE_CHANGE))

@@ -52,10 +52,19 @@ def export_file(
     is_users_query: bool,
 ) -> int:
     """Returns the number of rows."""
+    check_target(settings, target, overwrite=overwrite)
+    with _rows(settings, query, is_users_query) as (db, rows):
+        return write_rows(db, rows, target, form)
+
+
+def check_target(settings: Settings, target: Place, *, overwrite: bool) -> None:
     _refuse_our_own(settings, target)
     if target.exists() and not overwrite:
         raise TaxiError(f"{target} exists. Name another place, or add --overwrite.")
-    with _rows(settings, query, is_users_query) as (db, rows), _written_aside(target) as file:
+
+
+def write_rows(db: sql.Duck, rows: DuckDBPyRelation, target: Place, form: str) -> int:
+    with _written_aside(target) as file:
         return _copy(db, _for_a_spreadsheet(rows) if form == "csv" else rows, file, form)
 
 

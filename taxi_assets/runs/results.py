@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from taxi_assets.errors import NO_FILE_GIVEN, Cause
+from taxi_assets.ledger.changes import Change, changes
 from taxi_assets.ledger.problems import problem_of
 from taxi_assets.ledger.records import Batch, Finding, Stage
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
@@ -39,7 +40,9 @@ class LoadResult:
     trips_entered: int = 0
     trips_already_there: int = 0
     trips_left: int = 0
+    trips_changed: int = 0
     why_they_left: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)  # as ops.CoreChange has them
 
 
 def own_batches(ledger: Ledger, outcome: Outcome) -> tuple[list[Batch], list[tuple[str, Batch]]]:
@@ -114,6 +117,9 @@ def summarize(ledger: Ledger, outcomes: list[Outcome]) -> LoadResult:
                 error = outcome.error or ""
         if not _was_for_another_fleet(ledger, outcome):
             _add_run(result, outcome, error, said_of_files if outcome.run_id else [])
+    for run_id in (outcome.run_id for outcome in outcomes if outcome.run_id):
+        result.changes += changes(ledger, dagster_run_id=run_id)
+    result.changes.sort(key=lambda change: (change.fleet, change.source_month, change.version))
     result.warnings += _shared_runs(ledger, outcomes, own)
     result.files.sort(key=lambda line: (line.month or "", line.batch_id or 0))
     counted = [line.counted for line in result.files if line.counted]
@@ -172,6 +178,7 @@ def _add_run(result: LoadResult, outcome: Outcome, error: str, said_of_files: li
     result.trips_entered += outcome.core.get("trips_entered", 0)
     result.trips_already_there += outcome.core.get("trips_already_there", 0)
     result.trips_left += outcome.core.get("trips_left", 0)
+    result.trips_changed += outcome.core.get("trips_changed", 0)
     if (why := outcome.core.get("why_trips_left")) and why not in result.why_they_left:
         result.why_they_left.append(why)
 

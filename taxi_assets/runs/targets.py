@@ -9,7 +9,7 @@ from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import WrongCall
 from taxi_assets.ledger.month_state import read_account
-from taxi_assets.ledger.problems import Kind
+from taxi_assets.ledger.problems import can_be_forced
 from taxi_assets.months import parse_months
 from taxi_assets.readers.naming import is_official, named_month
 from taxi_assets.runs.loading import finishing_runs
@@ -71,14 +71,13 @@ def runs_for(
     if asked.replace and len(targets) != 1:
         raise WrongCall("--replace needs exactly one file or month.")
     if not targets:
-        settings.inbox.mkdir(parents=True, exist_ok=True)
         with closing(open_ledger(settings)) as ledger:
             has_files = bool(waiting_in_inbox(ledger, settings))
             runs = finishing_runs(ledger, lambda batch: batch.fleet in contracts)
             if not has_files:
                 problems = read_account(ledger, contracts).problems if asked.force else []
-                blocked = [one.batch for one in problems if one.kind == Kind.BLOCKED]
-                check_options_are_met(asked, ledger.waiting() + blocked)
+                forcible = [one.batch for one in problems if can_be_forced(ledger, one)]
+                check_options_are_met(asked, ledger.waiting() + forcible)
         return [*runs, intake_run(fleet=fleet, **options)] if has_files else runs
     runs = [
         month_run(contract.fleet, month, fetch=True, inbox_files=None, **options)

@@ -289,7 +289,7 @@ def _is_passed_over(name: str) -> bool:
 
 def _is_the_pipelines(folder: Place, settings: Settings) -> bool:
     """Bronze and the warehouse are not arrivals, even where they lie within the inbox."""
-    folder = folder.resolve()
+    folder, settings = folder.resolve(), settings.real
     ours = settings.store.resolve() in (folder, folder.parent)
     return folder == settings.bronze.resolve() or (ours and folder != settings.inbox.resolve())
 

@@ -21,11 +21,11 @@ from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.refusals import changed_in_bronze, refuse_from_bronze
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.storage.files import link_or_copy, remove, sha256_of
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 
 
 def land_month(
-    worker: Worker, warehouse: Warehouse, contract: Contract, month: str, *, force: bool = False
+    worker: Worker, warehouse: StageStore, contract: Contract, month: str, *, force: bool = False
 ) -> list[Batch]:
     """Returns the batches that it worked on. Those that are out of date are read again first.
 
@@ -77,12 +77,17 @@ def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch)
 
 
 def landing_output(
-    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch, *, to_type: bool = False
+    worker: Worker,
+    warehouse: StageStore,
+    contract: Contract,
+    batch: Batch,
+    *,
+    to_type: bool = False,
 ) -> StageOutput:
     """What intake stored of a batch. Its file in Bronze is read again if that is lost."""
     ledger, files = warehouse.ledger, warehouse.files(contract)
     file = ledger.import_of(batch)
-    in_bronze = worker.settings.bronze / str(file.bronze_path)
+    in_bronze = worker.settings.in_bronze(file.bronze_path)
     output = ledger.output(batch, Stage.LANDING)
     is_usable = output and files.are_there(output.files) and (output.files or in_bronze.exists())
     if not (output and is_usable) or (to_type and not output.facts["spelling"]):
@@ -107,13 +112,13 @@ def landing_output(
 
 
 def raw_rows(
-    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch, output: StageOutput
+    worker: Worker, warehouse: StageStore, contract: Contract, batch: Batch, output: StageOutput
 ) -> RawRows:
     """The rows of `landing_output`, on this disk."""
     columns = LandingFacts.model_validate(output.facts).columns
     if output.files:
         return RawRows(warehouse.files(contract).path(output.files[0]), columns, is_rewritten=True)
-    in_bronze = worker.settings.bronze / str(warehouse.ledger.import_of(batch).bronze_path)
+    in_bronze = worker.settings.in_bronze(warehouse.ledger.import_of(batch).bronze_path)
     return RawRows(worker.scratch.on_this_disk(in_bronze), columns, is_rewritten=False)
 
 

@@ -43,7 +43,9 @@ class Damage:
     mend: Callable[[], None] | None = None
 
 
-class Warehouse(ABC):
+class StageStore(ABC):
+    """What it takes to bring a batch to core. A rehearsal has only this much."""
+
     ledger: Ledger
     # Whether readers query the stage files themselves. If not, they are only a cache.
     serves_stage_files: bool
@@ -74,14 +76,25 @@ class Warehouse(ABC):
         """
 
     @abstractmethod
+    def publish(self, contract: Contract) -> None:
+        """Make landing and staging agree with the ledger."""
+
+    def sweep(self, contract: Contract) -> None:
+        """Remove the stage files that nothing needs any more."""
+        stored = self.ledger.stored_files(contract.fleet).values()
+        marts = [month.mart_files for month in self.ledger.core_months(fleet=contract.fleet)]
+        files = self.files(contract)
+        needed = {files.place(file) for some in (*stored, *marts) for file in some}
+        under_way = self.ledger.in_state(BatchState.RECEIVED, *WAITING, fleet=contract.fleet)
+        sweep(files.home, needed, [batch.batch_id for batch in under_way])
+
+
+class Warehouse(StageStore):
+    @abstractmethod
     def total_by_day(
         self, contract: Contract, month: str
     ) -> AbstractContextManager[list[StoredFile]]:
         """Replace a month's part of the daily mart, together with what the block records."""
-
-    @abstractmethod
-    def publish(self, contract: Contract) -> None:
-        """Make landing and staging agree with the ledger."""
 
     @abstractmethod
     def recount(self, contract: Contract, batch: Batch) -> Counts: ...
@@ -96,15 +109,6 @@ class Warehouse(ABC):
 
     @abstractmethod
     def replace_rows(self, table: SmallTable, rows: Sequence[Row]) -> None: ...
-
-    def sweep(self, contract: Contract) -> None:
-        """Remove the stage files that nothing needs any more."""
-        stored = self.ledger.stored_files(contract.fleet).values()
-        marts = [month.mart_files for month in self.ledger.core_months(fleet=contract.fleet)]
-        files = self.files(contract)
-        needed = {files.place(file) for some in (*stored, *marts) for file in some}
-        under_way = self.ledger.in_state(BatchState.RECEIVED, *WAITING, fleet=contract.fleet)
-        sweep(files.home, needed, [batch.batch_id for batch in under_way])
 
     def vacuum(self, contracts: Iterable[Contract]) -> None:
         """Remove the files that left the tables long enough ago."""

@@ -23,6 +23,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import StoredFile
+from taxi_assets.settings import Settings
 from taxi_assets.storage.files import (
     bytes_if_there,
     files_below,
@@ -63,6 +64,12 @@ def typed_columns(contract: Contract) -> dict[str, str]:
         | {"is_reversed": "BOOLEAN", "loaded_at": "TIMESTAMP", "duplicate_of": "BIGINT"}
         | dict.fromkeys(("rejection_reason", "rejected_text"), "VARCHAR")
     )
+
+
+def stages_home(settings: Settings, fleet: str) -> Place:
+    """SQL Server's are only a cache, and must not mix with an embedded warehouse's."""
+    folder = "work/sqlserver" if settings.ledger_kind == "sqlserver" else "warehouse/stages"
+    return settings.store / folder / fleet
 
 
 def in_core(files: Collection[StoredFile]) -> list[StoredFile]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 
 from taxi_assets import sql
 from taxi_assets.ledger.quality import Totals
-from taxi_assets.ledger.records import StageOutput, StoredFile
+from taxi_assets.ledger.records import Batch, StageOutput, StoredFile
 from taxi_assets.stages.core.outdated import IS_OUTDATED
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind
@@ -43,6 +44,10 @@ class BatchTrips:
         )
 
     @property
+    def batch(self) -> Batch:
+        return self.staged.batch
+
+    @cached_property
     def facts(self) -> CoreFacts:
         return CoreFacts.model_validate(self.output.facts)
 
@@ -82,7 +87,7 @@ def apply_marks(
         if count:
             stored.append(files.write(db, scratch, "marks", batch_id, "FROM marks"))
         if count and write_trips:
-            trips = _marked_trips(files, staged.files("clean"), "marks")
+            trips = _marked_trips(files, files.scan(staged.files("clean")), "marks")
             stored.append(files.write(db, scratch, "core", batch_id, f"FROM {trips}"))
         changed.append(_Marked(staged, stored, made_from))
     totals_by_batch = _totals(db, files, changed)
@@ -101,8 +106,20 @@ def apply_marks(
     return [results[staged.batch.batch_id] for staged, _, _ in batches]
 
 
-def _marked_trips(files: StageFiles, clean: list[StoredFile], marks: str) -> str:
-    values = {"clean": files.scan(clean), "marks": marks, "contract": files.contract}
+def trips_of(files: StageFiles, batches: Sequence[BatchTrips]) -> str:
+    """A relation over their trips in core."""
+    stored = [file for one in batches for file in (*one.staged.output.files, *one.output.files)]
+    clean = files.scan(of_kind(stored, "clean"))
+    if not of_kind(stored, "marks"):
+        return clean
+    marks, repeats = files.scan_marks(stored), files.scan(of_kind(stored, "repeats"))
+    # A repeat has a mark if it stands in for an outdated row.
+    rows = f"(FROM {clean} UNION ALL FROM {repeats} SEMI JOIN {marks} USING (trip_id))"
+    return _marked_trips(files, rows, marks)
+
+
+def _marked_trips(files: StageFiles, clean: str, marks: str) -> str:
+    values = {"clean": clean, "marks": marks, "contract": files.contract}
     return f"({sql.render('duckdb/marked_trips', **values)})"
 
 
@@ -118,7 +135,7 @@ def _totals(
         written = [file for one in marked for file in of_kind(one.stored, "core")]
         trips = files.scan([*written, *_staged([one for one in some if not one.stored], "clean")])
         if marked and not written:
-            trips = _marked_trips(files, _staged(some, "clean"), marks)
+            trips = _marked_trips(files, files.scan(_staged(some, "clean")), marks)
         duplicates = files.scan(repeats) if (repeats := _staged(some, "repeats")) else ""
         if marked:
             duplicates = (

@@ -9,10 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from taxi_assets import sql
-from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.audit import audit
@@ -26,7 +23,7 @@ from taxi_assets.stages.core.stored_batches import StoredBatches, neighbours
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.staging.mends import names_originals
 from taxi_assets.stages.staging.staged_batch import StagedBatch
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 
 
 class InDoubt(Exception):
@@ -38,9 +35,10 @@ class InDoubt(Exception):
 
 class DistinctTrips:
     def __init__(
-        self, worker: Worker, warehouse: Warehouse, contract: Contract, db: sql.Duck, scratch: Path
+        self, worker: Worker, warehouse: StageStore, contract: Contract, db: sql.Duck, scratch: Path
     ) -> None:
         self.db, self._scratch, self._contract = db, scratch, contract
+        self._worker, self._warehouse = worker, warehouse
         self.stored = StoredBatches(worker, warehouse, contract)
         self.files = self.stored.files
         self._writes_trips = warehouse.serves_stage_files
@@ -90,10 +88,15 @@ class DistinctTrips:
         remaining = {one.arrivals for one in doubts and self._audit(batches, around, from_matcher)}
         return [(doubt, doubt.arrivals not in remaining) for doubt in doubts]
 
-    def newly_outdated(self, after: BatchTrips) -> int:
-        """How many more of its valid rows are outdated than before the swap."""
-        before = self._facts_on_record(after.staged.batch).get("outdated_valid_rows", 0)
-        return max(0, after.facts.outdated_valid_rows - int(before))
+    def as_it_was(self, month: str, in_core: Sequence[Batch]) -> list[BatchTrips]:
+        """A month with these batches in core, by the contract of its newest. Nothing is audited."""
+        if not (batches := [batch for batch in in_core if batch.month == month]):
+            return []
+        contract = self.stored.built_with(batches[-1])
+        with sql.another_connection(self.db) as db:  # with temporary tables of its own
+            then = DistinctTrips(self._worker, self._warehouse, contract, db, self._scratch)
+            then._apply_changes(in_core, [])
+            return then._month(month, in_core, ())[0]
 
     def _apply_changes(self, in_core: Sequence[Batch], gone: Sequence[Batch]) -> set[str]:
         """Returns the months whose rows the entering batches change, or the leaving ones did."""
@@ -119,33 +122,6 @@ class DistinctTrips:
     def _had_marks(self, batch: Batch) -> bool:
         has_record = self.stored.in_core(batch)
         return bool(self.stored.marks([batch]) if has_record else batch.total_rows_duplicate)
-
-    def count_only_in(self, gone: Sequence[Batch], in_core: Sequence[Batch]) -> int:
-        """How many trips of the batches that leave no other batch has."""
-        rebuilt = {(b.file_hash, b.month, b.contract_hash, b.is_partial) for b in in_core}
-        gone = [
-            b for b in gone if (b.file_hash, b.month, b.contract_hash, b.is_partial) not in rebuilt
-        ]
-        versions = recorded_contracts(self.stored.ledger, self._contract.fleet) if gone else {}
-        built_with = (versions.get(batch.contract_hash, self._contract) for batch in gone)
-        staying, all_of_them = neighbours(gone, in_core), sum(b.count("loaded") for b in gone)
-        if not (staying and all(can_share_a_table(one, self._contract) for one in built_with)):
-            return all_of_them
-        try:
-            leaving = [self.stored.with_files(batch) for batch in gone]
-        except TaxiError:  # a batch whose file is lost must still be able to leave
-            return all_of_them
-        self._matcher(leaving, staying, are_leaving=True).run(with_reversals=False)
-        clean = self.files.scan(file for one in leaving for file in one.files("clean"))
-        # Those that were duplicates were not in core, whatever they match now.
-        marks = self.files.scan_marks(
-            file for file in self.stored.marks(gone) if self.files.are_there([file])
-        )
-        not_in_core = f"SELECT trip_id FROM {marks} WHERE is_duplicate"
-        unmatched = (
-            f"{clean} ANTI JOIN duplicates USING (trip_id) WHERE trip_id NOT IN ({not_in_core})"
-        )
-        return sql.count(self.db, unmatched)
 
     def _month(
         self, month: str, in_core: Sequence[Batch], new_arrivals: Collection[int]
@@ -183,18 +159,12 @@ class DistinctTrips:
         results = [one.noting(compared_with=compared_with) for one in trips]
         return results, {batch.month for batch in in_core if batch.batch_id in marks} - {month}
 
-    def _matcher(
-        self, wanted: list[StagedBatch], others: list[Batch], *, are_leaving: bool = False
-    ) -> Matcher:
+    def _matcher(self, wanted: list[StagedBatch], others: list[Batch]) -> Matcher:
         known = [self.stored.known(batch) for batch in others]
         contested = contested_minutes(self._contract, wanted, known, self._outdated.minutes(wanted))
         wanted = [one for one in wanted if has_a_pickup_in(one, contested)]
         rivals = [self._as_changed(one.batch) for one in known if has_a_pickup_in(one, contested)]
-        if are_leaving:
-            files = self.stored.as_files(wanted, are_leaving=True) + self.stored.as_files(rivals)
-        else:
-            files = self.stored.as_files(wanted + rivals)
-        return Matcher(self.db, self.files, files, contested)
+        return Matcher(self.db, self.files, self.stored.as_files(wanted + rivals), contested)
 
     def _audit(
         self, new: list[Batch], around: list[Batch], before: Callable[[], None] = lambda: None

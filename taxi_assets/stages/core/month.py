@@ -1,43 +1,55 @@
 """Computing a month of core from the current batches, and swapping it in with one commit."""
 
+import uuid
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import Enum, auto
+from typing import Any
 
 from taxi_assets.contracts.differences import can_share_a_table
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
+from taxi_assets.ledger.changes import Change, ChangeCause, latest_version, record_change
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, LoggedStep, Stage
 from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
 from taxi_assets.ledger.store import Ledger, user
 from taxi_assets.months import utc_now
 from taxi_assets.runtime.worker import Worker
+from taxi_assets.stages.core.account import Account, account_for
 from taxi_assets.stages.core.batch_trips import BatchTrips, data_version
 from taxi_assets.stages.core.distinct_trips import DistinctTrips, InDoubt
 from taxi_assets.stages.core.doubts import Doubt, ask_about
 from taxi_assets.stages.core.ranking import ComparedFile
 from taxi_assets.stages.core.replacement import Replacement
 from taxi_assets.stages.core.stored_batches import neighbours
+from taxi_assets.stages.core.swap_plan import SwapPlan, too_large
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.refusals import refuse_from_bronze
 from taxi_assets.stages.intake.trips import supersede
 from taxi_assets.stages.landing import land_month
 from taxi_assets.stages.staging.month import stage_month
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 
 
-@dataclass(frozen=True)
+@dataclass
 class Movement:
-    """What a commit did to the fleet's trips, in whichever month."""
+    """What a load did to the fleet's trips, in whichever month."""
 
-    trips_entered: int
-    trips_already_there: int  # brought by the new batches, and in core before
-    trips_left: int
-    why_trips_left: str
+    trips_entered: int = 0
+    trips_already_there: int = 0  # brought by the new batches, and in core before
+    trips_left: int = 0
+    trips_changed: int = 0
+    why_trips_left: str = ""
+    held: list[Change] = field(default_factory=list)  # the changes that it did not make
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "held" and value != ""}
 
 
-def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: str) -> Movement:
+def load_core(worker: Worker, warehouse: StageStore, contract: Contract, month: str) -> Movement:
     """Bring a month of core up to date. Months can share trips, so only one loads at a time."""
     with worker.locks.core(contract.fleet), ExitStack() as locks:
         months = sorted({month, *(b.month for b in _unfit_for_table(warehouse, contract))})
@@ -52,11 +64,17 @@ def load_core(worker: Worker, warehouse: Warehouse, contract: Contract, month: s
             if len(months) > 1:  # the others' own runs may not have come yet
                 land_month(worker, warehouse, contract, each)
                 stage_month(worker, warehouse, contract, each)
-        movement = None
-        while not movement:  # once more for each time that files are held
+        movement = Movement()
+
+        def swap(*, only_asked_for: bool = False) -> _Outcome:
             with worker.scratch.duckdb() as (db, scratch):
                 distinct = DistinctTrips(worker, warehouse, contract, db, scratch)
-                movement = _Swap(worker, warehouse, contract, distinct).run(months)
+                attempt = _Swap(worker, warehouse, distinct, SwapPlan(distinct.stored), movement)
+                return attempt.run(months, only_asked_for=only_asked_for)
+
+        while (outcome := swap()) != _Outcome.SWAPPED:
+            if outcome == _Outcome.MIXED:
+                swap(only_asked_for=True)
         warehouse.publish(contract)
         warehouse.sweep(contract)
     return movement
@@ -87,7 +105,7 @@ def _by_file(batches: list[Batch]) -> list[list[Batch]]:
     return list(files.values())
 
 
-def _unfit_for_table(warehouse: Warehouse, contract: Contract) -> list[Batch]:
+def _unfit_for_table(warehouse: StageStore, contract: Contract) -> list[Batch]:
     """The current batches that were built with another key, or other types."""
     versions = recorded_contracts(warehouse.ledger, contract.fleet)
     unfit = {key for key, old in versions.items() if not can_share_a_table(old, contract)}
@@ -96,69 +114,127 @@ def _unfit_for_table(warehouse: Warehouse, contract: Contract) -> list[Batch]:
     return [batch for batch in current if batch.contract_hash not in versions.keys() - unfit]
 
 
+class _Outcome(Enum):
+    SWAPPED = auto()
+    HELD = auto()  # a file, so the others must be tried without it
+    MIXED = auto()  # too large, but a part of it was asked for, which must be made by itself first
+
+
 @dataclass
 class _Swap:
+    """Write, audit, publish: compute the months whole, compare them with core's, and swap."""
+
     worker: Worker
-    warehouse: Warehouse
-    contract: Contract
+    warehouse: StageStore
     distinct: DistinctTrips
+    plan: SwapPlan
+    movement: Movement
     started: datetime = field(default_factory=utc_now)
-    entering: list[Batch] = field(default_factory=list)
-    # Each batch that leaves, with the one that replaces it; None when it is unloaded.
-    leaving: list[tuple[Batch, Batch | None]] = field(default_factory=list)
     decisions: dict[int, list[str]] = field(default_factory=dict)
 
-    def run(self, months: list[str]) -> Movement | None:
-        """Returns None, having swapped nothing, if it had to hold a file."""
-        ledger, step = self.warehouse.ledger, LoggedStep.DEDUPLICATE
+    @property
+    def contract(self) -> Contract:
+        return self.distinct.files.contract
+
+    def run(self, months: list[str], *, only_asked_for: bool) -> _Outcome:
+        ledger, plan, step = self.warehouse.ledger, self.plan, LoggedStep.DEDUPLICATE
         try:
-            in_core = self._choose_batches(months)
-            gone = [batch for batch, _ in self.leaving if batch.is_current]
-            changing = {*months, *(batch.month for batch in gone)}
-            results = self.distinct.compute(changing, in_core, gone, self._new_arrivals(gone))
-            movement = self._movement(results, in_core, gone)
+            current = ledger.batches(fleet=self.contract.fleet, is_current=True)
+            in_core = self._choose_batches(current, months, only_asked_for)
+            changing = {*months, *(batch.month for batch in plan.gone)}
+            results = self.distinct.compute(changing, in_core, plan.gone, self._new_arrivals())
+            accounts = account_for(self.distinct, current, results)
+            changes = self._changes(accounts)
+            if outcome := self._hold_if_too_large(changes):
+                return outcome
             changed = [
-                (one.staged.batch, [*one.staged.output.files, *one.output.files])
+                (one.batch, [*one.staged.output.files, *one.output.files])
                 for of_month in results.values()
                 for one in of_month
                 if one.has_changed
             ]
             compared_at, step = utc_now(), LoggedStep.LOAD_CORE
-            with self.warehouse.swap(self.contract, changed, gone):
+            with self.warehouse.swap(self.contract, changed, plan.gone):
                 self._record(results, compared_at)
+                for change in changes:
+                    record_change(ledger, replace(change, changed_at=utc_now()))
         except InDoubt as found:
-            self._hold(found.doubts, self._new_arrivals(gone))
-            return None
+            self._hold(found.doubts, self._new_arrivals())
+            return _Outcome.HELD
         except BaseException as error:
-            for batch in self.entering:
+            for batch in plan.entering:
                 ledger.record_interruption(batch, error, step)
             raise
-        return movement
+        self._count(accounts, changes)
+        return _Outcome.SWAPPED
 
-    def _choose_batches(self, months: list[str]) -> list[Batch]:
+    def _changes(self, accounts: dict[str, Account]) -> list[Change]:
+        fleet, swap_id, found = self.contract.fleet, uuid.uuid4().hex, []
+        for month, account in accounts.items():
+            cause, description = self.plan.cause(month, had_trips=bool(account.before))
+            is_judged = self.plan.entering and cause != ChangeCause.ROLLBACK
+            change = Change(
+                **account.figures,
+                fleet=fleet,
+                source_month=month,
+                version=latest_version(self.warehouse.ledger, fleet, month) + 1,
+                swap_id=swap_id,
+                cause=cause,
+                description=description,
+                over_limit=account.objection(self.contract.change_limits) if is_judged else None,
+                restored_version=self.plan.restored_version(month),
+                changed_at=self.started,
+                created_by=user(),
+                dagster_run_id=self.worker.run_id,
+            )
+            found.append(change)
+        return found
+
+    def _hold_if_too_large(self, changes: list[Change]) -> _Outcome | None:
+        large = [change for change in changes if change.over_limit]
+        if not (large and (batches := self.plan.to_hold())):
+            return None
+        if self.plan.has_a_part_asked_for:
+            # A new key or type can only come in for all months at once.
+            return None if _unfit_for_table(self.warehouse, self.contract) else _Outcome.MIXED
+        for file in _by_file(batches):
+            its_own = [one for one in large if one.source_month in {b.month for b in file}]
+            self._refuse(file, too_large((its_own or large)[0], file))
+        self.movement.held += changes
+        return _Outcome.HELD
+
+    def _choose_batches(
+        self, current: list[Batch], months: list[str], only_asked_for: bool
+    ) -> list[Batch]:
         """The fleet's batches after the swap. Files are judged in the order that they arrived."""
         ledger, fleet = self.warehouse.ledger, self.contract.fleet
         in_core = []
-        for batch in ledger.batches(fleet=fleet, is_current=True):
+        for batch in current:
             if batch.state == BatchState.UNLOADING and batch.month in months:
-                self.leaving.append((batch, None))
+                self.plan.leaving.append((batch, None))
             else:
                 in_core.append(batch)
         replacement = Replacement(self.distinct.db, self.distinct.stored)
         staged = [b for b in ledger.in_state(BatchState.STAGED, fleet=fleet) if b.month in months]
         for file in _by_file(staged):
+            if only_asked_for and not any(Options.of(batch).goes_ahead for batch in file):
+                continue
             try:
                 replaced = replacement.by(file, in_core)
             except Refusal as refusal:
                 self._refuse(file, refusal)
                 continue
             except BaseException:
-                self.entering += file  # which puts the interruption on their record
+                self.plan.entering += file  # which puts the interruption on their record
                 raise
             in_core = [other for other in in_core if other not in replaced] + file
-            self.entering = [other for other in self.entering if other not in replaced] + file
+            self.plan.entering = [
+                other for other in self.plan.entering if other not in replaced
+            ] + file
             successors = {batch.month: batch for batch in file}
-            self.leaving += [(other, successors.get(other.month, file[0])) for other in replaced]
+            self.plan.leaving += [
+                (other, successors.get(other.month, file[0])) for other in replaced
+            ]
         self.decisions = replacement.decisions
         for batch in _unfit_for_table(self.warehouse, self.contract):
             if batch in in_core:
@@ -169,12 +245,13 @@ class _Swap:
                 )
         return in_core
 
-    def _new_arrivals(self, gone: list[Batch]) -> set[int]:
+    def _new_arrivals(self) -> set[int]:
         """Those that must be audited. A rebuild on the same clock has been before."""
+        gone = self.plan.gone
         rebuilt = {(b.arrival_id, b.month, b.is_partial, Options.of(b).times) for b in gone}
         return {
             b.arrival_id
-            for b in self.entering
+            for b in self.plan.entering
             if (b.arrival_id, b.month, b.is_partial, Options.of(b).times) not in rebuilt
         }
 
@@ -189,7 +266,7 @@ class _Swap:
             if held.isdisjoint(doubt.arrivals):
                 newer = max(doubt.files, key=age)
                 held.add(arrival_id := newer.first.arrival_id)
-                file = [batch for batch in self.entering if batch.arrival_id == arrival_id]
+                file = [batch for batch in self.plan.entering if batch.arrival_id == arrival_id]
                 said, other = doubt.describe(self.distinct.db, self.distinct.files, newer)
                 self._refuse(file, ask_about(said, file, other))
 
@@ -198,36 +275,27 @@ class _Swap:
         for batch in file:
             refuse_from_bronze(self.worker, self.warehouse.ledger, self.contract, batch, refusal)
 
-    def _movement(
-        self, results: dict[str, list[BatchTrips]], in_core: list[Batch], gone: list[Batch]
-    ) -> Movement:
-        after = {one.staged.batch.batch_id: one for month in results.values() for one in month}
-        growth = sum(one.facts.trips - one.staged.batch.count("loaded") for one in after.values())
-        growth -= sum(batch.count("loaded") for batch in gone)
-        left = 0
-        if self.entering:
-            left = self.distinct.count_only_in(gone, in_core)
-        elif gone:  # the totals tell, and no row need be read
-            left = max(0, -growth)
-        reasons = [
-            f"batch {batch.batch_id} was {'replaced' if successor else 'unloaded'}"
-            for batch, successor in self.leaving
-            if left and batch.is_current
-        ]
-        changed = sum(
-            # Those that were duplicates were not in core.
-            min(self.distinct.newly_outdated(one), max(0, before.count("loaded") - one.facts.trips))
-            for one in after.values()
-            if one.facts.outdated_valid_rows and (before := one.staged.batch).is_current
+    def _count(self, accounts: dict[str, Account], changes: list[Change]) -> None:
+        """A trip that only moves to another month neither enters nor leaves."""
+        movement, found = self.movement, [account.difference for account in accounts.values()]
+        entered = sum(one.added - one.moved_in for one in found)
+        ids = {batch.batch_id for batch in self.plan.entering}
+        brought = sum(
+            one.staged.rows("clean") - one.staged.outdated_valid_rows
+            for account in accounts.values()
+            for one in account.after
+            if one.batch.batch_id in ids
         )
-        if changed and self.entering:
-            left, reasons = left + changed, [*reasons, "their source updated or deleted them"]
-        if growth + left < 0:
-            why = "another file has them, as copies or as rejected rows"
-            left, reasons = -growth, [*reasons, why]
-        entered = [after[batch.batch_id].staged for batch in self.entering]
-        brought = sum(one.rows("clean") - one.outdated_valid_rows for one in entered)
-        return Movement(growth + left, max(0, brought - growth - left), left, ", ".join(reasons))
+        movement.trips_entered += entered
+        movement.trips_already_there += max(0, brought - entered)
+        movement.trips_left += sum(one.removed - one.moved_out for one in found)
+        movement.trips_changed += sum(one.changed for one in found)
+        reasons = [
+            change.description
+            for change, one in zip(changes, found, strict=True)
+            if one.removed > one.moved_out
+        ]
+        movement.why_trips_left = " ".join([movement.why_trips_left, *reasons]).strip()
 
     def _record(self, results: dict[str, list[BatchTrips]], compared_at: datetime) -> None:
         ledger = self.warehouse.ledger
@@ -241,7 +309,7 @@ class _Swap:
                 ledger.update_batch(
                     batch.batch_id, total_rows_duplicate=duplicates, total_rows_loaded=trips
                 )
-            if batches or any(batch.month == month for batch, _ in self.leaving):
+            if batches or any(batch.month == month for batch, _ in self.plan.leaving):
                 ledger.update_core_month(
                     self.contract.fleet,
                     month,
@@ -249,7 +317,7 @@ class _Swap:
                     data_version=data_version(batches),
                     **{"mart_version": None} if self._has_other_batches(month, batches) else {},
                 )
-        for batch, successor in self.leaving:
+        for batch, successor in self.plan.leaving:
             if not successor:
                 said = f"By {user()}."
                 ledger.log_step(
@@ -264,19 +332,19 @@ class _Swap:
                 ledger.move_batch(
                     batch, BatchState.REPLACED, replaced_by_batch_id=successor.batch_id
                 )
-        for batch in self.entering:
+        for batch in self.plan.entering:
             self._complete(ledger.batch(batch.batch_id), compared_at)
 
     def _has_other_batches(self, month: str, batches: list[BatchTrips]) -> bool:
         """Whether its batches changed. If so, its marts are rebuilt even for equal trips."""
         return any(one.has_changed for one in batches) or any(
-            batch.month == month for batch, _ in self.leaving
+            batch.month == month for batch, _ in self.plan.leaving
         )
 
     def _complete(self, batch: Batch, compared_at: datetime) -> None:
         ledger, batch_id = self.warehouse.ledger, batch.batch_id
         replaced = [
-            str(old.batch_id) for old, new in self.leaving if new and new.batch_id == batch_id
+            str(old.batch_id) for old, new in self.plan.leaving if new and new.batch_id == batch_id
         ]
         outcome = (
             f"Replaced batch {', '.join(replaced)}." if replaced else f"Added to {batch.month}."

@@ -32,7 +32,6 @@ class ComparedFile:
 
     batches: Sequence[StagedBatch]
     increment_of: str | None = None  # a source whose extracts never share a row
-    is_leaving: bool = False  # only compared to count the trips that leave with it
 
     @property
     def first(self) -> Batch:
@@ -106,15 +105,10 @@ class Ranking:
         self._file = np.array([place for _, _, place, *_ in entries])
         self._name = _ranks([(name,) for _, _, _, name, _ in entries])
         self._is_official = np.array([batch.is_official for batch, *_ in entries])
-        self._is_never_overruled: Mask = np.array(
-            [file.was_added or file.is_leaving for _, file, *_ in entries]
-        )
+        self._is_never_overruled: Mask = np.array([file.was_added for _, file, *_ in entries])
         self._month = np.array([bounds(batch.month) for batch, *_ in entries], "datetime64[us]")
         self._standing = _ranks(
-            [
-                (file.is_leaving, -batch.arrival_id * file.mends, not batch.is_official)
-                for batch, file, *_ in entries
-            ]
+            [(-batch.arrival_id * file.mends, not batch.is_official) for batch, file, *_ in entries]
         )
         self._version = _ranks(
             [

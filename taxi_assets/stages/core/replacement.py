@@ -13,10 +13,10 @@ from taxi_assets.stages.core.versions import Relation, judge
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.refusals import not_current
 
-_SMALLEST_REPLACEMENT = 0.9
 _SAID = {
     Relation.WINDOW: "another window of the export in batch {}, so both stay",
     Relation.CORRECTION: "a correction of batch {}",
+    Relation.PART: "a shorter version of batch {}",
     Relation.ANOTHER_FILE: "named like batch {}, but with other trips, so both stay",
 }
 
@@ -36,6 +36,8 @@ class Replacement:
             for batch in file
         }
         itself = [o for b in file for o in here[b.month] if _is_an_earlier_try(o, b)]
+        if options[0].restores is not None:  # a rollback has said what goes
+            return [o for o in in_core if o in itself or o.batch_id in options[0].takes_out]
         # An answer is about one other file, so the rest is judged as it would have been.
         is_an_answer = any(Cause.LOOK_ALIKE in one.waived for one in options)
         named = _named({one.replace for one in options}, here)
@@ -51,7 +53,6 @@ class Replacement:
             for other in self._replaced_outright(batch, here[batch.month]):
                 if other not in leaving:
                     _refuse_to_evict_for_an_older_file(other, batch)
-                    self._refuse_if_shrunken(other, batch, batch.rows, other.rows)
                     leaving.append(other)
         leaving += self._corrected(file, [other for other in in_core if other not in leaving])
         return leaving + [o for o in self._gone_at_the_source(first, in_core) if o not in leaving]
@@ -86,8 +87,6 @@ class Replacement:
             )
         if is_replacing := relation in (Relation.CORRECTION, Relation.PART):
             _refuse_to_evict_for_an_older_file(other, first)
-            if not is_older:
-                self._refuse_if_shrunken(other, first, found.shared_trips, found.earlier_trips)
         if said := _SAID.get(relation):
             self.decisions.setdefault(first.batch_id, []).append(said.format(other.batch_id))
         # A month for which the file has a batch that is not here keeps its earlier batch.
@@ -98,16 +97,11 @@ class Replacement:
     def _compared(self, batches: Sequence[Batch]) -> ComparedFile:
         return self.stored.as_files(map(self.stored.with_files, batches))[0]
 
-    def _mirrors_a_source(self, batch: Batch) -> bool:
-        """A full extract is read in one go, so it cannot be a partial download."""
-        file = self.stored.import_of(batch)
-        return file.load_type == "full" and file.source_name is not None
-
     def _gone_at_the_source(self, batch: Batch, in_core: Sequence[Batch]) -> list[Batch]:
         """The source's earlier batches, in the months that its full extract no longer has."""
-        if not self._mirrors_a_source(batch):
-            return []
         file = self.stored.import_of(batch)
+        if file.load_type != "full" or file.source_name is None:
+            return []
         its_files = {
             o.import_file_id for o in self.stored.ledger.imports(source_name=file.source_name)
         }
@@ -141,17 +135,6 @@ class Replacement:
             for other in others
             if (batch.is_official and other.is_official) or (is_whole and is_given_again(other))
         ]
-
-    def _refuse_if_shrunken(self, other: Batch, batch: Batch, new: int, old: int) -> None:
-        is_meant = Cause.VOLUME in Options.of(batch).waived or self._mirrors_a_source(batch)
-        if new < _SMALLEST_REPLACEMENT * old and not is_meant:
-            raise Refusal(
-                Cause.VOLUME,
-                f"It would replace batch {other.batch_id} ({other.source_file_name}), but has only "
-                f"{new:,} rows against its {old:,}.",
-                "If the smaller file is right, run `taxi quarantine release {batch}`; add `--add` "
-                "to keep both.",
-            )
 
 
 def _named(ids: set[int | None], by_month: dict[str, list[Batch]]) -> list[Batch]:

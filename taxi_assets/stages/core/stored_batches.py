@@ -3,28 +3,41 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, timedelta
+from functools import cached_property
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Refusal, TaxiError
+from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch, ImportFile, Stage, StageOutput, StoredFile
 from taxi_assets.runtime.worker import Worker
 from taxi_assets.stages.core.ranking import ComparedFile
-from taxi_assets.stages.staging.month import staged_as_built
+from taxi_assets.stages.staging.month import staged_batch
 from taxi_assets.stages.staging.staged_batch import StagedBatch
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 from taxi_assets.warehouse.stage_files import of_kind
 
 
 class StoredBatches:
     """It is good for as long as the caller holds core's lock."""
 
-    def __init__(self, worker: Worker, warehouse: Warehouse, contract: Contract) -> None:
+    def __init__(self, worker: Worker, warehouse: StageStore, contract: Contract) -> None:
         self._worker, self._warehouse = worker, warehouse
         self.ledger, self.files = warehouse.ledger, warehouse.files(contract)
         self._staged: dict[int, StagedBatch] = {}
         self._with_files: set[int] = set()
         self._in_core: dict[int, StageOutput | None] = {}
         self._imports: dict[int, ImportFile] = {}
+
+    def built_with(self, batch: Batch) -> Contract:
+        """Today's contract if the batch's own is not on record."""
+        today = self.files.contract
+        if batch.contract_hash == today.hash:
+            return today
+        return self._contracts.get(batch.contract_hash, today)
+
+    @cached_property
+    def _contracts(self) -> dict[str, Contract]:
+        return recorded_contracts(self.ledger, self.files.contract.fleet)
 
     def known(self, batch: Batch) -> StagedBatch:
         """Its facts. Retention may have cleared its files."""
@@ -38,7 +51,7 @@ class StoredBatches:
         """Files that are gone are made again."""
         if batch.batch_id not in self._with_files:
             try:
-                found = staged_as_built(self._worker, self._warehouse, self.files.contract, batch)
+                found = staged_batch(self._worker, self._warehouse, self.built_with(batch), batch)
             except Refusal as refusal:
                 raise TaxiError(
                     f"The files of batch {batch.batch_id} ({batch.source_file_name}) are needed, "
@@ -68,15 +81,12 @@ class StoredBatches:
             self._imports[batch.batch_id] = self.ledger.import_of(batch)
         return self._imports[batch.batch_id]
 
-    def as_files(
-        self, batches: Iterable[StagedBatch], *, are_leaving: bool = False
-    ) -> list[ComparedFile]:
+    def as_files(self, batches: Iterable[StagedBatch]) -> list[ComparedFile]:
         by_arrival = defaultdict[int, list[StagedBatch]](list)
         for one in batches:
             by_arrival[one.batch.arrival_id].append(one)
         return [
-            ComparedFile(some, self._increment_of(some[0].batch), are_leaving)
-            for some in by_arrival.values()
+            ComparedFile(some, self._increment_of(some[0].batch)) for some in by_arrival.values()
         ]
 
     def _increment_of(self, batch: Batch) -> str | None:

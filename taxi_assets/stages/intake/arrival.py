@@ -17,7 +17,7 @@ _ORIGIN = (
     *("file_path", "source_system", "domain", "entity", "source_type", "load_type", "etag"),
     *("source_name", "source_details", "watermark_start", "watermark_end"),
 )
-_FLAGS = ("force", "add", "replace", "max_rows", "times")
+FLAGS = ("force", "add", "replace", "max_rows", "times")
 
 
 class Options(BaseModel):
@@ -25,7 +25,8 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    force: bool = False  # load the valid rows even if the gate blocks the file
+    force: bool = False  # go ahead, though the gate blocks the file or its change is large
+    past_gate: bool = False  # an earlier batch of the file was forced
     add: bool = False
     replace: int | None = None
     max_rows: int | None = None
@@ -33,6 +34,10 @@ class Options(BaseModel):
     fleets: Fleets | None = None  # what was found in a file with a column that names the fleet
     waived: tuple[Cause, ...] = ()  # by a release from quarantine
     rebuild: bool = False  # these bytes were loaded before, and are wanted again
+    # A rollback sets these two: the month's version that comes back, and the batches that leave.
+    restores: int | None = None
+    takes_out: tuple[int, ...] = ()
+    rolled_back_to: int | None = None  # on a batch that a rollback unloads, with none to restore
     # A source sets these two.
     has_changes: bool = False  # some of its rows update or delete others: see added_columns.py
     # Set for events and increments, whose few bad rows must not hold up their source. The rows
@@ -64,7 +69,25 @@ class Options(BaseModel):
     def overruled_by(self, asked: "Options") -> "Options":
         """A new choice between adding and replacing cancels the earlier one."""
         choice = {"add": asked.add, "replace": asked.replace} if asked.add or asked.replace else {}
-        return self.but(**asked.record | choice)
+        return self.but(**asked.model_dump(exclude_defaults=True) | choice)
+
+    @property
+    def goes_ahead(self) -> bool:
+        """Whether someone has asked for its change to the month, however large that is."""
+        is_named = self.replace or self.restores is not None
+        return bool(self.force or is_named or Cause.LARGE_CHANGE in self.waived)
+
+    @property
+    def for_a_rebuild(self) -> "Options":
+        """Going ahead with one change is no leave for the next, which a sensor may start."""
+        return self.but(
+            force=False,
+            past_gate=self.past_gate or self.force,
+            waived=tuple(cause for cause in self.waived if cause != Cause.LARGE_CHANGE),
+            restores=None,
+            takes_out=(),
+            rolled_back_to=None,
+        )
 
     def has_the_clock_of(self, batch: Batch) -> bool:
         return (self.times == "utc") == (Options.of(batch).times == "utc")
@@ -83,7 +106,7 @@ class Options(BaseModel):
     @property
     def flags(self) -> str:
         """A user's options as the command takes them, such as `--add --times utc`."""
-        given = {name: value for name, value in self.record.items() if name in _FLAGS}
+        given = {name: value for name, value in self.record.items() if name in FLAGS}
         return " ".join(
             f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
             for name, value in given.items()
@@ -130,7 +153,7 @@ class Arrival:
     def to_rebuild(self, batches: Sequence[Batch]) -> "Arrival":
         """For bytes that came again with new options: as if their batches were reprocessed."""
         asked = self.options.but(rebuild=True, replace=None)
-        own = [Options.of(batch).overruled_by(asked) for batch in batches]
+        own = [Options.of(batch).for_a_rebuild.overruled_by(asked) for batch in batches]
         # What a batch in core was to replace is gone.
         own = [
             o.but(replace=None) if b.is_current else o for b, o in zip(batches, own, strict=True)
@@ -161,7 +184,7 @@ class Receipt:
     def is_kept(self) -> bool:
         """Whether Bronze or the quarantine has its bytes, so that another copy may go."""
         was_replaced = self.refusal and self.refusal.cause == Cause.SEEN_BEFORE
-        return bool(self.batches or self.quarantined or was_replaced)
+        return bool(self.batches or self.quarantined or was_replaced or not self.refusal)
 
     @property
     def problem(self) -> str:

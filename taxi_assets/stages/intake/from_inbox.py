@@ -39,7 +39,8 @@ def receive_from_inbox(
     for found in filter(is_wanted, waiting_in_inbox(intake.ledger, settings)):
         with intake.worker.locks.named("inbox"):  # or two loads would both take it
             if _was_taken(intake.ledger, found, settings):
-                remove_from_inbox(found)
+                if not settings.is_a_rehearsal:
+                    remove_from_inbox(found)
             elif has_arrived(found):
                 receipts.append(_take(intake, found, options, fleet))
             elif any(path.exists() for path in found.files):
@@ -52,7 +53,7 @@ def receive_from_inbox(
 def _take(intake: Intake, found: Found, options: Options, fleet: str | None) -> Receipt:
     ledger, worker = intake.ledger, intake.worker
     receipt = receive_whole(intake, found, options, fleet)
-    if not receipt.is_kept or options.max_rows:
+    if not receipt.is_kept or options.max_rows or worker.settings.is_a_rehearsal:
         return receipt
     if remove_from_inbox(found):
         return receipt

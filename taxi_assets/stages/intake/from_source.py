@@ -76,7 +76,7 @@ def _as_extract(
 ) -> Extract:
     with_bytes = kept.get(file.file_hash) or ledger.import_of(ledger.batch(file.batch_id))
     return Extract(
-        settings.bronze / str(with_bytes.bronze_path),
+        settings.in_bronze(with_bytes.bronze_path),
         file.file_path,
         file.watermark_start,
         file.watermark_end,

@@ -14,7 +14,7 @@ from taxi_assets.ledger.store import Ledger
 from taxi_assets.sources.tlc.base import Tlc
 from taxi_assets.stages.intake.arrival import Arrival, Options, Receipt
 from taxi_assets.stages.intake.receive import Intake
-from taxi_assets.stages.intake.registration import seen_before
+from taxi_assets.stages.intake.registration import rollback_note, seen_before
 from taxi_assets.stages.intake.reprocess import reprocess
 from taxi_assets.storage.files import remove, sha256_of
 
@@ -40,7 +40,8 @@ def last_version(ledger: Ledger, fleet: str, month: str) -> tuple[ImportFile, Ba
 def is_wanted_again(file: ImportFile, batch: Batch, options: Options) -> bool:
     """Whether a version that has been dealt with must be taken in even if it is unchanged."""
     overruled = options if batch.failure or batch.replaced_by_batch_id else options.unmet_by(batch)
-    return bool(batch.unloaded_at or overruled.flags or file.cause == Cause.BAD_REQUEST)
+    was_unloaded = batch.unloaded_at and Options.of(batch).rolled_back_to is None
+    return bool(was_unloaded or overruled.flags or file.cause == Cause.BAD_REQUEST)
 
 
 def receive_from_tlc(
@@ -73,7 +74,8 @@ def _is_an_earlier_version(
 ) -> bool:
     """Whether the TLC has gone back to a version of the file that was replaced here."""
     seen = seen_before(ledger, file_hash, last.fleet, None, is_official=True)
-    is_news = file_hash != last.file_hash or its_batch.failure or its_batch.unloaded_at
+    was_unloaded = its_batch.unloaded_at and not rollback_note(ledger, its_batch)
+    is_news = file_hash != last.file_hash or its_batch.failure or was_unloaded
     return bool(is_news and seen.replaced and not seen.batches)
 
 
@@ -90,6 +92,8 @@ def _repeat_earlier_result(
 ) -> Receipt:
     """This version was handled before, so repeat that result and do not download it again."""
     is_blocked = batch.state == BatchState.BLOCKED
+    if note := rollback_note(intake.ledger, batch):
+        intake.worker.reporter.warn(note)
     if batch.replaced_by_batch_id or not (file.quarantine_path or is_blocked):
         return Receipt(file.file_name)
     if is_blocked or batch.contract_hash != contract.hash:

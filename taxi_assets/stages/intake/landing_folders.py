@@ -1,6 +1,7 @@
 """The folders of the landing zone, the quarantine and Bronze, and the documents kept in them."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ def _exists(place: Place) -> bool:
 class LandingFolders:
     def __init__(self, settings: Settings) -> None:
         self._data = long_form(settings.store)  # the standard's folders take 120 characters
-        self._bronze = settings.bronze
+        self._settings = settings
 
     def free_folder(self, source: dict[str, Any], batch_id: int) -> str:
         """Two warehouses can share a data folder, and each counts its batches from 1."""
@@ -77,10 +78,19 @@ class LandingFolders:
         return folder
 
     def in_bronze(self, file: ImportFile) -> Place | None:
-        return self._bronze / file.bronze_path if file.bronze_path else None
+        return self._settings.in_bronze(file.bronze_path) if file.bronze_path else None
 
     def in_quarantine(self, file: ImportFile) -> Place | None:
-        return self._copy_in(file.quarantine_path, file) if file.quarantine_path else None
+        if not file.quarantine_path:
+            return None
+        place = self._copy_in(file.quarantine_path, file)
+        if self._settings.is_a_rehearsal and not place.exists():
+            real = LandingFolders(self._settings.real).in_quarantine(file)
+            if real and real.is_file():  # not linked, since Bronze makes its files read-only
+                place.parent.mkdir(parents=True, exist_ok=True)
+                with real.open("rb") as source, Path(str(place)).open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+        return place
 
     def kept_copy(self, file: ImportFile) -> Place | None:
         """The file's bytes, wherever they still are."""

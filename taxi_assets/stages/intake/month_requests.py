@@ -6,7 +6,7 @@ from dataclasses import replace
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.month_state import read_month
-from taxi_assets.ledger.problems import Kind
+from taxi_assets.ledger.problems import Kind, can_be_forced
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.readers.naming import named_fleet, named_month
@@ -72,6 +72,17 @@ def still_blocked(ledger: Ledger, contract: Contract, month: str) -> list[Batch]
     """The month's batches that the gate keeps out, and that no later file has made good."""
     problems = read_month(ledger, contract, month).problems
     return [problem.batch for problem in problems if problem.kind == Kind.BLOCKED]
+
+
+def to_force(ledger: Ledger, contract: Contract, month: str) -> list[Batch]:
+    """Those that are blocked, or held for their large change, and are not being tried again."""
+    state = read_month(ledger, contract, month)
+    waiting = {batch.arrival_id for batch in state.batches if batch.is_waiting}
+    return [
+        one.batch
+        for one in state.kept_out
+        if can_be_forced(ledger, one) and one.batch.arrival_id not in waiting
+    ]
 
 
 def batches_to_rebuild(ledger: Ledger, contract: Contract, month: str) -> list[Batch]:

@@ -30,16 +30,16 @@ from taxi_assets.stages.intake.landing_folders import (
     landing_path,
 )
 from taxi_assets.stages.intake.refusals import abandon, changed_in_bronze, refuse
-from taxi_assets.stages.intake.registration import Admission, Registration, Seen
+from taxi_assets.stages.intake.registration import Admission, Registration, Seen, rollback_note
 from taxi_assets.stages.intake.trips import TripsAdmission
 from taxi_assets.storage.files import link_or_copy, remove, sha256_of
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 
 
 @dataclass(frozen=True)
 class Intake:
     worker: Worker
-    warehouse: Warehouse
+    warehouse: StageStore
     contracts: dict[str, Contract]
 
     @property
@@ -192,6 +192,10 @@ class Intake:
             link_or_copy(copy, kept)
             self.worker.reporter.info(f"Restored the copy of {entry.arrival.name} in Bronze.")
         entry.contract = self.contracts.get(batch.fleet, entry.contract)
+        if not seen.batches and (note := rollback_note(self.ledger, batch)):
+            self.worker.reporter.warn(note)  # its source will go on offering it
+            entry.record_skip(seen.replaced)
+            return Receipt(entry.arrival.name, batch_id=batch.batch_id)
         if not seen.batches:
             command = f"taxi reprocess {batch.batch_id} {entry.arrival.options.flags}".strip()
             refusal = Refusal(

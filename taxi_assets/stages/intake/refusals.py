@@ -69,7 +69,7 @@ def refuse_from_bronze(
 
 def file_in_bronze(settings: Settings, file: ImportFile) -> Place:
     """Raises a refusal if it is not there."""
-    if not (place := settings.bronze / str(file.bronze_path)).is_file():
+    if not (place := settings.in_bronze(file.bronze_path)).is_file():
         raise changed_in_bronze(place)
     return place
 

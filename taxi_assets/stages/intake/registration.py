@@ -41,14 +41,28 @@ def seen_before(
         if counts and fleet in (None, batch.fleet) and batch.is_official >= is_official:
             newest[batch.fleet, batch.month] = batch
     gone = (BatchState.UNLOADING, BatchState.UNLOADED)
-    batches = [batch for batch in newest.values() if batch.state not in gone]
+    # Loading an unloaded file brings it back. One that was rolled back counts as replaced.
+    batches = [b for b in newest.values() if b.state not in gone or "rolled_back_to" in b.options]
     if not batches:
         return Seen()
     batches = [batch for batch in batches if batch.fleet == batches[0].fleet]  # of a mixed file
     return Seen(
         months=ledger.import_of(max(batches, key=lambda batch: batch.batch_id)).months,
-        batches=[batch for batch in batches if batch.state != BatchState.REPLACED],
-        replaced=[batch for batch in batches if batch.state == BatchState.REPLACED],
+        batches=[batch for batch in batches if batch.state not in (*gone, BatchState.REPLACED)],
+        replaced=[batch for batch in batches if batch.state in (*gone, BatchState.REPLACED)],
+    )
+
+
+def rollback_note(ledger: Ledger, batch: Batch) -> str | None:
+    """If a rollback took the batch out, how to bring it back."""
+    successors = ledger.batches(batch_id=batch.replaced_by_batch_id)
+    is_replaced_so = any("restores" in one.options for one in successors)
+    if not ("rolled_back_to" in batch.options or (is_replaced_so and not batch.failure)):
+        return None
+    return (
+        f"{batch.source_file_name} (batch {batch.batch_id}) was rolled back, and stays out. `taxi "
+        f"diff {batch.month} --fleet {batch.fleet}` lists the versions that `taxi rollback --to` "
+        "can bring back."
     )
 
 

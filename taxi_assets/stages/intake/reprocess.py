@@ -19,6 +19,7 @@ from taxi_assets.storage.objects import Place
 # The judgements that a release from quarantine overrules; anything else must be mended first.
 _WAIVABLE = (
     *(Cause.NAME, Cause.SCHEMA_DRIFT, Cause.CUT_SHORT, Cause.WRONG_MONTH, Cause.VOLUME),
+    Cause.LARGE_CHANGE,
     Cause.LOOK_ALIKE,  # only together with --add or --replace
 )
 
@@ -140,9 +141,11 @@ def _what_changed(intake: Intake, parent: Batch) -> str:
 
 
 def _options(ledger: Ledger, parent: Batch, released: ImportFile | None) -> Options:
-    options = Options.of(parent)
+    options = Options.of(parent).for_a_rebuild
     if released and released.cause in _WAIVABLE:
         options = options.but(waived=(*options.waived, Cause(released.cause)))
+    if released and released.cause == Cause.VOLUME:  # its size is right, so what it removes is too
+        options = options.but(waived=(*options.waived, Cause.LARGE_CHANGE))
     if parent.batch_status != BatchStatus.COMPLETED:
         if not ledger.batches(batch_id=options.replace, is_current=True):
             options = options.but(replace=None)  # it has gone since

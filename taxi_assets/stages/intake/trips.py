@@ -26,12 +26,12 @@ from taxi_assets.stages.intake.oddities import (
     unknown_columns,
 )
 from taxi_assets.stages.intake.registration import Registration, Seen, Share, seen_before
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 
 
 class TripsAdmission:
     def __init__(
-        self, entry: Registration, copy: Path, warehouse: Warehouse, contracts: dict[str, Contract]
+        self, entry: Registration, copy: Path, warehouse: StageStore, contracts: dict[str, Contract]
     ) -> None:
         self._entry, self._copy, self._ledger = entry, copy, entry.ledger
         self._warehouse, self._contracts = warehouse, contracts

@@ -20,7 +20,7 @@ from taxi_assets.stages.intake.oddities import UNKNOWN_COLUMN
 from taxi_assets.stages.intake.refusals import file_in_bronze
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.storage.files import link_or_copy
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 
 _ID_COLUMNS = {"original_batch": "batch_id", "original_row": "raw_id"}
 
@@ -34,7 +34,7 @@ def names_originals(ledger: Ledger, batch: Batch) -> bool:
 
 def originals_of(
     worker: Worker,
-    warehouse: Warehouse,
+    warehouse: StageStore,
     contract: Contract,
     batch: Batch,
     staged: Callable[[Batch], StagedBatch],

@@ -32,7 +32,7 @@ from taxi_assets.stages.staging.sorting import SET_ASIDE, sort_rows, store_chang
 from taxi_assets.stages.staging.staged_batch import StagedBatch
 from taxi_assets.stages.staging.summary import Summary, flag_findings, summarize
 from taxi_assets.stages.staging.zones import WithZones, missing_zones, zone_function
-from taxi_assets.warehouse.base import Warehouse
+from taxi_assets.warehouse.base import StageStore
 from taxi_assets.warehouse.stage_files import of_kind
 
 GATE = "gate"
@@ -48,7 +48,7 @@ class _Landed:
 
 
 def stage_month(
-    worker: Worker, warehouse: Warehouse, contract: Contract, month: str
+    worker: Worker, warehouse: StageStore, contract: Contract, month: str
 ) -> list[Batch]:
     """Returns the batches that it worked on. The caller holds the month's lock."""
     ledger = warehouse.ledger
@@ -81,7 +81,7 @@ def stage_month(
     return batches
 
 
-def _landed(worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch) -> _Landed:
+def _landed(worker: Worker, warehouse: StageStore, contract: Contract, batch: Batch) -> _Landed:
     output = landing_output(worker, warehouse, contract, batch, to_type=True)
     rows = raw_rows(worker, warehouse, contract, batch, output)
     return _Landed(batch, rows, LandingFacts.model_validate(output.facts))
@@ -116,7 +116,7 @@ def _likeness(one: _Landed) -> object:
 
 
 def staged_batch(
-    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch
+    worker: Worker, warehouse: StageStore, contract: Contract, batch: Batch
 ) -> StagedBatch:
     """A batch as staging stored it. Files that are lost are made again, with the same ids."""
     output = warehouse.ledger.output(batch, Stage.STAGING)
@@ -130,7 +130,7 @@ def staged_batch(
 
 
 def staged_as_built(
-    worker: Worker, warehouse: Warehouse, contract: Contract, batch: Batch
+    worker: Worker, warehouse: StageStore, contract: Contract, batch: Batch
 ) -> StagedBatch:
     """The same for a batch that may have been built with an earlier version of the contract."""
     if batch.contract_hash != contract.hash:
@@ -142,7 +142,7 @@ def staged_as_built(
 
 def _sort(
     worker: Worker,
-    warehouse: Warehouse,
+    warehouse: StageStore,
     contract: Contract,
     group: list[_Landed],
     *,
@@ -196,7 +196,7 @@ def _sort(
 
 def _record(
     settings: Settings,
-    warehouse: Warehouse,
+    warehouse: StageStore,
     contract: Contract,
     landed: _Landed,
     output: StageOutput,
@@ -214,7 +214,7 @@ def _record(
     if objection := contract.gate.objection(
         *judged, may_be_few=bool(Options.of(batch).fallback_month)
     ):
-        forced = Options.of(batch).force
+        forced = Options.of(batch).force or Options.of(batch).past_gate
         said = f"{'Loaded by force, although' if forced else 'Kept out of core:'} {objection}."
         findings.append(Finding(GATE, "ERROR", said, summary.rejected, contract.tables["core"]))
         verdict = None if forced else _why_blocked(contract, batch, summary, objection)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from taxi_assets.settings import Settings
-from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.delta.table import DeltaFolder
 
 
@@ -14,9 +13,6 @@ class WarehouseFolder:
         self.path, self._keep_days = settings.store / "warehouse", settings.keep_replaced_days
         self.mark = self.path / "ledger.mark"
         self._tables: dict[str, DeltaFolder] = {}
-
-    def stages(self, fleet: str) -> Place:
-        return self.path / "stages" / fleet
 
     def table(self, name: str) -> DeltaFolder:
         """Such as core.Trip."""

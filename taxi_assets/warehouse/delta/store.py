@@ -44,7 +44,14 @@ from taxi_assets.warehouse.delta.views_file import (
     write_views_file,
 )
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES, Row, SmallTable
-from taxi_assets.warehouse.stage_files import Damaged, StageFiles, in_core, of_kind, typed_columns
+from taxi_assets.warehouse.stage_files import (
+    Damaged,
+    StageFiles,
+    in_core,
+    of_kind,
+    stages_home,
+    typed_columns,
+)
 
 _NOT_IN_CORE = ("duplicate_of", "rejection_reason", "rejected_text")
 
@@ -70,7 +77,8 @@ class Lakehouse(Warehouse):
         self._opened.close()
 
     def files(self, contract: Contract) -> StageFiles:
-        return StageFiles.at(self._folder.stages(contract.fleet), contract, self._copies)
+        home = stages_home(self._worker.settings, contract.fleet)
+        return StageFiles.at(home, contract, self._copies)
 
     def land(self, contract: Contract, batch: Batch, read_rows: Callable[[], RawRows]) -> int:
         output = self.ledger.output(batch, Stage.LANDING)
@@ -200,9 +208,7 @@ class Lakehouse(Warehouse):
         """A whole Parquet file is in landing where it lies, in Bronze."""
         if raw := of_kind(stored, "raw"):
             return _rows_in(self.files(contract).place(raw[0]))
-        return _rows_in(
-            self._worker.settings.bronze / str(self.ledger.import_of(batch).bronze_path)
-        )
+        return _rows_in(self._worker.settings.in_bronze(self.ledger.import_of(batch).bronze_path))
 
     def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
         current = self.ledger.batches(fleet=contract.fleet, is_current=True)

@@ -29,7 +29,7 @@ from taxi_assets.warehouse.shared_views import (
     code_table_query,
 )
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES, ZONES, SmallTable
-from taxi_assets.warehouse.stage_files import MARK_COLUMNS, Damaged, typed_columns
+from taxi_assets.warehouse.stage_files import MARK_COLUMNS, Damaged, stages_home, typed_columns
 
 DAILY_COLUMNS = {column.name: column.type for column in DAILY_TOTALS} | {PARTITION: "VARCHAR"}
 
@@ -191,7 +191,7 @@ class FleetViews:
             columns = dict.fromkeys(("batch_id", "raw_id", "source_line_number"), "BIGINT")
             texts = (PARTITION, "malformed_line", *self.contract.columns)
             columns |= dict.fromkeys(texts, "VARCHAR")
-        folder = self.shared.folder.stages(self.configured.fleet)
+        folder = stages_home(self.shared.settings, self.configured.fleet)
         if not self.shared.lasting:
             entries = (entry for entry in self._entries if entry["kind"] in kinds)
             return named_files({folder / e["path"]: _owner(e, columns) for e in entries}, columns)

@@ -26,7 +26,7 @@ from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.sender import Sender
 from taxi_assets.warehouse.sqlserver.server import ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment, check_store
-from taxi_assets.warehouse.stage_files import StageFiles, of_kind
+from taxi_assets.warehouse.stage_files import StageFiles, of_kind, stages_home
 
 
 class SqlServerWarehouse(Warehouse):
@@ -54,7 +54,7 @@ class SqlServerWarehouse(Warehouse):
         self._opened.close()
 
     def files(self, contract: Contract) -> StageFiles:
-        folder = self._worker.settings.store / "work" / "sqlserver" / contract.fleet
+        folder = stages_home(self._worker.settings, contract.fleet)
         return StageFiles.at(folder, contract, self._copies)
 
     def land(self, contract: Contract, batch: Batch, read_rows: Callable[[], RawRows]) -> int:
