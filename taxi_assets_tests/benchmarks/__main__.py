@@ -32,6 +32,7 @@ EMBEDDED = (
     layouts.export,
     layouts.pieces,
     layouts.overlap,
+    layouts.republished,
     layouts.changes,
     small_files.spread,
     small_files.inbox,

@@ -32,6 +32,11 @@ SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_dat
 FROM trips, LATERAL (SELECT (hash(tpep_pickup_datetime) % 11 * 31)::INT AS later)
 """
 CORRECTED = "SELECT * REPLACE (tip_amount + 1 AS tip_amount) FROM trips"
+RESTATED = """
+SELECT * REPLACE (if(hash(trips) % 33 = 1, total_amount + 1, total_amount) AS total_amount)
+FROM (FROM trips WHERE hash(trips) % 33 > 0 UNION ALL FROM '{}' USING SAMPLE 3% (bernoulli, 1)) AS trips
+ORDER BY hash(trips)
+"""
 HALF_A_MONTH_LATER = """
 SELECT trips.* REPLACE (tpep_pickup_datetime + to_days(later) AS tpep_pickup_datetime,
     tpep_dropoff_datetime + to_days(later) AS tpep_dropoff_datetime)
@@ -96,7 +101,7 @@ def _variant(bench, name, write, rows=MONTH_ROWS):
     source = bench.month("2024-01", rows)
     target = source.parent / "layouts" / name
     if not target.exists():
-        target.parent.mkdir(exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         write(source, target)
     return target
 
@@ -170,10 +175,21 @@ def overlap(bench):
         _after_a_load(bench, what, 1.5, plain, ["load", _variant(bench, name, _copied(query))])
 
 
+def republished(bench):
+    plain = bench.month("2024-01", MONTH_ROWS)
+    for what, name, query in (
+        ("every tip changed", "tips", CORRECTED),
+        ("shuffled, with 3% each added, removed and changed", "mixed", RESTATED),
+    ):
+        text = query.format(_other_trips(bench))
+        file = _variant(bench, f"{name}/{plain.name}", _copied(text))
+        _after_a_load(bench, f"A republished month, {what}", 1.5, plain, ["load", file])
+        _after_a_load(bench, "Its preview", 1.5, plain, ["load", file, "--preview"])
+
+
 def changes(bench):
     plain, others = bench.month("2024-01", MONTH_ROWS), f"FROM '{_other_trips(bench)}'"
     for what, arguments in (
-        ("A republished month", ["load", _variant(bench, plain.name, _copied(CORRECTED))]),
         ("A second file for it", ["load", _variant(bench, "more.parquet", _copied(others))]),
         ("The same file again", ["load", plain]),
         ("`taxi reprocess`", ["reprocess", 1]),
