@@ -235,6 +235,7 @@ rules:
     reject_when: duration_seconds > 43200
     reason: dropoff is over 12 hours after pickup
     tolerance: 0.01
+    real_ride_when: duration_seconds <= 86400 AND total_amount >= 0  # a meter left running
   R009:
     name: total_covers_fare
     reject_when: total_amount < fare_amount

@@ -9,7 +9,7 @@ IF OBJECT_ID('{{ table }}') IS NULL
     ){{ " WITH (DATA_COMPRESSION = PAGE)" if not key }};
 {% if may_be_new %}
 GO
--- Columns that the contract has gained since the table was made.
+-- Columns that the table may have gained since it was made.
 {% for name in may_be_new %}
 IF COL_LENGTH('{{ table }}', '{{ name }}') IS NULL ALTER TABLE {{ table }} ADD [{{ name }}] {{ columns[name] }} NULL;
 {% endfor %}

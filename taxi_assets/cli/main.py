@@ -10,6 +10,7 @@ import sys
 import click
 
 from taxi_assets.cli import (
+    accept,
     db,
     export,
     load,
@@ -95,6 +96,7 @@ for command in (
     removal.unload,
     versions.diff,
     versions.rollback,
+    accept.accept,
     quarantine.quarantine,
     removal.clean,
     verify.verify,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from taxi_assets.errors import TaxiError
+from taxi_assets.months import parse_months
 
 if TYPE_CHECKING:
     from taxi_assets.contracts.model import Contract
@@ -18,6 +19,7 @@ demo_option = click.option("--demo", is_flag=True, help="Use the data folder of 
 fleet_option = click.option(
     "--fleet", metavar="NAME", help="Which fleet's trips. [default: what a file shows, else yellow]"
 )
+whose_option = click.option("--fleet", metavar="NAME", help="Whose month. [default: yellow]")
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Say what would be done, and do nothing."
 )
@@ -25,6 +27,12 @@ preview_option = click.option(
     "--preview", is_flag=True, help="Show what would become of the trips, and change nothing."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def one_month(context: click.Context, parameter: click.Parameter, text: str) -> str:
+    if len(months := parse_months(text)) != 1:
+        raise click.BadParameter("give one month, such as 2024-01")
+    return months[0]
 
 
 def check_ways_to_look(*, preview: bool, as_json: bool, dry_run: bool) -> None:

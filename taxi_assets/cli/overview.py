@@ -73,6 +73,9 @@ def _counts(month: Month) -> dict[str, Any]:
         "batches": [batch.batch_id for batch in current],
         "files": [batch.source_file_name for batch in current],
         **{f"rows_{name}": sum(b.count(name) for b in current) for name in SUMMARY_COUNTS},
+        "verdict": month.judgement.verdict,
+        "reason": month.judgement.reason,
+        "accepted": bool(month.judgement.acceptance),
         "official": any(batch.is_whole_month for batch in current),
         "partial": any(batch.is_partial for batch in current),
         "loaded_at": current[-1].finished_at,
@@ -122,6 +125,7 @@ def _say_months(months: list[dict[str, Any]]) -> None:
             month["fleet"],
             month["month"],
             month["state"],
+            month["verdict"] + (", accepted" if month["accepted"] else ""),
             batches(month["batches"]),
             "official" if month["official"] else "a trial" if month["partial"] else "other files",
             *(month[f"rows_{name}"] for name in SUMMARY_COUNTS),
@@ -131,8 +135,9 @@ def _say_months(months: list[dict[str, Any]]) -> None:
     ]
     if len(rows) > 1:
         totals = [sum(month[f"rows_{name}"] for month in months) for name in SUMMARY_COUNTS]
-        rows.append(["total", "", "", "", "", *totals, ""])
-    say_table(["fleet", "month", "state", "batches", "from", *SUMMARY_COUNTS, "at (UTC)"], rows)
+        rows.append(["total", "", "", "", "", "", *totals, ""])
+    headers = ["fleet", "month", "state", "verdict", "batches", "from"]
+    say_table([*headers, *SUMMARY_COUNTS, "at (UTC)"], rows)
 
 
 def _replaced_bytes(settings: Settings) -> int:

@@ -9,12 +9,13 @@ from taxi_assets.cli.options import (
     contract_for,
     demo_option,
     json_option,
+    one_month,
     preview_option,
     settings_for,
+    whose_option,
 )
 from taxi_assets.cli.output import note, say, say_blocks, say_json
 from taxi_assets.errors import TaxiError
-from taxi_assets.months import parse_months
 
 if TYPE_CHECKING:
     from taxi_assets.contracts.model import Contract
@@ -23,20 +24,13 @@ if TYPE_CHECKING:
 
 _VERSION = click.IntRange(0, 2**31)
 _VERSIONS_LISTED = 10
-_whose = click.option("--fleet", metavar="NAME", help="Whose month. [default: yellow]")
-
-
-def _one_month(context: click.Context, parameter: click.Parameter, text: str) -> str:
-    if len(months := parse_months(text)) != 1:
-        raise click.BadParameter("give one month, such as 2024-01")
-    return months[0]
 
 
 @click.command()
-@click.argument("month", callback=_one_month)
+@click.argument("month", callback=one_month)
 @click.option("--from", "first", type=_VERSION, metavar="VERSION", help="[default: the one before]")
 @click.option("--to", "last", type=_VERSION, metavar="VERSION", help="[default: the latest]")
-@_whose
+@whose_option
 @click.option("--export", "where", metavar="FILE", help="Write all such trips as Parquet or CSV.")
 @click.option("--overwrite", is_flag=True, help="With --export: replace the file.")
 @json_option
@@ -126,9 +120,9 @@ def _compared(
 
 
 @click.command()
-@click.argument("month", callback=_one_month)
+@click.argument("month", callback=one_month)
 @click.option("--to", "version", type=_VERSION, metavar="VERSION", help="[default: the one before]")
-@_whose
+@whose_option
 @preview_option
 @demo_option
 def rollback(month: str, version: int | None, fleet: str | None, preview: bool, demo: bool) -> None:

@@ -11,11 +11,10 @@ from taxi_assets.defs import names
 from taxi_assets.ledger.month_state import Month
 from taxi_assets.ledger.problems import Kind, Problem
 from taxi_assets.ledger.quality import Quality
-from taxi_assets.ledger.records import NO_ZONES, Batch
+from taxi_assets.ledger.records import NO_ZONES
 from taxi_assets.ledger.states import BatchState
-from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
+from taxi_assets.ledger.verdict import FAREBOX_TOLERANCE, LOST_DAY_SHARE, TRIPS_TOLERANCE, Judgement
 from taxi_assets.stages.intake.oddities import UNKNOWN_COLUMN, UNUSUAL_VOLUME
-from taxi_assets.stages.marts import HOLE_SHARE
 from taxi_assets.stages.staging.month import GATE
 
 _WARN, _ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
@@ -40,8 +39,8 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
     }
     zones = {names.ZONES_FOUND: "The zones' shapes were at hand for every file with coordinates."}
     report = {
-        names.NEAR_REPORT: f"The TLC's file is within {REPORT_TOLERANCE:.0%} of the trips in its "
-        "own monthly report."
+        names.NEAR_REPORT: f"The TLC's file is within {TRIPS_TOLERANCE:.0%} of the trips in its "
+        f"own monthly report, and within {FAREBOX_TOLERANCE:.0%} of the farebox."
     }
     described = {
         "raw": {
@@ -61,15 +60,15 @@ def check_specs(contract: Contract, layer: str) -> list[dg.AssetCheckSpec]:
             f"{gate.max_rejected_share:.0%} rejected in {gate.min_rows:,} rows or more.",
         },
         "daily": {
-            names.NO_HOLES: f"No day of a month from the TLC has under {HOLE_SHARE:.0%} of the "
-            "trips of its median day."
+            names.NO_HOLES: f"No day of a month from the TLC has under {LOST_DAY_SHARE:.0%} of the "
+            "trips of its usual day."
         },
         "months": report if contract.reported_as else {},
         "core": {
             names.RECONCILES: "Counted in the tables, for each batch: read = landed = rejected + "
             "cleaned, and cleaned = duplicate + loaded.",
-            names.MONTH_STATE: "The month is not out of date, unloaded or only a trial, and no "
-            "file for it is quarantined or blocked. It follows the ledger between runs too.",
+            names.MONTH_STATE: "The month is not incomplete, out of date, unloaded or only a "
+            "trial, and no file for it is kept out. It follows the ledger between runs too.",
         },
     }
     return [
@@ -102,13 +101,16 @@ def files_accepted(problems: Sequence[Problem]) -> dg.AssetCheckResult:
 
 def month_state(month: Month) -> dg.AssetCheckResult:
     is_well = bool(month.current) and not month.needs_attention
+    judged = {"verdict": str(month.judgement.verdict)} if month.current else {}
     return dg.AssetCheckResult(
         check_name=names.MONTH_STATE,
         passed=is_well,
         severity=_WARN,
-        description=f"The month is {month.state}.",
+        description=f"The month is {month.state}."
+        + "".join(f" Its verdict: {one}." for one in judged.values()),
         metadata={
             "state": str(month.state),
+            **judged,
             "why" if is_well else "problems": dg.MetadataValue.text(month.explanation),
         },
     )
@@ -142,18 +144,31 @@ def tolerances_version(contract: Contract) -> str:
     return hashlib.sha256(repr(tolerances).encode()).hexdigest()[:8]
 
 
-def near_report(batches: Sequence[Batch], reported: int | None) -> dg.AssetCheckResult:
-    rows = sum(batch.rows for batch in batches if batch.is_whole_month)
-    if (gap := gap_from_report(batches, reported)) is None:
-        lacking = "The TLC's report has no figure for it" if rows else "It has no official file"
+def near_report(found: Judgement) -> dg.AssetCheckResult:
+    if not found.measured or (gap := found.trips_gap) is None:
+        lacking = (
+            "The TLC's report has no figure for it" if found.official else "It has no official file"
+        )
         return verdict(names.NEAR_REPORT, [], f"The month was not compared. {lacking}.")
+    metadata = {"rows": found.rows, "tlc_reported_trips": found.measured.reported_trips or 0}
+    gaps = {"gap_percent": gap, "farebox_gap_percent": found.farebox_gap}
+    said = f"{found.against_reported_trips} {found.against_farebox or ''}".strip()
     return dg.AssetCheckResult(
         check_name=names.NEAR_REPORT,
-        passed=abs(gap) <= REPORT_TOLERANCE,
+        passed=abs(gap) <= TRIPS_TOLERANCE and "farebox" not in found.faults,
         severity=_WARN,
-        description=f"It has {rows:,} rows, and the TLC reports {reported:,} trips ({gap:+.1%}).",
-        metadata={"rows": rows, "tlc_reported_trips": reported, "gap_percent": round(gap * 100, 2)},
+        description=said,
+        metadata=metadata | {n: round(g * 100, 2) for n, g in gaps.items() if g is not None},
     )
+
+
+def no_lost_days(found: Judgement) -> dg.AssetCheckResult:
+    usual = found.usual_day
+    lost = [
+        f"{day} has {trips:,} trips, {trips / usual:.0%} of the usual {usual:,}."
+        for day, trips in found.lost_days.items()
+    ]
+    return verdict(names.NO_HOLES, lost, "No day is far below the usual.")
 
 
 def reconciliation(discrepancies: dict[int, list[str]]) -> dg.AssetCheckResult:

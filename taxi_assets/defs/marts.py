@@ -7,24 +7,19 @@ from decimal import Decimal
 
 import dagster as dg
 
-from taxi_assets.defs import checks, names
+from taxi_assets.defs import checks
 from taxi_assets.defs.month_step import ROWS, Events, MonthStep, Result, files_version
 from taxi_assets.errors import TaxiError
+from taxi_assets.ledger.month_state import read_month
 from taxi_assets.ledger.quality import Quality
-from taxi_assets.stages.fleet_months import (
-    accounted,
-    reported_trips,
-    totals_by_month,
-    trips_per_day,
-)
-from taxi_assets.stages.marts import DailyVolume, refresh_marts
-from taxi_assets.warehouse.small_tables import MONTHLY_REPORT
+from taxi_assets.stages.fleet_months import accounted, totals_by_month
+from taxi_assets.stages.marts import refresh_marts
 
 ASSETS = {
     "daily": "Trips, revenue, distance and tips by day and pickup zone, less reversed trips "
     "and what flags spoil.",
     "rules": "How many of each month's rows break each rule. It follows the ledger.",
-    "months": "Every row of each month accounted for, beside the TLC's own count of its trips.",
+    "months": "Every row of each month accounted for, with its verdict and the TLC's own figures.",
 }
 
 
@@ -47,27 +42,30 @@ def total_other_months(step: MonthStep) -> Events:
         if one.source_month != step.month:
             other = replace(step, month=one.source_month)
             yield from other.announce(results(other), f"Changed by the run of {step.month}.")
+        # Core's step came before the month was measured, so only now is its verdict known.
+        state = checks.month_state(read_month(step.ledger, step.contract, one.source_month))
+        totalled = replace(step, month=one.source_month)
+        yield from totalled.announce([Result("core", "", {}, [state])], None)
 
 
 def results(step: MonthStep) -> list[Result]:
-    ledger, contract, month, warehouse = step.ledger, step.contract, step.month, step.step.warehouse
+    ledger, contract, month = step.ledger, step.contract, step.month
     quality, version = Quality(ledger, ledger.current(contract.fleet, month)), step.core_version()
-    volume = DailyVolume.of(warehouse, contract, month)
-    daily = {
-        "trips": sum(volume.trips.values()),
-        "chart": dg.MetadataValue.md(daily_chart(volume.trips)),
-    }
-    holes = checks.verdict(names.NO_HOLES, volume.holes, "No day is far below the usual.")
+    state = step.problems.state
+    judgement = state.judgement
+    days = judgement.measured.days if judgement.measured else {}
+    daily = {"trips": sum(days.values()), "chart": dg.MetadataValue.md(daily_chart(days))}
     broken = sum(bool(quality.found(code)) for code in contract.reasons)
     totals = totals_by_month(ledger, fleet=contract.fleet, source_month=month)
     account = accounted(totals.get((contract.fleet, month), []))
-    figures = {
+    figures: dict[str, object] = {
         n: float(v) if isinstance(v, Decimal) else v for n, v in account.items() if v is not None
     }
-    reported = reported_trips(trips_per_day(warehouse.rows_of(MONTHLY_REPORT)), contract, month)
-    near_report = [checks.near_report(quality.batches, reported)] if contract.reported_as else []
+    if state.current:
+        figures |= {"verdict": str(judgement.verdict), "reason": judgement.reason}
+    near_report = [checks.near_report(judgement)] if contract.reported_as else []
     return [
-        Result("daily", version, daily, [holes]),
+        Result("daily", version, daily, [checks.no_lost_days(judgement)]),
         Result("rules", files_version(quality.batches, contract.hash), {ROWS: broken}),
         Result(
             "months",

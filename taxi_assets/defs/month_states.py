@@ -1,7 +1,8 @@
 """Bringing Dagster's picture of each month up to date when something changes outside its runs.
 
 Another job can quarantine a file, a contract or a tolerance can be edited, and the TLC's monthly
-report can arrive after the month. The job here then gives the month's checks new results.
+report can arrive after the month. The job here then gives the month's checks new results, and
+brings its row of mart.FleetMonth up to date.
 """
 
 from collections.abc import Iterator
@@ -19,20 +20,19 @@ from taxi_assets.defs.month_step import evaluations
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import loads_a_month, months_under_way, unfinished_runs
 from taxi_assets.defs.staging import TOLERANCES
+from taxi_assets.defs.step import open_step
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.month_state import Month, read_account
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.states import BatchState
-from taxi_assets.operations.reading import read_rows
+from taxi_assets.ledger.verdict import TRIPS_TOLERANCE
 from taxi_assets.settings import Settings
-from taxi_assets.stages.fleet_months import REPORT_TOLERANCE, gap_from_report
+from taxi_assets.stages.fleet_months import refresh_fleet_months
 from taxi_assets.warehouse.connect import open_ledger
-from taxi_assets.warehouse.small_tables import FLEET_MONTHS
 
 _PAGE = 1000
 _LAST_RUNS = 20
 _REPORTED = "reported"
-_TLC_TRIPS = f"SELECT fleet, source_month, tlc_reported_trips FROM {FLEET_MONTHS.name}"
 
 
 class Differences:
@@ -44,14 +44,10 @@ class Differences:
         self.with_old_tolerances: dict[str, list[Month]] = {}  # by fleet
         self._shown_as_failed: list[Month] = []
         self._runs = unfinished_runs(instance)
-        self._tlc_trips: dict[tuple[str, str], int] = {}
         try:
             with closing(open_ledger(settings)) as ledger:
                 require_own_folder(instance, settings, ledger, None, claim=False)
                 account = read_account(ledger, self.contracts)
-            if any(batch.is_whole_month for one in account.months for batch in one.current):
-                rows = read_rows(settings, _TLC_TRIPS)
-                self._tlc_trips = {(fleet, month): trips for fleet, month, trips in rows}
         except TaxiError:
             return  # the runs and the alerts say why
         for fleet, contract in self.contracts.items():
@@ -68,16 +64,15 @@ class Differences:
 
     def digest(self, month: Month) -> str:
         """Text that changes when the month's checks should. It is empty if all was always well."""
-        tlc_trips = self._tlc_trips.get((month.fleet, month.month))
-        is_far = abs(gap_from_report(month.current, tlc_trips) or 0) > REPORT_TOLERANCE
-        return _state_digest(month) + (f"; the TLC reports {tlc_trips} trips" if is_far else "")
+        found = month.judgement
+        is_far = found.faults or (found.trips_gap or 0) > TRIPS_TOLERANCE
+        return _state_digest(month) + (f"; {found.reason}" if is_far else "")
 
     def check_results(self, month: Month) -> dict[str, dg.AssetCheckResult]:
         """The results that can change between the month's runs, by the layer of their asset."""
         results = {"raw": checks.files_accepted(month.kept_out), "core": checks.month_state(month)}
         if month.current and self.contracts[month.fleet].reported_as:
-            tlc_trips = self._tlc_trips.get((month.fleet, month.month))
-            results["months"] = checks.near_report(month.current, tlc_trips)
+            results["months"] = checks.near_report(month.judgement)
         return results
 
     @property
@@ -97,6 +92,11 @@ def report_month_states(
     context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse
 ) -> Iterator[dg.AssetCheckEvaluation | dg.AssetObservation]:
     """This needs a run: from outside any, Dagster stores only one check result for each month."""
+    try:
+        with open_step(context, taxi_warehouse) as step:
+            refresh_fleet_months(step.worker.locks, step.warehouse)
+    except dg.Failure as failure:  # as on a server that waits for `taxi db init`
+        context.log.warning(f"mart.FleetMonth keeps its earlier states. {failure.description}")
     found = Differences(context.instance, settings := taxi_warehouse.settings())
     for month in found.with_old_checks:
         contract = found.contracts[month.fleet]

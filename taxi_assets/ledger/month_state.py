@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.problems import UNFINISHED, Kind, Problem, open_problems, unfinished
-from taxi_assets.ledger.records import Batch
+from taxi_assets.ledger.records import Batch, CoreMonth
 from taxi_assets.ledger.states import BatchState, BatchStatus
 from taxi_assets.ledger.store import Ledger
+from taxi_assets.ledger.verdict import Judgement
 from taxi_assets.months import as_ranges, current_month, may_be_unpublished, month_range
 from taxi_assets.settings import Settings
 
@@ -37,13 +39,18 @@ class Month:
     month: str
     batches: Sequence[Batch] = ()  # all but those that were replaced, oldest first
     problems: Sequence[Problem] = ()
-    has_been_in_core: bool = False
+    core: CoreMonth | None = None  # if it has ever been in core
     is_out_of_date: bool = False
     tlc_had_none: bool = False  # when it was last asked
 
     @property
     def current(self) -> list[Batch]:
         return [batch for batch in self.batches if batch.is_current]
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        """It means something only if the month has `current` batches."""
+        return Judgement(self.current, self.core)
 
     @property
     def trips(self) -> int:
@@ -59,7 +66,7 @@ class Month:
     def was_emptied(self) -> bool:
         """Whether its batches were all unloaded, or replaced by a file that lacks this month."""
         dropped = any(b.unloaded_at and b.state == BatchState.DROPPED for b in self.batches)
-        return not self.current and (self.has_been_in_core or dropped)
+        return not self.current and bool(self.core or dropped)
 
     def apart_from_marts(self) -> "Month":
         """Without the problem that it has while its marts are behind core."""
@@ -97,7 +104,18 @@ class Month:
             )
         if self.is_a_trial:
             found.append("Only a trial of a file is in core. Load the file without `--max-rows`.")
+        if self.judgement.needs_attention:
+            found.append(f"Incomplete. {self.judgement.reason} {self.if_incomplete}")
         return found
+
+    @property
+    def if_incomplete(self) -> str:
+        place = f"{self.month} --fleet {self.fleet}"
+        return (
+            f"If the file is wrong, `taxi load {place}` replaces it with the TLC's, and `taxi "
+            f"unload {place}` takes it out. If the TLC's own file is like this, run `taxi accept "
+            f'{place} --reason "as the TLC published it"`.'
+        )
 
     @property
     def needs_attention(self) -> bool:
@@ -109,7 +127,7 @@ class Month:
             return " ".join(wrong)
         load = f"`taxi load {self.month} --fleet {self.fleet}`"
         return {
-            State.LOADED: "The TLC's whole file is in core.",
+            State.LOADED: self.judgement.reason,
             State.PARTIAL: "It has no official file, so it may lack trips.",
             State.UNLOADED: f"Its batches were taken out. Materialize it, or run {load}.",
             State.NOT_PUBLISHED: "The TLC has not published it yet.",
@@ -169,7 +187,7 @@ def read_account(ledger: Ledger, contracts: dict[str, Contract], **only: str) ->
                 name,
                 its_batches,
                 its_problems,
-                has_been_in_core=bool(core),
+                core=core,
                 is_out_of_date=bool(contract and built_with - {contract.hash}),
                 tlc_had_none=any(_tlc_had_none(ledger, batch) for batch in its_batches[-1:]),
             )

@@ -17,7 +17,9 @@ class LoggedStep(StrEnum):
     DEDUPLICATE = "Deduplicate"
     LOAD_CORE = "LoadCore"
     FINISH_BATCH = "FinishBatch"
-    UNLOAD = "Unload"  # not part of a load
+    # These are not part of a load.
+    UNLOAD = "Unload"
+    ACCEPT = "Accept"
 
 
 class Stage(StrEnum):
@@ -182,6 +184,8 @@ class CoreMonth:
     reported_version: str | None  # the last one that Dagster was told of
     mart_version: str | None  # the one that the marts were made from
     mart_files: list[StoredFile]
+    measured: dict[str, Any] | None  # this and the next are verdict.py's
+    acceptance: dict[str, Any] | None
 
     @property
     def is_behind(self) -> bool:

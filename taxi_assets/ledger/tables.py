@@ -191,6 +191,8 @@ core_months = _table(
     sa.Column("reported_version", sa.String(64)),
     sa.Column("mart_version", sa.String(64)),
     _required("mart_files", _JSON),
+    sa.Column("measured", _JSON),
+    sa.Column("acceptance", _JSON),
 )
 
 core_changes = _table(

@@ -9,12 +9,12 @@ import jinja2
 
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.ledger.month_state import State, read_account
+from taxi_assets.ledger.verdict import TRIPS_TOLERANCE
 from taxi_assets.months import utc_now
 from taxi_assets.report import charts
 from taxi_assets.report.figures import fleet_figures, step_seconds, trips_by_operator
 from taxi_assets.report.zone_map import shades, zone_outlines
 from taxi_assets.settings import Settings
-from taxi_assets.stages.fleet_months import REPORT_TOLERANCE
 from taxi_assets.storage.files import replacing
 from taxi_assets.warehouse.connect import open_ledger
 
@@ -45,7 +45,7 @@ def write_report(settings: Settings, target: Path, only_fleet: str | None = None
         operators=trips_by_operator(fleets),
         outlines=zone_outlines(settings) if any(fleet.pickups for fleet in fleets) else None,
         shades=shades,
-        report_tolerance=REPORT_TOLERANCE,
+        report_tolerance=TRIPS_TOLERANCE,
         now=utc_now(),
         is_synthetic=settings.is_demo,
         plotly=files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8"),

@@ -9,6 +9,8 @@ from taxi_assets.months import days_of
 from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, ZONE_LOOKUP, ZONE_SHAPES
 from taxi_assets.storage.files import replacing
 
+_FAREBOX_OF_A_TRIP = 22.6  # dollars, on average
+
 
 def write_synthetic_month(target: Path, month: str, rows: int, seed: int = 0) -> None:
     """The same arguments give the same trips."""
@@ -20,10 +22,11 @@ def write_synthetic_month(target: Path, month: str, rows: int, seed: int = 0) ->
 def write_synthetic_reference(trip_data: Path, rows: dict[str, int]) -> None:
     """Beside a mirror's folder of trips. `rows` has the size of each of its yellow months."""
     zones = [f"{n},Borough {n % 5 + 1},Synthetic zone {n},Yellow" for n in range(1, 266)]
-    report = [f"{month},Yellow,{count // len(days_of(month))}" for month, count in rows.items()]
+    a_day = {month: count // len(days_of(month)) for month, count in rows.items()}
+    report = [f"{month},Yellow,{n},{n * _FAREBOX_OF_A_TRIP:.0f}" for month, n in a_day.items()]
     for name, lines in (
         (ZONE_LOOKUP, ["LocationID,Borough,Zone,service_zone", *zones]),
-        (MONTHLY_REPORT_FILE, ["Month/Year,License Class,Trips Per Day", *report]),
+        (MONTHLY_REPORT_FILE, ["Month/Year,License Class,Trips Per Day,Farebox Per Day", *report]),
     ):
         with replacing((trip_data / name).resolve()) as partial:
             partial.write_text("\n".join(lines) + "\n", "utf-8")

@@ -12,7 +12,7 @@ from taxi_assets.sources.tlc.reference import read_monthly_report, read_zone_loo
 from taxi_assets.stages.fleet_months import refresh_fleet_months
 from taxi_assets.storage.files import link_or_copy
 from taxi_assets.warehouse.base import Warehouse
-from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, ZONES
+from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, REPORTED_FIGURES, ZONES
 
 ALL_FILES = (ZONE_LOOKUP, ZONE_SHAPES, MONTHLY_REPORT_FILE)
 
@@ -54,8 +54,10 @@ class Reference:
                 from taxi_assets.geography.shapes import read_shapes
 
                 read_shapes(file)
+            elif name == ZONE_LOOKUP:
+                rows = read_zone_lookup(file)
             else:
-                rows = (read_zone_lookup if name == ZONE_LOOKUP else read_monthly_report)(file)
+                rows = read_monthly_report(file, REPORTED_FIGURES)
         except TaxiError as problem:
             return str(problem)
         if name == ZONE_SHAPES:

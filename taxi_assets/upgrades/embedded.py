@@ -1,7 +1,7 @@
 """Upgrading a data folder. After a kill at any point, the next command simply goes on."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
@@ -12,6 +12,7 @@ from taxi_assets.runtime.locks import exclusive, living_workers
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.runtime.worker import working
 from taxi_assets.settings import Settings
+from taxi_assets.stages.fleet_months import refresh_fleet_months
 from taxi_assets.upgrades import embedded_0001, embedded_0002, schema
 from taxi_assets.upgrades.traces import (
     SMALL_TABLE_FILES,
@@ -23,6 +24,7 @@ from taxi_assets.warehouse.delta.folder import WarehouseFolder
 from taxi_assets.warehouse.delta.opening import missing_ledger, refuse_older_ledger
 from taxi_assets.warehouse.delta.store import Lakehouse
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS
+from taxi_assets.warehouse.stage_files import Damaged
 
 
 class _WarningReporter(Reporter):
@@ -70,6 +72,8 @@ def _upgrade(settings: Settings, ledger: Ledger, reporter: Reporter) -> None:
                 schema.upgrade(connection)
         embedded_0002.convert_tables(worker, warehouse)
         embedded_0001.remove_old_files(worker, warehouse, contracts)
+        with suppress(Damaged):  # `taxi verify --repair` then gives the months their verdicts
+            refresh_fleet_months(worker.locks, warehouse)
         warehouse.write_views()
         embedded_0002.remove_old_files(worker)
         living_workers(settings.data_dir)  # which clears what a killed upgrade left in scratch

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from datetime import date
+from decimal import Decimal
 
 import duckdb
 
@@ -90,6 +91,8 @@ class StageStore(ABC):
 
 
 class Warehouse(StageStore):
+    contracts: dict[str, Contract]  # today's
+
     @abstractmethod
     def total_by_day(
         self, contract: Contract, month: str
@@ -100,8 +103,10 @@ class Warehouse(StageStore):
     def recount(self, contract: Contract, batch: Batch) -> Counts: ...
 
     @abstractmethod
-    def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
-        """The mart's trips for each day of a month, from every month's files that have some."""
+    def daily_totals(
+        self, contract: Contract, month: str
+    ) -> dict[date, tuple[int, Decimal | None]]:
+        """For each day of a month, the mart's trips and revenue without tips, from all files."""
 
     @abstractmethod
     def rows_of(self, table: SmallTable) -> list[Row]:

@@ -37,6 +37,19 @@ ROW_KINDS = {
     "rejected": ("other_rejects", "other_reject_", "The other rejected rows"),
 }
 
+# The columns of the TLC's monthly report, each named as in its header.
+REPORTED_FIGURES = {
+    **dict.fromkeys(("trips_per_day", "farebox_per_day", "unique_drivers"), "BIGINT"),
+    **dict.fromkeys(("unique_vehicles", "vehicles_per_day"), "BIGINT"),
+    **dict.fromkeys(
+        ("avg_days_vehicles_on_road", "avg_hours_per_day_per_vehicle"), "DECIMAL(12,2)"
+    ),
+    **dict.fromkeys(("avg_days_drivers_on_road", "avg_hours_per_day_per_driver"), "DECIMAL(12,2)"),
+    "avg_minutes_per_trip": "DECIMAL(12,2)",
+    "percent_of_trips_paid_with_credit_card": "DECIMAL(12,2)",
+    "trips_per_day_shared": "BIGINT",
+}
+
 ZONES = SmallTable("reference.TaxiZone", ["location_id"], ZONE_COLUMNS)
 MONTHLY_REPORT = SmallTable(
     "reference.TlcMonthlyReport",
@@ -44,7 +57,10 @@ MONTHLY_REPORT = SmallTable(
     [
         TableColumn("report_month", "CHAR(7)", "The month"),
         TableColumn("license_class", "VARCHAR(60)", "Such as Yellow, or FHV - High Volume"),
-        TableColumn("trips_per_day", "BIGINT", "As the TLC reports them"),
+        *(
+            TableColumn(name, kind, f"The report's {name.replace('_', ' ')}")
+            for name, kind in REPORTED_FIGURES.items()
+        ),
     ],
 )
 FLEET_MONTHS = SmallTable(
@@ -60,6 +76,11 @@ FLEET_MONTHS = SmallTable(
         TableColumn("revenue_left_out", "DECIMAL(18,2)", "The dollars of `trips` that flags spoil"),
         TableColumn("distance_left_out", "DECIMAL(18,3)", "The miles of `trips` that flags spoil"),
         TableColumn("tlc_reported_trips", "BIGINT", "The TLC's trips a day, times the days"),
+        TableColumn("farebox", "DECIMAL(18,2)", "Revenue without tips, by the day of the pickup"),
+        TableColumn("tlc_reported_farebox", "BIGINT", "The TLC's farebox a day, times the days"),
+        TableColumn("state", "VARCHAR(20)", "As in `taxi status`, such as loaded or quarantined"),
+        TableColumn("verdict", "VARCHAR(20)", "whole, unconfirmed, incomplete or sample"),
+        TableColumn("reason", "TEXT", "Why it has that verdict"),
     ],
 )
 SMALL_TABLES = (ZONES, MONTHLY_REPORT, FLEET_MONTHS)

@@ -1,7 +1,9 @@
 """Reading the TLC's zone lookup and its monthly report."""
 
 import csv
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -28,24 +30,33 @@ def read_zone_lookup(file: Path) -> list[dict[str, Any]]:
     return [zone | {"location_id": number} for zone, number in zip(zones, ids, strict=True)]
 
 
-def read_monthly_report(file: Path) -> list[dict[str, Any]]:
-    """A line with no figure, which the TLC writes as a dash, is left out."""
+def read_monthly_report(file: Path, figures: Mapping[str, str]) -> list[dict[str, Any]]:
+    """`figures` are the columns to keep, with their types. A line with no trips is left out."""
     found = {}
     for row in _rows(file):
-        month, kind, trips = (
-            row.get(name, "").strip() for name in ("monthyear", "licenseclass", "tripsperday")
-        )
-        if MONTH.fullmatch(month) and kind.isascii() and _is_a_count(trips.replace(",", "")):
-            found[month, kind[:60].lower()] = {
-                "report_month": month,
-                "license_class": kind[:60],
-                "trips_per_day": int(trips.replace(",", "")),
-            }
+        # Some versions have `Year/Month`, with a day after each month.
+        month = re.sub(r"(?<=^\d{4}-\d\d)-01\b.*", "", _first(row, "monthyear", "yearmonth"))
+        kind = _first(row, "licenseclass")
+        values = {name: _number(_first(row, plain_name(name)), of) for name, of in figures.items()}
+        if MONTH.fullmatch(month) and kind.isascii() and values["trips_per_day"] is not None:
+            key = {"report_month": month, "license_class": kind[:60]}
+            found[month, kind[:60].lower()] = key | values
     if not found:
         raise TaxiError(
             "It is not the monthly report: it needs Month/Year, License Class and Trips Per Day."
         )
     return list(found.values())
+
+
+def _first(row: dict[str, str], *names: str) -> str:
+    return next((row[name].strip() for name in names if name in row), "")
+
+
+def _number(text: str, column_type: str) -> int | Decimal | None:
+    """The TLC writes a dash where it has no figure."""
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text := re.sub(r"[,$%]", "", text)):
+        return None
+    return round(Decimal(text)) if column_type == "BIGINT" else round(Decimal(text), 2)
 
 
 def _is_a_count(text: str) -> bool:

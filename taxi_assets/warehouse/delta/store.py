@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
@@ -62,7 +63,7 @@ class Lakehouse(Warehouse):
     def __init__(self, worker: Worker, ledger: Ledger, contracts: dict[str, Contract]) -> None:
         self.ledger = ledger
         self._worker = worker
-        self._contracts = contracts
+        self.contracts = contracts
         self._folder = WarehouseFolder(worker.settings)
         self._views = None if worker.settings.storage_url else ViewsFolder(worker.settings)
         self._copies = worker.scratch.new_folder()  # of stage files that are in object storage
@@ -210,7 +211,9 @@ class Lakehouse(Warehouse):
             return _rows_in(self.files(contract).place(raw[0]))
         return _rows_in(self._worker.settings.in_bronze(self.ledger.import_of(batch).bronze_path))
 
-    def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
+    def daily_totals(
+        self, contract: Contract, month: str
+    ) -> dict[date, tuple[int, Decimal | None]]:
         current = self.ledger.batches(fleet=contract.fleet, is_current=True)
         holders = {batch.month for batch in current if month in batch.pickup_months}
         files, by_month = self.files(contract), self._daily_files(contract)
@@ -220,10 +223,10 @@ class Lakehouse(Warehouse):
         totals = sql.scan(map(files.path, daily), DAILY_COLUMNS)
         with self._worker.scratch.duckdb() as (db, _):
             days = db.execute(
-                f"SELECT pickup_date, sum(trips) FROM {totals} "
+                f"SELECT pickup_date, sum(trips), sum(revenue - coalesce(tips, 0)) FROM {totals} "
                 f"WHERE strftime(pickup_date, '%Y-%m') = {sql.literal(month)} GROUP BY ALL"
             )
-            return dict(days.fetchall())
+            return {day: (trips, farebox) for day, trips, farebox in days.fetchall()}
 
     def rows_of(self, table: SmallTable) -> list[Row]:
         with suppress(Damaged):
@@ -301,7 +304,7 @@ class Lakehouse(Warehouse):
 
     def write_views(self) -> None:
         try:
-            write_views_file(self._worker.settings, self._folder, self._contracts.values())
+            write_views_file(self._worker.settings, self._folder, self.contracts.values())
         except (OSError, TaxiError, duckdb.Error) as error:
             self._worker.reporter.warn(
                 f"taxi.duckdb keeps its earlier views ({first_line(error)}). Close any program "

@@ -111,7 +111,9 @@ def _shared_ddl(upgrades: Sequence[str]) -> list[str]:
         )
         if table is version_table:
             parts += upgrades
-    parts += [_table(table.name, typed(table.columns), table.key) for table in SMALL_TABLES]
+    for small in SMALL_TABLES:
+        added_later = [name for name in small.types if name not in small.key]
+        parts.append(_table(small.name, typed(small.columns), small.key, added_later))
     parts += [sql.render("sqlserver/view", name=n, query=code_table_query(n)) for n in CODE_TABLES]
     parts += [
         sql.render("sqlserver/view", name=n, query=_compiled(q)) for n, q in tables.views.items()
@@ -233,6 +235,7 @@ def _table(
 
 def typed(columns: Iterable[TableColumn]) -> dict[str, str]:
     long_text = {"malformed_line": "NVARCHAR(MAX)", "rejection_reason": "NVARCHAR(4000)"}
+    long_text["reason"] = "NVARCHAR(4000)"
     text = f"NVARCHAR({2 * MAX_TEXT_LENGTH})"  # a character can take two units
     return {c.name: long_text.get(c.name, text) if c.type == "TEXT" else c.type for c in columns}
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import date
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,7 @@ class SqlServerWarehouse(Warehouse):
     serves_stage_files = False
 
     def __init__(self, worker: Worker, contracts: dict[str, Contract]) -> None:
-        self._worker = worker
+        self._worker, self.contracts = worker, contracts
         self.ledger = ledger = open_server_ledger(worker.settings)
         self._copies = worker.scratch.new_folder()  # of stage files that are in object storage
         self._server = ledger.server
@@ -171,15 +172,20 @@ class SqlServerWarehouse(Warehouse):
             loaded=self._count(contract, "core", batch),
         )
 
-    def daily_trips(self, contract: Contract, month: str) -> dict[date, int]:
+    def daily_totals(
+        self, contract: Contract, month: str
+    ) -> dict[date, tuple[int, Decimal | None]]:
         query = sa.text(
-            f"SELECT pickup_date, SUM(trips) FROM {ddl.totals_table(contract)} "
+            f"SELECT pickup_date, SUM(trips), SUM(revenue - COALESCE(tips, 0)) "
+            f"FROM {ddl.totals_table(contract)} "
             "WHERE pickup_date >= :first AND pickup_date < :next GROUP BY pickup_date"
         )
         first, following = bounds(month)
         return {
-            day: int(n)
-            for day, n in self.ledger.select(query.bindparams(first=first, next=following))
+            day: (int(trips), farebox)
+            for day, trips, farebox in self.ledger.select(
+                query.bindparams(first=first, next=following)
+            )
         }
 
     def rows_of(self, table: SmallTable) -> list[Row]:

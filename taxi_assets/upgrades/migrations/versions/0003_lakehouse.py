@@ -1,4 +1,4 @@
-"""Record what each swap does to a month. The Delta tables change too: see embedded_0002.py."""
+"""Record each month's changes, and the evidence for its verdict. See also embedded_0002.py."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +13,8 @@ _TIME = sa.DateTime().with_variant(DATETIME2(), "mssql")  # type: ignore[no-unty
 
 def upgrade() -> None:
     ops = None if op.get_context().dialect.name == "sqlite" else "ops"
+    op.add_column("CoreMonth", sa.Column("measured", sa.JSON), schema=ops)
+    op.add_column("CoreMonth", sa.Column("acceptance", sa.JSON), schema=ops)
     op.create_table(
         "CoreChange",
         sa.Column("change_id", _ID, primary_key=True),
