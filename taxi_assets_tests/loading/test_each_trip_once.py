@@ -128,7 +128,7 @@ def test_correction_takes_away_the_month_of_its_misdated_trips(any_site):
     assert any_site.hashes() == hashes(JANUARY)
     assert [batch.month for batch in any_site.batches(is_current=True)] == ["2024-01"]
     assert any_site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == 200
-    assert "entered core: 30. There already: 170. That left: 30 (batch 1 was replaced" in said
+    assert "entered core: 30. There already: 170. That left: 30." in said
 
 
 def for_hire(first_hour, last_hour, *, by_timetable=False):
@@ -236,7 +236,8 @@ def test_reversals_across_files(any_site, either_path, files, expected):
 
 def test_summary_says_what_entered_was_there_and_left(any_site):
     def summary(name, rows):
-        return any_site.taxi("load", any_site.file(name, rows)).stdout.splitlines()[-1]
+        said = any_site.taxi("load", any_site.file(name, rows)).stdout
+        return next(line for line in said.splitlines() if line.startswith("Trips that"))
 
     summary("sample.csv", without_seconds(JANUARY[:30]))
 
@@ -244,7 +245,7 @@ def test_summary_says_what_entered_was_there_and_left(any_site):
         "Trips that entered core: 170. There already: 20. That left: 0."
     )
     assert summary(OFFICIAL, [*JANUARY[10:195], trip(500)]) == (
-        "Trips that entered core: 1. There already: 185. That left: 5 (batch 2 was replaced)."
+        "Trips that entered core: 1. There already: 185. That left: 5."
     )
     assert "left core: 10." in any_site.taxi("unload", 1).stdout
 

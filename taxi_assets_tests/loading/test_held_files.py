@@ -167,7 +167,7 @@ def test_unload_counts_what_left_after_the_stage_files_were_cleaned(any_site):
     any_site.taxi("clean")
     unloaded = any_site.taxi("unload", 2).stdout
 
-    assert "entered core: 0. There already: 5. That left: 15 " in replaced
+    assert "entered core: 0. There already: 5. That left: 15." in replaced
     assert "left core: 20." in unloaded
 
 

@@ -179,17 +179,17 @@ def test_sample_that_replace_took_out_comes_back_beside_the_official_file(site):
 
 def test_shrunken_replacement_is_quarantined_until_released(site):
     site.load(OFFICIAL, trips(100))
-    assert "is quarantined" in site.taxi("load", site.file(OFFICIAL, trips(89)), status=1).stderr
-    assert (site.count(), site.imports()[1].cause) == (100, "volume")
+    assert "is quarantined" in site.taxi("load", site.file(OFFICIAL, trips(80)), status=1).stderr
+    assert (site.count(), site.imports()[1].cause) == (100, "large_change")
 
     site.reprocess(2, release=True)
 
-    assert site.count() == 89
+    assert site.count() == 80
 
 
 def test_same_name_is_a_correction_only_with_mostly_the_same_trips(any_site):
     any_site.load("export.csv", trips(20))
-    any_site.load("export.csv", trips(20, total_amount=99.0))
+    any_site.load("export.csv", trips(20, total_amount=99.0), force=True)
     any_site.load("export.csv", trips(range(15, 40)))
 
     assert current(any_site) == [2, 3]

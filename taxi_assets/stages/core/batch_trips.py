@@ -114,8 +114,8 @@ def trips_of(files: StageFiles, batches: Sequence[BatchTrips]) -> str:
         return clean
     marks, repeats = files.scan_marks(stored), files.scan(of_kind(stored, "repeats"))
     # A repeat has a mark if it stands in for an outdated row.
-    rows = f"(FROM {clean} UNION ALL FROM {repeats} SEMI JOIN {marks} USING (trip_id))"
-    return _marked_trips(files, rows, marks)
+    marked_repeats = f"{repeats} AS repeats SEMI JOIN {marks} AS marks USING (trip_id)"
+    return _marked_trips(files, f"(FROM {clean} UNION ALL FROM {marked_repeats})", marks)
 
 
 def _marked_trips(files: StageFiles, clean: str, marks: str) -> str:
