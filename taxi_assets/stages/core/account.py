@@ -47,7 +47,7 @@ class Account:
             **totals,
         )
 
-    def objection(self, limits: ChangeLimits) -> str | None:
+    def objection(self, limits: ChangeLimits, successors: dict[int, int]) -> str | None:
         """Why the change is too large to make unasked. A trial's trips are not worth holding."""
         found, whose = self.difference, "the month's"
         if all(one.batch.is_partial for one in self.before):
@@ -57,11 +57,17 @@ class Account:
         replaced = [one for one in _only_in(self.before, self.after) if not one.batch.is_partial]
         if removed <= _trips(replaced) < trips:
             trips, whose = _trips(replaced), "the replaced files'"
-        if removed >= limits.min_trips and removed > limits.max_removed_share * trips:
-            return (
-                f"removes {removed:,} of {whose} {trips:,} trips ({removed / trips:.1%}; the limit "
-                f"is {limits.max_removed_share * 100:g}%)"
-            )
+        losses = [(removed, trips, whose)] + [
+            (min(removed, _trips(old) - new.facts.trips), _trips(old), "the replaced files'")
+            for old, new in self._replacements(successors)
+            if old[0].batch.arrival_id != new.batch.arrival_id  # a rule edit is judged whole
+        ]
+        for lost, trips, whose in losses:
+            if _are_too_many(lost, trips, limits):
+                return (
+                    f"removes {lost:,} of {whose} {trips:,} trips ({lost / trips:.1%}; the limit "
+                    f"is {limits.max_removed_share * 100:g}%)"
+                )
         before, after = (_total(side, "revenue") for side in (self.before, self.after))
         # With no changed trip, only a contract that counts revenue otherwise can have moved it.
         if not before or 0 < found.changed < limits.min_trips:
@@ -73,6 +79,30 @@ class Account:
                 f"limit is {limits.max_revenue_share * 100:g}%)"
             )
         return None
+
+    def suspects(self, limits: ChangeLimits, successors: dict[int, int]) -> Iterator[Batch]:
+        """The entering batches whose own totals are far from those of what they replace."""
+        for old, new in self._replacements(successors):
+            before, after = (float(_total(side, "revenue") or 0) for side in (old, [new]))
+            is_shrunken = _are_too_many(_trips(old) - new.facts.trips, _trips(old), limits)
+            if is_shrunken or abs(after - before) > limits.max_revenue_share * abs(before):
+                yield new.batch
+
+    def _replacements(
+        self, successors: dict[int, int]
+    ) -> Iterator[tuple[list[BatchTrips], BatchTrips]]:
+        """`successors` has the id of the batch that takes each leaving batch's place."""
+        replaced = defaultdict[int, list[BatchTrips]](list)
+        for old in self.before:
+            if old.batch.batch_id in successors and not old.batch.is_partial:
+                replaced[successors[old.batch.batch_id]].append(old)
+        for new in self.after:
+            if new.batch.batch_id in replaced:
+                yield replaced[new.batch.batch_id], new
+
+
+def _are_too_many(removed: int, trips: int, limits: ChangeLimits) -> bool:
+    return removed >= limits.min_trips and removed > limits.max_removed_share * trips
 
 
 def account_for(

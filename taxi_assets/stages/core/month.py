@@ -66,15 +66,18 @@ def load_core(worker: Worker, warehouse: StageStore, contract: Contract, month: 
                 stage_month(worker, warehouse, contract, each)
         movement = Movement()
 
-        def swap(*, only_asked_for: bool = False) -> _Outcome:
-            with worker.scratch.duckdb() as (db, scratch):
-                distinct = DistinctTrips(worker, warehouse, contract, db, scratch)
-                attempt = _Swap(worker, warehouse, distinct, SwapPlan(distinct.stored), movement)
-                return attempt.run(months, only_asked_for=only_asked_for)
+        def swap(without: list[Batch]) -> None:
+            outcome = None
+            while outcome != _Outcome.SWAPPED:
+                with worker.scratch.duckdb() as (db, scratch):
+                    distinct = DistinctTrips(worker, warehouse, contract, db, scratch)
+                    plan = SwapPlan(distinct.stored)
+                    attempt = _Swap(worker, warehouse, distinct, plan, movement)
+                    outcome = attempt.run(months, without)
+                if outcome == _Outcome.MIXED:
+                    swap(without + attempt.to_hold)
 
-        while (outcome := swap()) != _Outcome.SWAPPED:
-            if outcome == _Outcome.MIXED:
-                swap(only_asked_for=True)
+        swap([])
         warehouse.publish(contract)
         warehouse.sweep(contract)
     return movement
@@ -117,7 +120,7 @@ def _unfit_for_table(warehouse: StageStore, contract: Contract) -> list[Batch]:
 class _Outcome(Enum):
     SWAPPED = auto()
     HELD = auto()  # a file, so the others must be tried without it
-    MIXED = auto()  # too large, but a part of it was asked for, which must be made by itself first
+    MIXED = auto()  # too large, so all but the files `to_hold` must be swapped in first
 
 
 @dataclass
@@ -131,21 +134,22 @@ class _Swap:
     movement: Movement
     started: datetime = field(default_factory=utc_now)
     decisions: dict[int, list[str]] = field(default_factory=dict)
+    to_hold: list[Batch] = field(default_factory=list)
 
     @property
     def contract(self) -> Contract:
         return self.distinct.files.contract
 
-    def run(self, months: list[str], *, only_asked_for: bool) -> _Outcome:
+    def run(self, months: list[str], without: list[Batch]) -> _Outcome:
         ledger, plan, step = self.warehouse.ledger, self.plan, LoggedStep.DEDUPLICATE
         try:
             current = ledger.batches(fleet=self.contract.fleet, is_current=True)
-            in_core = self._choose_batches(current, months, only_asked_for)
+            in_core = self._choose_batches(current, months, without)
             changing = {*months, *(batch.month for batch in plan.gone)}
             results = self.distinct.compute(changing, in_core, plan.gone, self._new_arrivals())
             accounts = account_for(self.distinct, current, results)
             changes = self._changes(accounts)
-            if outcome := self._hold_if_too_large(changes):
+            if outcome := self._hold_if_too_large(accounts, changes):
                 return outcome
             changed = [
                 (one.batch, [*one.staged.output.files, *one.output.files])
@@ -170,6 +174,7 @@ class _Swap:
 
     def _changes(self, accounts: dict[str, Account]) -> list[Change]:
         fleet, swap_id, found = self.contract.fleet, uuid.uuid4().hex, []
+        limits, successors = self.contract.change_limits, self.plan.successors
         for month, account in accounts.items():
             cause, description = self.plan.cause(month, had_trips=bool(account.before))
             is_judged = self.plan.entering and cause != ChangeCause.ROLLBACK
@@ -181,7 +186,7 @@ class _Swap:
                 swap_id=swap_id,
                 cause=cause,
                 description=description,
-                over_limit=account.objection(self.contract.change_limits) if is_judged else None,
+                over_limit=account.objection(limits, successors) if is_judged else None,
                 restored_version=self.plan.restored_version(month),
                 changed_at=self.started,
                 created_by=user(),
@@ -190,21 +195,31 @@ class _Swap:
             found.append(change)
         return found
 
-    def _hold_if_too_large(self, changes: list[Change]) -> _Outcome | None:
-        large = [change for change in changes if change.over_limit]
-        if not (large and (batches := self.plan.to_hold())):
+    def _hold_if_too_large(
+        self, accounts: dict[str, Account], changes: list[Change]
+    ) -> _Outcome | None:
+        """Files are held only for a change that is all their own."""
+        plan, limits = self.plan, self.contract.change_limits
+        if not (large := [change for change in changes if change.over_limit]):
             return None
-        if self.plan.has_a_part_asked_for:
-            # A new key or type can only come in for all months at once.
-            return None if _unfit_for_table(self.warehouse, self.contract) else _Outcome.MIXED
-        for file in _by_file(batches):
+        its_accounts = [accounts[change.source_month] for change in large]
+        self.to_hold = plan.to_hold(
+            batch for one in its_accounts for batch in one.suspects(limits, plan.successors)
+        )
+        # A new key or type can only come in for all months at once.
+        is_indivisible = bool(_unfit_for_table(self.warehouse, self.contract))
+        if not self.to_hold or (is_indivisible and plan.has_a_part_asked_for):
+            return None
+        if not is_indivisible and (plan.unloads or self.to_hold != plan.entering):
+            return _Outcome.MIXED
+        for file in _by_file(self.to_hold):
             its_own = [one for one in large if one.source_month in {b.month for b in file}]
             self._refuse(file, too_large((its_own or large)[0], file))
         self.movement.held += changes
         return _Outcome.HELD
 
     def _choose_batches(
-        self, current: list[Batch], months: list[str], only_asked_for: bool
+        self, current: list[Batch], months: list[str], without: list[Batch]
     ) -> list[Batch]:
         """The fleet's batches after the swap. Files are judged in the order that they arrived."""
         ledger, fleet = self.warehouse.ledger, self.contract.fleet
@@ -216,9 +231,8 @@ class _Swap:
                 in_core.append(batch)
         replacement = Replacement(self.distinct.db, self.distinct.stored)
         staged = [b for b in ledger.in_state(BatchState.STAGED, fleet=fleet) if b.month in months]
-        for file in _by_file(staged):
-            if only_asked_for and not any(Options.of(batch).goes_ahead for batch in file):
-                continue
+        left_out = {batch.batch_id for batch in without}
+        for file in _by_file([batch for batch in staged if batch.batch_id not in left_out]):
             try:
                 replaced = replacement.by(file, in_core)
             except Refusal as refusal:

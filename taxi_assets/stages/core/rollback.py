@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from taxi_assets.contracts.differences import describe_changes
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.changes import Change, batches_at, changes
+from taxi_assets.ledger.changes import Change, ChangeCause, batches_at, changes
 from taxi_assets.ledger.contracts import recorded_contracts
 from taxi_assets.ledger.records import Batch
 from taxi_assets.ledger.store import Ledger
@@ -13,6 +13,7 @@ from taxi_assets.stages.core.unload import request_unload
 from taxi_assets.stages.intake.arrival import Options
 from taxi_assets.stages.intake.receive import Intake
 from taxi_assets.stages.intake.reprocess import reprocess
+from taxi_assets.storage.files import sha256_of
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def plan_rollback(ledger: Ledger, contract: Contract, month: str, version: int |
     then = [b for b in batches_at(ledger, contract.fleet, month, version) if b.month == month]
     now = ledger.current(contract.fleet, month)
     has_the_same_files = {*map(_as_loaded, then)} == {*map(_as_loaded, now)}
+    if has_the_same_files:
+        _refuse_if_another_month_changed_it(place, history, version)
     if has_the_same_files and _built_with(then) - {contract.hash}:
         if _built_with(then) != _built_with(now) and history[-1].restored_version != version:
             raise _needs_the_earlier_contract(ledger, contract, place, version, then)
@@ -66,10 +69,11 @@ def request_rollback(intake: Intake, contract: Contract, month: str, version: in
     ledger = intake.ledger
     plan = plan_rollback(ledger, contract, month, version)
     for batch in plan.bring_back:
-        if not intake.folders.kept_copy(ledger.import_of(batch)):
+        copy = intake.folders.kept_copy(ledger.import_of(batch))
+        if not (copy and sha256_of(copy) == batch.file_hash):
             raise TaxiError(
                 f"Version {version} needs {batch.source_file_name} (batch {batch.batch_id}), which "
-                "Bronze no longer has. Nothing was changed. Restore it from a backup."
+                "Bronze no longer has as it was. Nothing was changed. Restore it from a backup."
             )
     if plan.bring_back:
         options = Options(restores=version, takes_out=tuple(b.batch_id for b in plan.take_out))
@@ -89,6 +93,17 @@ def _version_before(history: list[Change]) -> int:
         if change.alters_trips and (change.batches_entered or change.batches_left):
             return change.version - 1
     return history[0].version - 1
+
+
+def _refuse_if_another_month_changed_it(place: str, history: list[Change], version: int) -> None:
+    since = [change for change in history if change.version > version and change.alters_trips]
+    then = next((change.data_version for change in history if change.version == version), None)
+    if since and since[-1].cause == ChangeCause.OTHER_MONTH and then != history[-1].data_version:
+        raise TaxiError(
+            f"{place} has the files of version {version}, but another month has changed it. "
+            f"{since[-1].description} Nothing was changed. Roll that month back, or unload that "
+            "batch."
+        )
 
 
 def _as_loaded(batch: Batch) -> tuple[object, ...]:

@@ -1,13 +1,12 @@
 """Which batches enter and leave in one swap, why, and whether someone has asked for just that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from taxi_assets.contracts.differences import describe_changes
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.changes import Change, ChangeCause
 from taxi_assets.ledger.records import Batch
-from taxi_assets.ledger.states import BatchState
 from taxi_assets.stages.core.stored_batches import StoredBatches
 from taxi_assets.stages.intake.arrival import Options
 
@@ -27,20 +26,43 @@ class SwapPlan:
         return [batch for batch, _ in self.leaving if batch.is_current]
 
     @property
-    def has_a_part_asked_for(self) -> bool:
-        is_unloading = any(batch.state == BatchState.UNLOADING for batch in self.gone)
-        return is_unloading or any(Options.of(batch).goes_ahead for batch in self.entering)
+    def _departures(self) -> list[tuple[Batch, Batch | None]]:
+        """Those that leave core, each with the last of the batches that replace it in turn."""
+        last: dict[int, Batch | None] = {}
+        for old, new in reversed(self.leaving):
+            last[old.batch_id] = last.get(new.batch_id, new) if new else None
+        return [(batch, last[batch.batch_id]) for batch in self.gone]
 
-    def to_hold(self) -> list[Batch]:
-        """Of the files that nobody has vouched for, those that take trips out or alter them."""
+    @property
+    def successors(self) -> dict[int, int]:
+        return {old.batch_id: new.batch_id for old, new in self._departures if new}
+
+    @property
+    def unloads(self) -> bool:
+        return any(new is None for _, new in self.leaving)
+
+    @property
+    def has_a_part_asked_for(self) -> bool:
+        return self.unloads or any(Options.of(batch).goes_ahead for batch in self.entering)
+
+    def to_hold(self, suspects: Iterable[Batch]) -> list[Batch]:
+        """Of the files that nobody has vouched for, those most likely to make the change large.
+
+        They are the suspects, or else those that take trips out or alter them, or else all.
+        """
         asked = {batch.import_file_id for batch in self.entering if Options.of(batch).goes_ahead}
         unasked = [batch for batch in self.entering if batch.import_file_id not in asked]
-        files = {new.import_file_id for old, new in self.leaving if new and old.is_current}
-        return [
-            batch
-            for batch in unasked
-            if batch.import_file_id in files or Options.of(batch).has_changes
-        ] or unasked
+        pairs = [(old, new) for old, new in self._departures if new]
+        rebuilt = {new.import_file_id for old, new in pairs if old.arrival_id == new.arrival_id}
+        suspected = {batch.import_file_id for batch in suspects}
+        if suspected & rebuilt:  # a rule edit enters whole, or not at all
+            suspected |= rebuilt
+        altering = {new.import_file_id for _, new in pairs}
+        altering |= {batch.import_file_id for batch in unasked if Options.of(batch).has_changes}
+        for files in (suspected, altering):
+            if found := [batch for batch in unasked if batch.import_file_id in files]:
+                return found
+        return unasked
 
     def restored_version(self, month: str) -> int | None:
         versions = [Options.of(b).restores for b in self.entering if b.month == month]
@@ -63,10 +85,10 @@ class SwapPlan:
         return found[0][0], " ".join(sentences)
 
     def _causes(self, month: str, had_trips: bool) -> Iterator[tuple[ChangeCause, str]]:
-        for old, new in self.leaving:
-            if old.is_current and old.month == month:
+        for old, new in self._departures:
+            if old.month == month:
                 yield self._why_it_left(old, new)
-        successors = {new.batch_id for old, new in self.leaving if new and old.is_current}
+        successors = set(self.successors.values())
         for batch in self.entering:
             if batch.month == month and batch.batch_id not in successors:
                 if Options.of(batch).has_changes and had_trips:

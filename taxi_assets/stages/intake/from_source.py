@@ -87,11 +87,15 @@ def _as_extract(
 
 
 def quarantined_extract(ledger: Ledger, source: Source) -> ImportFile | None:
-    """The source's newest extract, if it is in quarantine."""
+    """The source's newest extract, if it is in quarantine. A change can be given up there."""
     newest = ledger.imports(
         tables.imports.c.file_hash.is_not(None), source_name=source.name, last=1
     )
-    return next((file for file in newest if file.quarantine_path), None)
+    for file in newest:
+        is_given_up = file.cause == Cause.LARGE_CHANGE and ledger.batch(file.batch_id).unloaded_at
+        if file.quarantine_path and not is_given_up:
+            return file
+    return None
 
 
 def extract_source(
