@@ -101,7 +101,8 @@ def test_assets_can_be_materialized_in_runs_of_their_own(any_site):
 def test_each_asset_of_a_shared_step_can_be_selected_alone(site):
     site.load("a.csv", trips(5))
 
-    for key, its_checks in zip(STAGING + MARTS, (19, 0, 1, 0, 1), strict=True):
+    # The marts' step also gives core's state check the month's verdict.
+    for key, its_checks in zip(STAGING + MARTS, (19, 0, 2, 1, 2), strict=True):
         result = site.materialize("2024-01", only=[key])
         assert result.success
         assert (list(metadata(result)), len(checks(result))) == ([key], its_checks)

@@ -65,7 +65,7 @@ def test_plain_run_lands_stages_and_publishes_once(site, monkeypatch):
 
     assert calls == {"land_month": 1, "stage_month": 1, "load_core": 1, "publish": 1}
     state = checks(result)[STATE_CHECK]
-    assert (state.passed, state.metadata["why"].value) == (True, "The TLC's whole file is in core.")
+    assert (state.passed, state.metadata["verdict"].value) == (True, "unconfirmed")
 
 
 @pytest.mark.parametrize("with_a_good_file", [False, True])

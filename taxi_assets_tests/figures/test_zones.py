@@ -190,4 +190,7 @@ def test_real_month_is_near_the_tlcs_own_report(site, real_files):
 
     check = checks(site.materialize("2024-01", "green"))["rows_near_tlc_report"]
 
-    assert check.description == "It has 56,551 rows, and the TLC reports 56,544 trips (+0.0%)."
+    assert check.description == (
+        "It has 56,551 rows, and the TLC reports 56,544 trips (+0.0%). Its revenue without tips is "
+        "$1,131,797, and the TLC reports a farebox of $1,147,868 (-1.4%)."
+    )

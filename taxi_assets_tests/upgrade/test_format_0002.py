@@ -26,8 +26,8 @@ IN_THE_VIEWS = [
 TABLES = [*IN_THE_VIEWS, "ops.BatchControl", "ops.StageOutput", "landing.ImportFile"]
 
 
-def query_of(table):
-    return ["sql", "--format", "csv", f"FROM {table} ORDER BY ALL"]
+def query_of(table, columns="*"):
+    return ["sql", "--format", "csv", f"SELECT {columns} FROM {table} ORDER BY ALL"]
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,11 @@ def old(site, written):
 
 
 def assert_whole(site, old):
-    assert {table: site.taxi(*query_of(table)).stdout for table in TABLES} == old.rows
+    for table, printed in old.rows.items():  # a table may have gained columns
+        assert site.taxi(*query_of(table, printed.partition("\n")[0])).stdout == printed
+    assert site.sql(
+        "SELECT DISTINCT verdict FROM mart.FleetMonth WHERE tlc_reported_trips > 0"
+    ) == [("whole",)]
     with duckdb.connect(site.data / "warehouse" / "taxi.duckdb", read_only=True) as db:
         for table in IN_THE_VIEWS:
             query = f"FROM {table} ORDER BY ALL"

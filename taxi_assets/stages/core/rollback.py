@@ -76,7 +76,10 @@ def request_rollback(intake: Intake, contract: Contract, month: str, version: in
                 "Bronze no longer has as it was. Nothing was changed. Restore it from a backup."
             )
     if plan.bring_back:
-        options = Options(restores=version, takes_out=tuple(b.batch_id for b in plan.take_out))
+        # Past the gate, or only some of the files might come back.
+        options = Options(
+            past_gate=True, restores=version, takes_out=tuple(b.batch_id for b in plan.take_out)
+        )
         reprocess(intake, plan.bring_back, f"Rolled back to version {version}.", options)
         return
     with ledger.transaction():
