@@ -27,6 +27,7 @@ columns:
   dispatching_base_number:
     type: TEXT
     description: The same, in the CSVs of 2018, which have both columns and fill this one
+    in_core: false
   sr_flag:
     type: SMALLINT
     description: Set for a shared ride

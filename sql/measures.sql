@@ -46,3 +46,11 @@ CAST(NULL AS INT)
 {{ "COALESCE(%s, %s)" | format(name, quoted(own)) if own else name }}
 {%- endif %}
 {% endmacro %}
+
+{# Until they got files of their own, the high-volume companies' trips were among the FHV trips. #}
+{% macro company_by_base(contract, bases, quoted) %}
+{% if not contract.roles.license and "dispatching_base_num" in contract.columns %}
+CASE WHEN source_month < '2019-02' THEN CASE UPPER(LTRIM(RTRIM({{ quoted("dispatching_base_num") }})))
+{%- for base, name in bases.items() %} WHEN {{ base | literal }} THEN {{ name | literal }}{% endfor %} END END
+{%- endif %}
+{% endmacro %}

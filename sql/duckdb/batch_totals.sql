@@ -9,14 +9,15 @@
     sum({{ measures.amount(contract, measure, quoted) }}) AS {{ measure }}_with_spoiled,
 {% endfor %}
 {% endmacro %}
+{% set license = quoted(contract.roles.license) if contract.roles.license else measures.company_by_base(contract, bases, quoted) %}
 SELECT
     batch_id,
     {{ "if(is_reversed IS TRUE, 'reversed', 'trip')" if contract.reversals else "'trip'" }} AS kind,
-    {{ quoted(contract.roles.license) if contract.roles.license else "NULL" }}::VARCHAR AS license,
+    ({{ license or "NULL" }})::VARCHAR AS license,
     {{ sums() }}
     sum(hash({{ content | map("id") | join(", ") }}{{ ", is_reversed" if contract.reversals }})) AS content
 FROM {{ trips }}
-GROUP BY batch_id{{ ", is_reversed IS TRUE" if contract.reversals }}{{ ", 3" if contract.roles.license }}
+GROUP BY batch_id{{ ", is_reversed IS TRUE" if contract.reversals }}{{ ", 3" if license }}
 {% if duplicates %}
 UNION ALL
 SELECT batch_id, if({{ is_outdated }}, 'outdated', 'duplicate'), NULL, {{ sums() }} 0 FROM {{ duplicates }} GROUP BY 1, 2

@@ -1,7 +1,10 @@
+{% macro nulls(name) %}
+{{ "NOT NULL" if name in key else "NOT NULL DEFAULT 0" if name in false_by_default | default([]) else "NULL" }}
+{%- endmacro %}
 IF OBJECT_ID('{{ table }}') IS NULL
     CREATE TABLE {{ table }} (
 {% for name, type in columns.items() %}
-        [{{ name }}] {{ type }} {{ "NOT NULL" if name in key else "NULL" }}{{ "," if key or not loop.last }}
+        [{{ name }}] {{ type }} {{ nulls(name) }}{{ "," if key or not loop.last }}
 {% endfor %}
 {% if key %}
         PRIMARY KEY CLUSTERED ({{ key | join(", ") }}) WITH (DATA_COMPRESSION = PAGE)
@@ -11,6 +14,10 @@ IF OBJECT_ID('{{ table }}') IS NULL
 GO
 -- Columns that the table may have gained since it was made.
 {% for name in may_be_new %}
-IF COL_LENGTH('{{ table }}', '{{ name }}') IS NULL ALTER TABLE {{ table }} ADD [{{ name }}] {{ columns[name] }} NULL;
+IF COL_LENGTH('{{ table }}', '{{ name }}') IS NULL ALTER TABLE {{ table }} ADD [{{ name }}] {{ columns[name] }} {{ nulls(name) }};
 {% endfor %}
 {% endif %}
+{% for name in dropped | default([]) %}
+-- It only fills another column, which has its values.
+IF COL_LENGTH('{{ table }}', '{{ name }}') IS NOT NULL ALTER TABLE {{ table }} DROP COLUMN [{{ name }}];
+{% endfor %}

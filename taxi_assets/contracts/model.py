@@ -52,6 +52,7 @@ class Column(_Part):
     aliases: tuple[str, ...] = ()
     words: dict[StrictStr, StrictInt | StrictStr | None] = {}  # None leaves the value empty
     filled_from: Name | None = None
+    in_core: bool = True  # if not, it ends in staging
 
     @property
     def kind(self) -> Kind:
@@ -227,6 +228,16 @@ class Contract(LandingRules):
         }
 
     @property
+    def other_core_name(self) -> str | None:
+        """The name that its core would have by the other tables' pattern, which is a view of it."""
+        name = f"core.{self.fleet.capitalize()}Trip"
+        return None if name == self.tables["core"] else name
+
+    @property
+    def core_columns(self) -> dict[str, Column]:
+        return {name: column for name, column in self.columns.items() if column.in_core}
+
+    @property
     def always_expected(self) -> set[str]:
         """A batch of events has these columns even if no event does, so that rules judge it."""
         return {*self.required_columns, *next(iter(self.required_any_of), ())}
@@ -356,6 +367,12 @@ class Contract(LandingRules):
             | {"primary_key", "primary_key_when_present", "no_key_without"}
         )
         self._check_mentions(mentions)
+        feeders = {column.filled_from for column in self.columns.values()}
+        for name in self.columns.keys() - self.core_columns.keys():
+            if name not in feeders or name in words_in(str(mentions)):
+                raise MistakeAt(
+                    "is only for a column that just fills another", "columns", name, "in_core"
+                )
         for name, column in self.columns.items():
             other = self.columns.get(column.filled_from or name)
             if other is None or other.type != column.type:

@@ -29,7 +29,8 @@ _NUMBER_TYPES = {
     **dict.fromkeys(("pickup_zone_id", "dropoff_zone_id", "passenger_count"), "INTEGER"),
     "distance": "DECIMAL(18, 3)",
     **dict.fromkeys(("fare", "tips", "revenue", "congestion_surcharge"), "DECIMAL(18, 2)"),
-    **dict.fromkeys(("cbd_congestion_fee", "airport_fee"), "DECIMAL(18, 2)"),
+    **dict.fromkeys(("cbd_congestion_fee", "airport_fee", "tolls", "driver_pay"), "DECIMAL(18, 2)"),
+    "wait_minutes": "DECIMAL(14, 2)",
 }
 
 

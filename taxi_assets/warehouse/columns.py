@@ -68,9 +68,9 @@ def table_columns(contract: Contract, layer: str) -> list[TableColumn]:
         return DAILY_TOTALS[:2] + ZONE_COLUMNS[1:3] + DAILY_TOTALS[2:]
     own = [
         TableColumn(name, column.type if layer in ("clean", "core") else "TEXT", column.description)
-        for name, column in contract.columns.items()
+        for name, column in (contract.core_columns if layer == "core" else contract.columns).items()
     ]
     absent = {"pickup_zone_id", "dropoff_zone_id"} - contract.zone_sources.keys()
-    absent |= set() if contract.reversals else {"is_reversed"}
+    absent |= set() if contract.reversals or layer == "core" else {"is_reversed"}
     names = [name for name in _LAYOUTS[layer].split() if name not in absent]
     return [column for name in names for column in (own if name == "*" else [_ADDED[name]])]

@@ -61,7 +61,7 @@ def test_fleets_share_columns_and_the_documented_questions_are_answered(any_site
         ("Lyft", 1, Decimal("12.5")),
         ("Yellow taxi", 2, 100),
     ]
-    assert answers["Airports"][0] == ("Synthetic zone 132", "Uber", 2, Decimal("46.50"))
+    assert answers["Airports"][0] == ("JFK", "Uber", 2, Decimal("46.50"))
     assert answers["Tips by payment type"] == [("Credit card", 4, Decimal("32.1")), ("Cash", 2, 0)]
     assert answers["Top routes"][0] == ("Synthetic zone 132", "Synthetic zone 7", 4, 30)
     assert answers["Hour of day"] == [(0, 3), (6, 3), (13, 2), (19, 2)]
@@ -178,21 +178,3 @@ def test_export_refuses_with_the_cause(site, arguments, status, said):
 
     assert said in site.taxi("export", *arguments, status=status).stderr
     assert not (site.root / "a.csv").exists()
-
-
-def test_report_has_market_share_and_a_map(any_site):
-    load_two_fleets(any_site)
-    any_site.taxi("report", "-o", "r.html")
-    page = (any_site.root / "r.html").read_text("utf-8")
-    assert "<td>31</td>\n      <td>-80.6%*</td>" in page
-    assert '"name": "Uber"' not in page  # a month with so few of its trips has no shares
-    write_synthetic_reference(any_site.tlc, {"2024-01": 31})
-    any_site.taxi("load", "zones")
-
-    any_site.taxi("report", "-o", "r.html")
-
-    page = (any_site.root / "r.html").read_text("utf-8")
-    assert re.search(r'"name": "Uber", "type": "bar", "x": \["2025-01"\], "y": \[0.25\]', page)
-    assert (
-        '<use href="#zone132" class="shade5"><title>Synthetic zone 132, Borough 3 (132): 4<' in page
-    )

@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from taxi_assets.contracts.catalog import load_contracts
+from taxi_assets.operations.reading import querying
+from taxi_assets.warehouse.catalog import described_tables
 from taxi_assets_tests.trips import row_hash, trip, trips
 
 MONTHS = ["2024-01", "2024-02", "2024-03"]
@@ -81,14 +84,8 @@ def test_ledger_has_all_eight_steps(any_site):
 
 
 def test_tables_have_the_columns_that_the_ui_shows(any_site):
-    from taxi_assets.contracts.catalog import load_contracts
-    from taxi_assets.operations.reading import querying
-    from taxi_assets.warehouse.columns import table_columns
-
     any_site.load("a.parquet", trips(3))
 
-    for contract in load_contracts().values():
-        for layer, table in contract.tables.items():
-            with querying(any_site.settings, f"SELECT * FROM {table}") as (_, result):
-                found = result.columns
-            assert found == [column.name for column in table_columns(contract, layer)]
+    for table in described_tables(load_contracts().values()):
+        with querying(any_site.settings, f"SELECT * FROM {table.name}") as (_, result):
+            assert result.columns == [column.name for column in table.columns]

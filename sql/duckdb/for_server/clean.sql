@@ -11,7 +11,7 @@ SELECT * REPLACE (
 {% if contract.reversals %}
         is_reversed,
 {% endif %}
-        {{ parts.trip_columns(contract) }},
+        {{ parts.trip_columns(contract, contract.columns) }},
         {{ parts.zones_and_flags(contract) }}
     FROM {{ trips }}
 )

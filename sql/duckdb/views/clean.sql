@@ -2,7 +2,7 @@
 SELECT
     batch_id,
     source_raw_id AS raw_id,
-    {{ parts.trip_columns(contract) }},
+    {{ parts.trip_columns(contract, contract.columns) }},
 {% if contract.reversals %}
     coalesce(marks.is_reversed, trips.is_reversed) AS is_reversed,
 {% endif %}

@@ -45,9 +45,9 @@ THEN CAST(round(CAST({{ ms }} // 60 AS DECIMAL(17, 0)) * 0.001, 2) AS DECIMAL(14
     quality_flags
 {% endmacro %}
 
-{% macro trip_columns(contract) %}
+{% macro trip_columns(contract, columns) %}
 {% set extra = contract.primary_key_when_present %}
-{% for name in contract.columns %}
+{% for name in columns %}
     {{ name | id }},
 {% endfor %}
     {{ duration_minutes(contract.roles.pickup | id, contract.roles.dropoff | id) }} AS trip_duration_minutes,

@@ -1,5 +1,5 @@
 {% import "sqlserver/parts.sql" as parts %}
-{% set carried = ["source_month"] + contract.columns | list + contract.zone_sources | list
+{% set carried = ["source_month"] + contract.core_columns | list + contract.zone_sources | list
     + ["trip_duration_minutes", "row_hash", "quality_flags"] %}
 {{ parts.drop_procedure(name) }}
 -- Makes a batch's clean rows agree with {{ marks }}, where the loader has listed those

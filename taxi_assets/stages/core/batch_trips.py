@@ -14,6 +14,7 @@ from taxi_assets.ledger.quality import Totals
 from taxi_assets.ledger.records import Batch, StageOutput, StoredFile
 from taxi_assets.stages.core.outdated import IS_OUTDATED
 from taxi_assets.stages.staging.staged_batch import StagedBatch
+from taxi_assets.warehouse.shared_views import COMPANY_OF_BASE
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, StageFiles, of_kind
 
 NO_MARKS = f"FROM {sql.scan([], MARK_COLUMNS)}"
@@ -147,6 +148,7 @@ def _totals(
             contract=contract,
             months=[some[0].staged.batch.month],
             quoted=sql.identifier,
+            bases=COMPANY_OF_BASE,
             trips=trips,
             duplicates=duplicates,
             is_outdated=IS_OUTDATED if any(one.staged.outdated_rows for one in some) else "false",

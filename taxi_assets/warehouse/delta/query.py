@@ -10,7 +10,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.delta.folder import WarehouseFolder
-from taxi_assets.warehouse.delta.views import Views, create_view
+from taxi_assets.warehouse.delta.views import FleetViews, Views, comment_on_views, create_view
 from taxi_assets.warehouse.read_only import refuse_writes
 
 _LISTS_TABLES = r"\b(show|describe\s*;?\s*$|information_schema|duckdb_\w+|sqlite_master|pg_\w+)"
@@ -34,7 +34,10 @@ def query_lakehouse(
         from taxi_assets.storage.in_place import ObjectsForDuckDb
 
         db.register_filesystem(ObjectsForDuckDb())
-    for table, view in Views(settings, WarehouseFolder(settings)).queries(contracts).items():
+    views = Views(settings, WarehouseFolder(settings))
+    for table, view in views.queries(contracts).items():
         if everything or table.partition(".")[2].lower() in words:
             create_view(db, table, view())
+    if everything and any("comment" in word for word in words):
+        comment_on_views(db, [FleetViews(views, one).contract for one in contracts])
     return db.sql(query)

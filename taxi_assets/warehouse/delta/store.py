@@ -33,6 +33,7 @@ from taxi_assets.storage.files import bytes_if_there, remove, sha256_of
 from taxi_assets.storage.in_place import open_in_place
 from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.base import REPAIR, Counts, Damage, Warehouse
+from taxi_assets.warehouse.catalog import described_tables
 from taxi_assets.warehouse.delta import damage
 from taxi_assets.warehouse.delta.folder import ViewsFolder, WarehouseFolder
 from taxi_assets.warehouse.delta.opening import mark_ledger, read_mark
@@ -104,7 +105,9 @@ class Lakehouse(Warehouse):
     def publish_core(self, contract: Contract, *, always: bool = False) -> None:
         """The caller holds core's lock."""
         columns = {n: kind for n, kind in typed_columns(contract).items() if n not in _NOT_IN_CORE}
-        if not contract.reversals:
+        for name in contract.columns.keys() - contract.core_columns.keys():
+            del columns[name]
+        if not contract.reversals:  # its files lack it, and another engine would read NULL
             del columns["is_reversed"]
         with self._worker.locks.named("publish"):
             mark_ledger(self._folder, self.ledger)
@@ -135,7 +138,10 @@ class Lakehouse(Warehouse):
     ) -> None:
         # The ledger answers only for as long as the session lasts that holds this worker's locks.
         confirm_lock = partial(self.ledger.select, sa.select(1))
-        self._folder.table(name).publish(wanted, columns, confirm_lock, note, always=always)
+        table = self._folder.table(name)
+        described = (one for one in described_tables(self.contracts.values()) if one.name == name)
+        table.comments = next((one.comments for one in described), {})
+        table.publish(wanted, columns, confirm_lock, note, always=always)
         self.list_table(name)
 
     def list_table(self, name: str) -> None:

@@ -81,6 +81,7 @@ class Snapshot:
 class DeltaFolder:
     def __init__(self, path: Place, keep_days: int) -> None:
         self.path, self.log, self._keep_days = path, path / "_delta_log", keep_days
+        self.comments: dict[str, str] = {}  # for the columns that a commit creates
         self._table: deltalake.DeltaTable | None = None
         self._known = Snapshot()
 
@@ -216,7 +217,11 @@ class DeltaFolder:
         removed: Collection[str],
         has_months: bool,
     ) -> None:
-        fields = [deltalake.Field(name, kind) for name, kind in types.items()]  # type: ignore[arg-type]
+        comments = {name: {"comment": said} for name, said in self.comments.items()}
+        fields = [
+            deltalake.Field(name, kind, metadata=comments.get(name))  # type: ignore[arg-type]
+            for name, kind in types.items()
+        ]
         schema, partitions = deltalake.Schema(fields), [PARTITION] if has_months else None
         noted = noting(note, len(before.files) + len(added) - len(removed))
         with self.committing() as table:

@@ -19,14 +19,17 @@ from taxi_assets.ledger.version import ledger_path, published_fleets
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import bytes_if_there
 from taxi_assets.storage.objects import Place
+from taxi_assets.warehouse.catalog import described_tables
 from taxi_assets.warehouse.columns import DAILY_TOTALS
 from taxi_assets.warehouse.delta.folder import ViewsFolder, WarehouseFolder
 from taxi_assets.warehouse.delta.table import PARTITION, Snapshot
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
     CODE_TABLES,
+    ZONE_MONTHS,
     all_trips_query,
     code_table_query,
+    zone_months_query,
 )
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES, ZONES, SmallTable
 from taxi_assets.warehouse.stage_files import MARK_COLUMNS, Damaged, stages_home, typed_columns
@@ -59,6 +62,10 @@ class Views:
             return all_trips_query(cores, self.zones, sql.identifier)
 
         shared: dict[str, Callable[[], str]] = {ALL_TRIPS: all_trips}
+        shared[ZONE_MONTHS] = lambda: zone_months_query(f"({all_trips()})")
+        for fleet in fleets:
+            if name := fleet.configured.other_core_name:
+                shared[name] = partial(fleet.query, "core")
         shared |= {table.name: partial(self._small_table, table) for table in SMALL_TABLES}
         shared |= {table: partial(code_table_query, table) for table in CODE_TABLES}
         return shared | {
@@ -147,6 +154,17 @@ def create_view(db: sql.Duck, table: str, query: str) -> None:
     db.execute(f"CREATE SCHEMA IF NOT EXISTS {table.partition('.')[0]}")
     # Binding a view to its files is slow, and each query does that again anyway.
     db.execute(f"CREATE VIEW {table} WITH (DEFER_BINDING) AS {query}")
+
+
+def comment_on_views(db: sql.Duck, contracts: Iterable[Contract]) -> None:
+    statements = []
+    for table in described_tables(contracts):
+        statements.append(f"COMMENT ON VIEW {table.name} IS {sql.literal(table.description)}")
+        statements += [
+            f"COMMENT ON COLUMN {table.name}.{sql.identifier(name)} IS {sql.literal(comment)}"
+            for name, comment in table.comments.items()
+        ]
+    db.execute("; ".join(statements))
 
 
 def read_listing(path: Path) -> list[Entry]:

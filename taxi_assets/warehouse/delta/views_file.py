@@ -19,11 +19,17 @@ from taxi_assets.storage.files import (
     shipped,
     write_whole,
 )
+from taxi_assets.warehouse.catalog import SHARED_TABLES
 from taxi_assets.warehouse.delta.folder import ViewsFolder, WarehouseFolder
 from taxi_assets.warehouse.delta.table import Snapshot
-from taxi_assets.warehouse.delta.views import Entry, FleetViews, Views, create_view
+from taxi_assets.warehouse.delta.views import (
+    Entry,
+    FleetViews,
+    Views,
+    comment_on_views,
+    create_view,
+)
 from taxi_assets.warehouse.shared_views import CODE_TABLES
-from taxi_assets.warehouse.small_tables import SMALL_TABLES
 
 _SECONDS_TO_OPEN_A_LISTING = 60  # for a query that has found it
 
@@ -82,7 +88,7 @@ def write_views_file(
         settings.data_dir,
         settings.bronze,
         templates,
-        SMALL_TABLES,
+        SHARED_TABLES,
         CODE_TABLES,
         [(f.contract, f.layouts) for f in fleets],
     ]
@@ -101,6 +107,7 @@ def _create_views(
         db.begin()
         for table, query in views.queries(contracts).items():
             create_view(db, table, query())
+        comment_on_views(db, [FleetViews(views, one).contract for one in contracts])
         db.commit()
     stamp = [digest, sha256_of(folder.views), sha256_of(folder.no_rows)]
     _stamp_file(folder).write_text(" ".join(stamp))

@@ -15,12 +15,15 @@ from taxi_assets.ledger import statements, tables
 from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.months import month_range
+from taxi_assets.warehouse.catalog import described_tables
 from taxi_assets.warehouse.columns import DAILY_TOTALS, TableColumn, table_columns
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
     CODE_TABLES,
+    ZONE_MONTHS,
     all_trips_query,
     code_table_query,
+    zone_months_query,
 )
 from taxi_assets.warehouse.small_tables import SMALL_TABLES, ZONES
 
@@ -38,6 +41,7 @@ _MARK_COLUMNS = dict.fromkeys(("batch_id", "raw_id", "duplicate_of"), "BIGINT")
 _MARK_COLUMNS |= dict.fromkeys(("is_duplicate", "is_reversed"), "BIT")
 
 CROSS_FLEET = "cross_fleet"  # in ops.Deployment, once the objects that serve all fleets are ours
+FOR_READERS = "for_readers"  # likewise, for the views that format 0003 added
 # What has been rendered into this database, and which data folder loads it.
 deployment = sa.Table(
     "Deployment",
@@ -147,7 +151,9 @@ def fleet_ddl(contract: Contract) -> list[str]:
             *(
                 _table(fleet_tables(contract)[layer], columns[layer], key, may_be_new)
                 for layer, key in _KEYS.items()
+                if layer != "core"
             ),
+            _core_table(contract, may_be_new),
             _table(totals, {"batch_id": "BIGINT"} | typed(DAILY_TOTALS), []),
             sql.render("sqlserver/indexes", **context),
             sql.render("sqlserver/view", name=contract.tables["daily"], query=mart),
@@ -168,9 +174,42 @@ def fingerprint(contract: Contract) -> str:
 
 
 def _all_trips(contracts: Iterable[Contract]) -> str:
+    return sql.render("sqlserver/view", name=ALL_TRIPS, query=_all_trips_query(contracts))
+
+
+def _all_trips_query(contracts: Iterable[Contract]) -> str:
     cores = [(contract, contract.tables["core"]) for contract in contracts]
-    query = all_trips_query(cores, ZONES.name, sql.bracketed)
-    return sql.render("sqlserver/view", name=ALL_TRIPS, query=query)
+    return all_trips_query(cores, ZONES.name, sql.bracketed)
+
+
+def _views_for_readers(contracts: Collection[Contract]) -> list[str]:
+    views = {ZONE_MONTHS: zone_months_query(f"({_all_trips_query(contracts)})")}
+    for contract in contracts:
+        if name := contract.other_core_name:
+            columns = ", ".join(map(sql.bracketed, fleet_columns(contract)["core"]))
+            views[name] = f"SELECT {columns} FROM {contract.tables['core']}"
+    return [sql.render("sqlserver/view", name=name, query=query) for name, query in views.items()]
+
+
+def objects_for_readers(contracts: Iterable[Contract]) -> list[str]:
+    """Until ops.Deployment lists FOR_READERS, objects with these names are somebody else's."""
+    others = filter(None, (contract.other_core_name for contract in contracts))
+    return [ZONE_MONTHS, "reference.HvfhsBase", *others]
+
+
+def _comments(contracts: Collection[Contract]) -> list[str]:
+    """Landing and staging have the same columns as core, and are not worth the time."""
+    stored = {*(c.tables["core"] for c in contracts), *(table.name for table in SMALL_TABLES)}
+    return [
+        sql.render(
+            "sqlserver/comments",
+            table=table.name,
+            kind="TABLE" if table.name in stored else "VIEW",
+            comments=table.comments,
+        )
+        for table in described_tables(contracts)
+        if not table.name.startswith(("landing.", "staging."))
+    ]
 
 
 def whole_ddl(
@@ -181,6 +220,8 @@ def whole_ddl(
     for contract in contracts:
         batches += [*fleet_ddl(contract), _record(contract.fleet, fingerprint(contract))]
     batches += [*_batches([_all_trips(contracts)]), _record(CROSS_FLEET, FORMAT_VERSION)]
+    batches += _batches(_views_for_readers(contracts))
+    batches += [_record(FOR_READERS, FORMAT_VERSION), *_batches(_comments(contracts))]
     if columnstore:
         cores = [contract.tables["core"] for contract in contracts]
         months = month_range(*_PARTITIONED_MONTHS)
@@ -211,7 +252,7 @@ def script(
 
     On Azure SQL a connection cannot change its database, so the script runs in one that exists.
     """
-    names = shared_objects() + cross_fleet_objects()
+    names = shared_objects() + cross_fleet_objects() + objects_for_readers(contracts)
     names += [name for contract in contracts for name in fleet_objects(contract)]
     guard = sql.render("sqlserver/script_guard", database=database, names=names, is_azure=is_azure)
     grants = sql.render("sqlserver/grants", schemas=SCHEMAS)
@@ -224,6 +265,20 @@ def script(
         *_batches([grants]),
     ]
     return "\nGO\n\n".join([*batches, "SET NOEXEC OFF;"]) + "\nGO"
+
+
+def _core_table(contract: Contract, may_be_new: Sequence[str]) -> str:
+    """A fleet without reversals gets that column by its default, so no row need be written."""
+    columns = fleet_columns(contract)["core"]
+    return sql.render(
+        "sqlserver/table",
+        table=contract.tables["core"],
+        columns=columns,
+        key=_KEYS["core"],
+        may_be_new=[name for name in may_be_new if name in columns],
+        false_by_default=[] if contract.reversals else ["is_reversed"],
+        dropped=[name for name in contract.columns if name not in contract.core_columns],
+    )
 
 
 def _table(
@@ -248,4 +303,5 @@ def _compiled(statement: Any) -> str:
 
 
 def _batches(parts: Iterable[str]) -> list[str]:
-    return [batch.strip() for part in parts for batch in re.split(r"(?m)^GO$", part)]
+    batches = (batch.strip() for part in parts for batch in re.split(r"(?m)^GO$", part))
+    return [*filter(None, batches)]

@@ -86,7 +86,7 @@ def check_deployment(ledger: SqlServerLedger, contracts: Collection[Contract]) -
 
 def check_store(ledger: SqlServerLedger, settings: Settings, *, claim: bool) -> None:
     """Raise if the database's Bronze and unfinished batches are kept somewhere else."""
-    own_id = _id_of_store(settings)
+    own_id = _id_of_store(settings, create=claim)
     whose = sa.select(ddl.deployment.c.value).filter_by(name=_DATA_FOLDER)
     if not (owner := ledger.select(whose)) and claim:
         with ledger.transaction() as connection:
@@ -104,11 +104,13 @@ def check_store(ledger: SqlServerLedger, settings: Settings, *, claim: bool) -> 
         )
 
 
-def _id_of_store(settings: Settings) -> str:
+def _id_of_store(settings: Settings, *, create: bool) -> str:
     if settings.storage_url:
         return _IN_STORAGE + hashlib.sha256(settings.storage_url.encode()).hexdigest()[:32]
     marker = settings.data_dir / "warehouse" / "data-folder.id"
     if not marker.exists() or not marker.read_text():
+        if not create:
+            return ""
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.write_text(uuid.uuid4().hex)
     return marker.read_text()
@@ -133,8 +135,9 @@ def _refuse_foreign_objects(
     ours = set(connection.scalars(sa.select(ddl.deployment.c.name))) if version else set()
     names = [] if version else ddl.shared_objects()
     names += [] if ddl.CROSS_FLEET in ours else ddl.cross_fleet_objects()
+    names += [] if ddl.FOR_READERS in ours else ddl.objects_for_readers(contracts)
     names += [name for c in contracts if c.fleet not in ours for name in ddl.fleet_objects(c)]
-    if found := [name for name in names if exists(connection, name)]:
+    if found := [name for name in dict.fromkeys(names) if exists(connection, name)]:
         raise TaxiError(
             f"The database {server.address.place} has objects that taxi-assets did not make, "
             f"perhaps the C# tool's: {', '.join(found)}. Nothing was changed; name a new "
