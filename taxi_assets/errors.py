@@ -1,5 +1,6 @@
 """Errors that users are meant to read. Each names the cause and the next step."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -38,6 +39,7 @@ class Cause(StrEnum):
     GAP = "gap"  # a stream has lost events, or has some that cannot be applied
     NOT_PUBLISHED = "not_published"
     TLC_IS_BLOCKING = "tlc_is_blocking"
+    REPUBLISHED = "republished"  # and the new version of a loaded month could not be had
     BAD_REQUEST = "bad_request"
     INTERRUPTED = "interrupted"
 
@@ -57,6 +59,11 @@ class Refusal(TaxiError):
 
     def for_batch(self, batch_id: int) -> "Refusal":
         return Refusal(self.cause, self.problem, self.next_step.replace("{batch}", str(batch_id)))
+
+
+def for_the_demo(message: str) -> str:
+    """With `--demo` in each of its commands, which would otherwise act on the real data folder."""
+    return re.sub(r"`(taxi (?!demo\b|db\b)(?![^`]*--demo)[^`]+)`", r"`\1 --demo`", message)
 
 
 def first_line(error: object) -> str:

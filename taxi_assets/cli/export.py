@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from taxi_assets.cli.options import contract_for, demo_option, settings_for
+from taxi_assets.cli.data_folder import settings_to_read
+from taxi_assets.cli.options import contract_for, demo_option
 from taxi_assets.cli.output import note, say
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import as_ranges, parse_months
@@ -63,7 +64,8 @@ def export(
     target, form = export_target(where, form)
     if form != "delta" and (replace_table or ordinary_timestamps):
         raise click.UsageError("--replace-table and --ordinary-timestamps need --format delta.")
-    settings, wanted = settings_for(demo), sorted({m for one in months for m in parse_months(one)})
+    wanted = sorted({m for one in months for m in parse_months(one)})
+    settings = settings_to_read(demo, only_warn=bool(query))
     if query:
         text, loaded = sys.stdin.read() if query == "-" else query, {}
     else:
@@ -130,7 +132,7 @@ def _loaded(settings: "Settings", fleets: list[str], months: list[str]) -> "dict
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to write it. [default: report.html in the data folder; here if that is read-only]",
+    help="Where to write it. [default: report.html in the data folder if it can, else here]",
 )
 @click.option("--fleet", metavar="NAME", help="Only this fleet.")
 @demo_option
@@ -142,9 +144,9 @@ def report(output: Path | None, fleet: str | None, demo: bool) -> None:
         raise click.UsageError(
             "--output takes a file, not an address. Copy the page there afterwards."
         )
-    settings = settings_for(demo)
+    settings = settings_to_read(demo)
     contract_for(settings, fleet)
-    is_read_only = settings.data_dir.exists() and not os.access(settings.data_dir, os.W_OK)
-    target = (output or (Path() if is_read_only else settings.data_dir) / "report.html").absolute()
+    folder = settings.data_dir if os.access(settings.data_dir, os.W_OK) else Path()
+    target = (output or folder / "report.html").absolute()
     write_report(settings, target, fleet)
     say(str(target))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from taxi_assets.cli.output import IS_DEMO
 from taxi_assets.errors import TaxiError
 from taxi_assets.months import parse_months
 
@@ -72,6 +73,8 @@ def settings_for(demo: bool, *, may_be_new: bool = False, upgrade: bool = True) 
     settings = load_settings(demo=demo)
     if demo and not (settings.is_demo or may_be_new):
         raise TaxiError("There is no demo yet. Run `taxi demo` first.")
+    if context := click.get_current_context(silent=True):
+        context.meta[IS_DEMO] = settings.is_demo
     return upgraded(settings) if upgrade else settings
 
 

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from taxi_assets.errors import for_the_demo
+
 if TYPE_CHECKING:
     from taxi_assets.operations.accounts import Block
 
+IS_DEMO = "taxi.is_demo"  # in the `meta` of Click's context
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -23,8 +26,18 @@ def say(text: str = "") -> None:
     click.echo(printable(text))
 
 
+def as_typed(message: str) -> str:
+    """So that its commands act on the data folder that this command does."""
+    context = click.get_current_context(silent=True)
+    return for_the_demo(message) if context and context.meta.get(IS_DEMO) else message
+
+
+def advise(message: str) -> None:
+    say(as_typed(message))
+
+
 def note(text: str) -> None:
-    click.echo(printable(text), err=True)
+    click.echo(printable(as_typed(text)), err=True)
 
 
 def error(text: str) -> None:

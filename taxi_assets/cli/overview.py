@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from taxi_assets.cli.output import as_size, say, say_table
+from taxi_assets.cli.output import advise, as_size, as_typed, say, say_table
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.month_state import Month, State, read_account
+from taxi_assets.ledger.next_steps import with_next_steps
 from taxi_assets.ledger.problems import Kind
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.ledger.store import Ledger
@@ -48,11 +49,11 @@ def overview(settings: Settings, ledger: Ledger, fleet: str | None) -> dict[str,
                 "file": one.batch.source_file_name,
                 "status": "QUARANTINED" if one.kind == Kind.QUARANTINED else one.batch.batch_status,
                 "kind": one.kind,
-                "message": one.message,
+                "message": as_typed(with_next_steps(ledger, one)),
             }
             for one in account.problems
         ],
-        "concerns": concerns,
+        "concerns": [*map(as_typed, concerns)],
         "disk_bytes": disk_use(settings),
         "replaced_bytes": _replaced_bytes(settings),
     }
@@ -63,7 +64,7 @@ def _state(month: Month) -> dict[str, Any]:
         "fleet": month.fleet,
         "month": month.month,
         "state": month.state,
-        "why": month.explanation,
+        "why": as_typed(month.explanation),
     }
 
 
@@ -77,7 +78,8 @@ def _counts(month: Month) -> dict[str, Any]:
         "reason": month.judgement.reason,
         "accepted": bool(month.judgement.acceptance),
         "official": any(batch.is_whole_month for batch in current),
-        "partial": any(batch.is_partial for batch in current),
+        "partial": not any(batch.is_whole_month for batch in current),
+        "trial": month.is_a_trial,
         "loaded_at": current[-1].finished_at,
     }
 
@@ -86,7 +88,7 @@ def say_overview(found: dict[str, Any]) -> None:
     if found["months"]:
         _say_months(found["months"])
     else:
-        say("Nothing is loaded yet. Try `taxi load 2024-01`, or `taxi demo`.")
+        advise("Nothing is loaded yet. Try `taxi load 2024-01`, or `taxi demo`.")
     others: dict[tuple[str, State], list[str]] = {}
     for month in found["months_without_trips"]:
         others.setdefault((month["fleet"], month["state"]), []).append(month["month"])
@@ -103,15 +105,15 @@ def say_overview(found: dict[str, Any]) -> None:
             say(f"  batch {one['batch_id']}, {one['kind']}, {one['file']}: {one['message']}")
         if len(problems) > _PROBLEMS_SHOWN:
             say(f"  And {len(problems) - _PROBLEMS_SHOWN} earlier; `--json` lists them all.")
-        if any(one["kind"] != Kind.UNFINISHED for one in problems):
-            say("  To give a file up, run `taxi unload BATCH`.")
     disk = dict(found["disk_bytes"])
     if total := disk.pop("total"):
         free = disk.pop("free")
         parts = ", ".join(f"{name} {as_size(size)}" for name, size in disk.items() if size)
         say(f"\nDisk: {as_size(total)} ({parts}), and {as_size(free)} free.")
     if replaced := found["replaced_bytes"]:
-        say(f"Replaced files have {as_size(replaced)} of that. `taxi clean` removes the old ones.")
+        advise(
+            f"Replaced files have {as_size(replaced)} of that. `taxi clean` removes the old ones."
+        )
 
 
 def _say_months(months: list[dict[str, Any]]) -> None:
@@ -127,7 +129,7 @@ def _say_months(months: list[dict[str, Any]]) -> None:
             month["state"],
             month["verdict"] + (", accepted" if month["accepted"] else ""),
             batches(month["batches"]),
-            "official" if month["official"] else "a trial" if month["partial"] else "other files",
+            "official" if month["official"] else "a trial" if month["trial"] else "other files",
             *(month[f"rows_{name}"] for name in SUMMARY_COUNTS),
             month["loaded_at"],
         ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from taxi_assets.cli.data_folder import settings_to_read
 from taxi_assets.cli.options import (
     BATCH,
     contract_for,
@@ -15,7 +16,7 @@ from taxi_assets.cli.options import (
     preview_option,
     settings_for,
 )
-from taxi_assets.cli.output import say, say_fields, say_json, say_table
+from taxi_assets.cli.output import as_typed, say, say_fields, say_json, say_table
 from taxi_assets.cli.reprocess import run_again
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.records import Batch, ImportFile
@@ -36,7 +37,7 @@ def list_files(demo: bool) -> None:
     from taxi_assets.ledger.month_state import read_account
     from taxi_assets.warehouse.connect import open_ledger
 
-    with closing(open_ledger(settings_for(demo))) as ledger:
+    with closing(open_ledger(settings_to_read(demo))) as ledger:
         still_open = {one.batch.import_file_id for one in read_account(ledger, {}).problems}
         rows = [
             (str(f.batch_id), f.file_name, f.cause, f.imported_at, f.import_file_id in still_open)
@@ -56,7 +57,7 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
     """Say why a file is in quarantine, and what to do."""
     from taxi_assets.warehouse.connect import open_ledger
 
-    settings = settings_for(demo)
+    settings = settings_to_read(demo)
     with closing(open_ledger(settings)) as ledger:
         file, _ = _held(ledger, batch_id)
     folder = settings.store / str(file.quarantine_path)
@@ -79,7 +80,8 @@ def show(batch_id: int, as_json: bool, demo: bool) -> None:
             "from": file.file_path,
             "cause": report["cause"],
             "problem": problem.removesuffix(" For example:"),
-            "next step": report["next_step"],
+            "next step": as_typed(report["next_step"]),
+            "to give it up": as_typed(f"`taxi unload {batch_id}`"),
             "its columns": ", ".join(received) or None,
             "required columns": ", ".join(required),
             "kept in": folder,

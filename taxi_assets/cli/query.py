@@ -5,7 +5,8 @@ from contextlib import closing
 
 import click
 
-from taxi_assets.cli.options import contract_for, demo_option, settings_for
+from taxi_assets.cli.data_folder import settings_to_read
+from taxi_assets.cli.options import contract_for, demo_option
 from taxi_assets.cli.output import say, say_fields, say_table
 from taxi_assets.errors import TaxiError
 
@@ -36,7 +37,7 @@ def sql(query: str, form: str, demo: bool) -> None:
     from taxi_assets.operations.reading import querying
 
     query = sys.stdin.read() if query == "-" else query
-    with querying(settings_for(demo), query) as (_, result):
+    with querying(settings_to_read(demo, only_warn=True), query) as (_, result):
         PRINTERS[form](result)
 
 
@@ -52,7 +53,7 @@ def trace(trip_id: int, demo: bool) -> None:
     from taxi_assets.sql import TRIP_ID_STRIDE
     from taxi_assets.warehouse.connect import open_ledger
 
-    settings = settings_for(demo)
+    settings = settings_to_read(demo)
     ledger = click.get_current_context().with_resource(closing(open_ledger(settings)))
     batch_id, raw_id = divmod(trip_id, TRIP_ID_STRIDE)
     batches = ledger.batches(batch_id=batch_id, is_current=True)

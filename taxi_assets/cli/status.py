@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from taxi_assets.cli.options import BATCH, contract_for, demo_option, settings_for
-from taxi_assets.cli.output import say, say_fields, say_json, say_table
-from taxi_assets.errors import Cause, TaxiError
+from taxi_assets.cli.data_folder import settings_to_read
+from taxi_assets.cli.options import BATCH, contract_for, demo_option
+from taxi_assets.cli.output import as_typed, say, say_fields, say_json, say_table
+from taxi_assets.errors import Cause
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.ledger.states import BatchState, FileState
 
@@ -31,10 +32,7 @@ def status(batch_id: int | None, fleet: str | None, as_json: bool, check: bool, 
 
     if check and batch_id:
         raise click.UsageError("--check looks at all months, so it cannot go with a batch.")
-    settings = settings_for(demo)
-    # A monitor that looks in the wrong folder would see no trouble.
-    if check and not (settings.storage_url or settings.data_dir.exists()):
-        raise TaxiError(f"There is no data folder {settings.data_dir}. Set TAXIPIPELINE_DATA_DIR.")
+    settings = settings_to_read(demo, only_warn=not (check or batch_id))
     with closing(open_ledger(settings)) as ledger:
         if fleet and not ledger.batches(fleet=fleet):
             contract_for(settings, fleet)
@@ -89,7 +87,7 @@ def _say_story(story: dict[str, Any]) -> None:
         {
             "batch": f"{batch['batch_id']}: {whose} {batch['source_month'] or ''}",
             "status": batch["batch_status"] + (", partial" if batch["is_partial"] else ""),
-            "error": batch["error_message"],
+            "error": batch["error_message"] and as_typed(batch["error_message"]),
             "file": batch["source_file_name"],
             "from": file["file_path"],
             "sha256": file["file_hash"],

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 import click
 
+from taxi_assets.cli.data_folder import settings_to_read, with_scratch
 from taxi_assets.cli.options import contract_for, demo_option, settings_for
-from taxi_assets.cli.output import say
+from taxi_assets.cli.output import advise, say
 from taxi_assets.months import parse_months
 
 
@@ -26,7 +27,9 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
     from taxi_assets.runs.requests import Run, month_run
     from taxi_assets.warehouse.delta.damage import LOAD_ZONES
 
-    settings, asked = settings_for(demo), {m for text in months for m in parse_months(text)}
+    asked = {m for text in months for m in parse_months(text)}
+    settings = settings_to_read(demo)
+    settings = settings if repair else with_scratch(settings)
     contract_for(settings, fleet)
     verified, problems = verify_warehouse(settings, TerminalReporter(), fleet, asked, mend=repair)
     if repair and problems:
@@ -39,7 +42,7 @@ def verify(months: tuple[str, ...], fleet: str | None, repair: bool, demo: bool)
             launch(settings, runs)
         verified, problems = verify_warehouse(settings, TerminalReporter(), fleet, asked)
     for problem in problems:
-        say(f"{problem.what} Repair: {problem.repair}.")
+        advise(f"{problem.what} Repair: {problem.repair}.")
     say(f"Months verified: {verified}. Problems: {len(problems)}.")
     sys.exit(1 if problems else 0)
 
@@ -53,5 +56,5 @@ def doctor(demo: bool) -> None:
     healthy = True
     for finding in diagnose(settings_for(demo, upgrade=False)):
         healthy &= finding.passed
-        say(f"{'ok' if finding.passed else 'FAILED':<7}{finding.subject:<16}{finding.detail}")
+        advise(f"{'ok' if finding.passed else 'FAILED':<7}{finding.subject:<16}{finding.detail}")
     sys.exit(0 if healthy else 1)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from taxi_assets.cli.data_folder import settings_to_read, with_scratch
 from taxi_assets.cli.options import (
     contract_for,
     demo_option,
@@ -60,7 +61,7 @@ def diff(
 
     if overwrite and not where:
         raise click.UsageError("--overwrite needs --export.")
-    settings = settings_for(demo)
+    settings = settings_to_read(demo)
     contract = contract_for(settings, fleet)
     with closing(open_ledger(settings)) as ledger:
         history = changes(ledger, fleet=contract.fleet, source_month=month)
@@ -110,6 +111,7 @@ def _compared(
     from taxi_assets.operations.export import check_target, write_rows
     from taxi_assets.operations.versions import comparing_versions
 
+    settings = with_scratch(settings)
     target = export_target(where, None) if where else None
     if target:
         check_target(settings, target[0], overwrite=overwrite)

@@ -99,11 +99,11 @@ class Month:
         found = []
         if self.is_out_of_date:
             found.append(
-                "Built with an earlier contract. Run `taxi reprocess --stale`, or turn on "
-                "the sensor out_of_date_months."
+                f"Built with an earlier contract. Run `taxi reprocess --stale --fleet {self.fleet}`"
+                ", or turn on the sensor out_of_date_months."
             )
         if self.is_a_trial:
-            found.append("Only a trial of a file is in core. Load the file without `--max-rows`.")
+            found.append(_if_a_trial([self]))
         if self.judgement.needs_attention:
             found.append(f"Incomplete. {self.judgement.reason} {self.if_incomplete}")
         return found
@@ -128,7 +128,7 @@ class Month:
         load = f"`taxi load {self.month} --fleet {self.fleet}`"
         return {
             State.LOADED: self.judgement.reason,
-            State.PARTIAL: "It has no official file, so it may lack trips.",
+            State.PARTIAL: f"It has no official file, so it may lack trips. {load} loads that.",
             State.UNLOADED: f"Its batches were taken out. Materialize it, or run {load}.",
             State.NOT_PUBLISHED: "The TLC has not published it yet.",
             State.MISSING: f"Nothing is loaded. Materialize it, or run {load}.",
@@ -143,17 +143,34 @@ class Account:
     @property
     def concerns(self) -> list[str]:
         """Months with the same concern share a sentence."""
-        months: dict[tuple[str, str], list[str]] = {}
+        alike: dict[tuple[str, str | None], list[Month]] = {}
         for month in self.months:
             for concern in month.concerns:
-                months.setdefault((month.fleet, concern), []).append(month.month)
-        return [f"{fleet} {as_ranges(some)}: {said}" for (fleet, said), some in months.items()]
+                # The sentence of trials names their batches, so it is made for them all.
+                said = None if month.is_a_trial and concern == _if_a_trial([month]) else concern
+                alike.setdefault((month.fleet, said), []).append(month)
+        return [
+            f"{fleet} {as_ranges(one.month for one in some)}: {said or _if_a_trial(some)}"
+            for (fleet, said), some in alike.items()
+        ]
 
     def of_fleet(self, fleet: str) -> list[Month]:
         """From its first month to its last, with the missing ones between them."""
         known = {month.month: month for month in self.months if month.fleet == fleet}
         span = month_range(min(known), max(known)) if known else []
         return [known.get(month) or Month(fleet, month) for month in span]
+
+
+def _if_a_trial(months: Sequence[Month]) -> str:
+    """For months of one fleet."""
+    trials = [batch for month in months for batch in month.current if batch.is_partial]
+    named = as_ranges(month.month for month in months).replace(",", "")
+    own = "" if all(b.is_official for b in trials) else " Or load yours again without `--max-rows`."
+    return (
+        f"Only a trial of a file is loaded. `taxi load {named} --fleet {months[0].fleet}` loads "
+        f"the TLC's whole file, and `taxi unload {' '.join(str(b.batch_id) for b in trials)}` "
+        f"takes the trial out.{own}"
+    )
 
 
 def read_account(ledger: Ledger, contracts: dict[str, Contract], **only: str) -> Account:

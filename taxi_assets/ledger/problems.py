@@ -23,6 +23,7 @@ class Kind(StrEnum):
     QUARANTINED = "quarantined"
     BLOCKED = "blocked"
     FAILED = "failed"
+    BEHIND = "behind"  # core has the month, but not the version that the TLC has now
     UNFINISHED = "unfinished"  # under way, or left by a process that died
 
 
@@ -49,8 +50,12 @@ def describe(kind: Kind, name: str, batch_id: int | None, why: str | None) -> st
 def problem_of(ledger: Ledger, batch: Batch) -> Problem:
     """Describe a refused, blocked or abandoned batch, even if it has been made good since."""
     kind = Kind.BLOCKED if batch.state == BatchState.BLOCKED else Kind.FAILED
-    if batch.state == BatchState.REFUSED and ledger.import_of(batch).quarantine_path:
-        kind = Kind.QUARANTINED
+    if batch.state == BatchState.REFUSED:
+        file = ledger.import_of(batch)
+        if file.quarantine_path:
+            kind = Kind.QUARANTINED
+        elif file.cause == Cause.REPUBLISHED:
+            kind = Kind.BEHIND
     if batch.state == BatchState.ABANDONED:
         return Problem(kind, batch, f"{str(batch.error_message).rstrip('.')}. Load it again.")
     return Problem(kind, batch, str(batch.error_message))
@@ -79,9 +84,13 @@ def open_problems(
     by_month: dict[tuple[str, str | None], list[Batch]] = {}
     for batch in batches:
         by_month.setdefault((batch.fleet, batch.source_month), []).append(batch)
+    not_had = _versions_not_had(ledger, batches)
     for batch in batches:
         if batch.state in UNFINISHED:
             yield unfinished(batch)
+        elif batch.batch_id in not_had:
+            if _is_still_behind(batch, by_month[batch.fleet, batch.source_month], not_had):
+                yield problem_of(ledger, batch)
         elif batch.state in _TURNED_AWAY and not batch.unloaded_at:
             # A file that could not be read may belong to any fleet and month.
             others = by_month[batch.fleet, batch.source_month] if batch.source_month else batches
@@ -89,12 +98,27 @@ def open_problems(
                 continue
             problem, file = problem_of(ledger, batch), ledger.import_of(batch)
             if problem.keeps_a_file_out:
-                if not _is_withdrawn(ledger, file):
+                if not (_is_withdrawn(ledger, file) or _came_in_renamed(ledger, batch, file)):
                     yield problem
             elif _failure_still_matters(batch, file, others) and not _has_answered_since(
                 ledger, file
             ):
                 yield problem
+
+
+def _versions_not_had(ledger: Ledger, batches: Sequence[Batch]) -> set[int]:
+    """The failed downloads of months that the TLC had republished."""
+    if not any(batch.is_official and not batch.file_hash for batch in batches):
+        return set()
+    return {file.batch_id for file in ledger.imports(cause=Cause.REPUBLISHED)}
+
+
+def _is_still_behind(batch: Batch, others: Sequence[Batch], not_had: set[int]) -> bool:
+    """The latest try speaks for all. Once the TLC has answered, they count as replaced."""
+    is_latest = not any(o.batch_id > batch.batch_id and o.batch_id in not_had for o in others)
+    in_core = [other.arrival_id for other in others if other.is_current and other.is_whole_month]
+    is_older = bool(in_core) and max(in_core) < batch.arrival_id
+    return is_latest and is_older and not batch.unloaded_at
 
 
 def _is_made_good(batch: Batch, others: Sequence[Batch], contract: Contract | None) -> bool:
@@ -119,16 +143,31 @@ def _is_made_good(batch: Batch, others: Sequence[Batch], contract: Contract | No
     )
 
 
-def _is_withdrawn(ledger: Ledger, file: ImportFile) -> bool:
-    """Whether it is the TLC's, and the TLC has served other bytes for its month since."""
-    if file.etag is None:
+def _came_in_renamed(ledger: Ledger, batch: Batch, file: ImportFile) -> bool:
+    """Whether its bytes were taken in later under another name, in whichever month."""
+    if file.etag is not None or not file.file_hash:  # the TLC may serve one month's file as two
         return False
-    served = ledger.imports(
-        tables.imports.c.etag.is_not(None),
-        fleet=file.fleet,
-        named_month=file.named_month,
-        parent_batch_id=None,
+    column = tables.imports.c
+    later = (column.import_file_id > file.import_file_id) & (column.file_name != file.file_name)
+    return any(
+        other.state not in (BatchState.RECEIVED, BatchState.REFUSED, BatchState.ABANDONED)
+        and not other.is_partial
+        and (other.fleet == batch.fleet or not batch.rows)  # one file can hold two fleets
+        for one in ledger.imports(later, file_hash=file.file_hash, parent_batch_id=None)
+        for other in ledger.batches(batch_id=one.batch_id)
     )
+
+
+def _is_withdrawn(ledger: Ledger, file: ImportFile) -> bool:
+    """Whether the TLC, or a `full` source of trips, has given other bytes in its place since."""
+    column = tables.imports.c
+    if file.etag is not None:
+        same = column.etag.is_not(None) & (column.named_month == file.named_month)
+    elif file.fleet and file.source_name and file.load_type == "full":
+        same = column.file_hash.is_not(None) & (column.source_name == file.source_name)
+    else:
+        return False
+    served = ledger.imports(same, fleet=file.fleet, parent_batch_id=None)
     return bool(served) and served[-1].file_hash != file.file_hash
 
 

@@ -55,6 +55,8 @@ def diagnose(settings: Settings) -> Iterator[Diagnosis]:
 def _lakehouse(settings: Settings) -> str:
     with closing(open_ledger(upgraded(settings))) as ledger:
         batches = len(ledger.batches())
+        if not (settings.storage_url or settings.data_dir.exists()):
+            return "embedded, and not there yet, since there is no data folder"
         if not settings.storage_url:
             return f"embedded, with {batches} batches"
         refuse_older_ledger(folder := WarehouseFolder(settings), ledger)
@@ -116,13 +118,14 @@ def _folder(path: Place) -> str:
             raise TaxiError(f"{path} does not list a file that was just put there. Choose another.")
         return f"{path} can be written, listed and cleared"
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
+        there = next(one for one in (path, *path.parents) if one.exists() or not one.name)
+        tempfile.TemporaryFile(dir=there).close()
     except OSError as error:
         raise TaxiError(
             f"{path} cannot be written: {error.strerror}. Mend that, or set another."
         ) from None
-    free = shutil.disk_usage(path).free
+    free = shutil.disk_usage(there).free
     if free < _ROOM_FOR_A_MONTH:
         raise TaxiError(f"{path} has only {free / 1e6:,.0f} MB free. Make room, or set another.")
-    return f"{path}, {free / 1e9:,.0f} GB free"
+    said = path if there == path else f"there is no folder {path} yet; a load creates it"
+    return f"{said}, {free / 1e9:,.0f} GB free"

@@ -10,6 +10,7 @@ from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.ledger.records import Batch, Stage
 from taxi_assets.ledger.states import WITH_ROWS, BatchState
+from taxi_assets.ledger.version import ledger_path
 from taxi_assets.months import bounds
 from taxi_assets.operations.reading import read_rows
 from taxi_assets.operations.verify_arrivals import ArrivalFiles, Fault
@@ -19,7 +20,7 @@ from taxi_assets.settings import Settings
 from taxi_assets.stages.core.distinct_trips import DistinctTrips
 from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.base import REPAIR, Warehouse, discrepancies
-from taxi_assets.warehouse.connect import open_warehouse
+from taxi_assets.warehouse.connect import open_ledger, open_warehouse
 from taxi_assets.warehouse.stage_files import damage_to, discard
 
 
@@ -36,6 +37,9 @@ def verify_warehouse(
     With `mend`, it removes the damaged files that a problem's run then makes again.
     """
     contracts, verified = load_contracts(settings.contracts_dir), 0
+    if settings.ledger_kind == "sqlite" and not ledger_path(settings.data_dir).exists():
+        open_ledger(settings).close()  # which raises if there are trips; a writer would create it
+        return 0, []
     with (
         working(settings, reporter) as worker,
         closing(open_warehouse(worker, contracts)) as warehouse,

@@ -134,10 +134,11 @@ def _word(value: str) -> str:
 
 def _ambiguous(fitting: Sequence[Contract]) -> Refusal:
     fleets = [contract.fleet for contract in fitting]
+    commands = [f"`taxi quarantine release {{batch}} --fleet {fleet}`" for fleet in fleets]
     return Refusal(
         Cause.AMBIGUOUS,
         f"Its columns fit {' and '.join(fleets)} trips, and its name does not settle which.",
-        f"Run `taxi quarantine release {{batch}} --fleet NAME`, with {' or '.join(fleets)}.",
+        f"Run {' or '.join(commands)}.",
     )
 
 

@@ -123,7 +123,7 @@ def lacking_columns(names: Sequence[str], contract: Contract) -> Refusal:
         return Refusal(
             Cause.SCHEMA,
             f"This layout has no totals, so the rules cannot be applied. {lacks}",
-            "Load the TLC's months instead, with `taxi load YYYY-MM`.",
+            f"Load the TLC's months instead, such as `taxi load latest --fleet {contract.fleet}`.",
         )
     return Refusal(
         Cause.SCHEMA,

@@ -35,7 +35,8 @@ def check_pattern(name: str, pattern: str | None) -> None:
         raise Refusal(
             Cause.NAME,
             f"Its name does not fit {pattern}, the contract's file_name_pattern.",
-            "Rename it, or run `taxi quarantine release {batch}` to take it as it is.",
+            "Rename it and load it again, or run `taxi quarantine release {batch}` to take it as "
+            "it is.",
         )
 
 
@@ -50,5 +51,6 @@ def check_name(name: str, contract: Contract) -> None:
             Cause.NAME,
             f"Its name says {month}, and {contract.fleet} months run from {months[0]} to "
             f"{months[-1]}.",
-            "Rename it, or run `taxi quarantine release {batch}` to go by its pickups.",
+            "Rename it and load it again, or run `taxi quarantine release {batch}` to go by its "
+            "pickups.",
         )

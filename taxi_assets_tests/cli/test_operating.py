@@ -43,7 +43,7 @@ def test_one_wrong_target_unloads_nothing(site):
 def test_file_can_be_given_up_and_taken_up_again(any_site):
     site = any_site
     site.load("a_2024-02.csv", trips(3))
-    assert "`taxi unload BATCH`" in site.taxi("status", "--check", status=1).stdout
+    assert "`taxi unload 1`" in site.taxi("status", "--check", status=1).stdout
 
     site.taxi("unload", 1)
     site.taxi("status", "--check")

@@ -77,7 +77,7 @@ def test_no_extra_column_changes_the_fleet(names, fleet):
 
 
 def test_name_that_contradicts_two_columns_is_a_question():
-    with pytest.raises(Refusal, match="--fleet NAME"):
+    with pytest.raises(Refusal, match="--fleet green`"):
         choose_contract(f"{NINE} trip_type ehail_fee".split(), "yellow.csv", ALL)
 
 
@@ -94,7 +94,7 @@ def test_tlc_layouts_need_no_name(real_files):
 def test_header_that_fits_two_fleets_waits_for_the_fleet(site):
     path = site.file("export.csv", as_csv(trips(3)).replace("tpep_", ""))
 
-    assert "taxi quarantine release 1 --fleet NAME" in site.taxi("load", path, status=1).output
+    assert "taxi quarantine release 1 --fleet green`" in site.taxi("load", path, status=1).output
     site.taxi("load", path, "--fleet", "green")
 
     assert (site.count(), site.count("core.GreenTrip")) == (0, 3)
@@ -179,7 +179,7 @@ def test_rows_with_no_fleet_stay_with_the_headers_if_it_is_the_only_one(site, ro
         (labelled("color", "yellow", "green", "uber"), "'uber'"),
         (labelled("cab_type_id", 1, 2, -1), "'-1'"),
         (labelled("color", "green", None), "an empty value.*--fleet green"),
-        (as_csv(labelled("color", "red")).replace("tpep_", ""), "--fleet NAME"),
+        (as_csv(labelled("color", "red")).replace("tpep_", ""), "--fleet green`"),
     ],
     ids=range(4),
 )
@@ -234,7 +234,7 @@ def test_header_overrules_an_official_name(site):
 def test_header_that_fits_two_fleets_waits_for_the_user(site):
     path = site.file("export.csv", as_csv(trips(3)).replace("tpep_", ""))
 
-    assert "release 1 --fleet NAME" in site.taxi("load", path, status=1).stderr
+    assert "release 1 --fleet green`" in site.taxi("load", path, status=1).stderr
     site.taxi("quarantine", "release", 1, "--fleet", "green")
 
     assert (site.count(), site.count("core.GreenTrip")) == (0, 3)

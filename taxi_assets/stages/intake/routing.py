@@ -87,7 +87,8 @@ class Pickups:
                 Cause.WRONG_MONTH,
                 f"Its name says {named}, but only {counts[named]:,} of its {pickups:,} "
                 f"pickups are in that month; {counts[busiest]:,} are in {busiest}.",
-                "Rename it, or run `taxi quarantine release {batch}` to go by its pickups.",
+                "Rename it and load it again, or run `taxi quarantine release {batch}` to go by "
+                "its pickups.",
             )
         partitions = contract.months
         months = [month for month in largest_first if month in partitions]
