@@ -1,9 +1,10 @@
-"""The report's charts over time, as Plotly figures. The page adds the colours of its theme."""
+"""The report's charts over time, most as Plotly figures. The page adds its theme's colours."""
 
 import html
 import math
 from collections import Counter
-from datetime import timedelta
+from collections.abc import Mapping
+from datetime import date, timedelta
 from itertools import cycle
 from typing import Any
 
@@ -16,6 +17,7 @@ _OPERATOR_COLOURS = (_BLUE, "#d9679f", "#e0a92a", "#3aa57a", "#8a6fd1", "#8b95a5
 _DAYS_WITHOUT_AVERAGE = 400
 _DAYS_AVERAGED = 28
 _LONGEST_GAP_IN_A_CHART = 3  # months
+_SMALLEST_IN_A_CHART = 0.05  # a month's busiest day, as a share of the chart's
 
 
 def _figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: Any) -> Figure:
@@ -27,8 +29,8 @@ def _figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: A
 
 def rule_share(fleet: FleetFigures, codes: tuple[str, ...], tolerance: float) -> Figure:
     """A bar for each month that is loaded, however far apart they are."""
-    months = list(fleet.months)
-    shares = [fleet.share(month, codes) for month in months]
+    months = [one.name for one in fleet.loaded]
+    shares = [sum(one.by_code[code] for code in codes) / (one.rows or 1) for one in fleet.loaded]
     trace = {
         "type": "bar",
         "x": months,
@@ -48,17 +50,40 @@ def rule_share(fleet: FleetFigures, codes: tuple[str, ...], tolerance: float) ->
 
 
 def daily_volumes(fleet: FleetFigures) -> dict[str, Figure]:
-    """A chart for each stretch of months, by its title. They share one scale."""
-    highest = 1.05 * max(1, *fleet.daily_trips.values())
+    """A chart for each stretch of months, by its title. Each has its own scale."""
+    stretches = _stretches({one.name: max(one.days.values()) for one in fleet.loaded})
     return {
-        " to ".join(dict.fromkeys((run[0], run[-1]))): _daily_volume(fleet, run, highest)
-        for run in consecutive(fleet.months, _LONGEST_GAP_IN_A_CHART)
+        " to ".join(dict.fromkeys((run[0], run[-1]))): _daily_volume(fleet, run)
+        for run in sorted(stretches)
     }
 
 
-def _daily_volume(fleet: FleetFigures, months: list[str], highest: float) -> Figure:
+def _stretches(peaks: dict[str, int]) -> list[list[str]]:
+    """Months that would look empty beside their neighbours get a stretch of their own."""
+    found = []
+    for run in consecutive(peaks, _LONGEST_GAP_IN_A_CHART):
+        least = _SMALLEST_IN_A_CHART * max(peaks[month] for month in run)
+        large = [month for month in run if peaks[month] >= least]
+        found += consecutive(large, _LONGEST_GAP_IN_A_CHART)
+        found += _stretches({month: peaks[month] for month in run if peaks[month] < least})
+    return found
+
+
+def day_bars(days: Mapping[date, int], highest: int) -> str:
+    """An SVG path, with 10 units for each day of a month and 100 for its highest.
+
+    A Plotly figure for every month would make a long history slow to open.
+    """
+    return "".join(
+        f"M{day.day * 10 - 5} 100v-{max(1, 100 * trips // (highest or 1))}"
+        for day, trips in days.items()
+    )
+
+
+def _daily_volume(fleet: FleetFigures, months: list[str]) -> Figure:
     first, after = bounds(months[0])[0], bounds(months[-1])[1]
     trips = [fleet.daily_trips.get(first + timedelta(n)) for n in range((after - first).days)]
+    highest = 1.05 * max(1, *(count or 0 for count in trips))
     is_long = len(trips) > _DAYS_WITHOUT_AVERAGE
     line = {"type": "scatter", "mode": "lines", "x0": str(first), "dx": 86_400_000}
     thick = {"color": _BLUE, "width": 2}
@@ -71,9 +96,9 @@ def _daily_volume(fleet: FleetFigures, months: list[str], highest: float) -> Fig
     average = {"name": "Four-week average", "line": thick, "hoverinfo": "skip"}
     return _figure(
         [line | each_day, *([line | average | {"y": _averages(trips)}] if is_long else [])],
-        220,
+        220 if is_long else 170,
         {"type": "date", "nticks": 6, "tickformat": "%b<br>%Y" if len(months) > 3 else "%e %b"},
-        {"range": [0, highest], "tickformat": "~s"},
+        {"range": [0, highest], "tickformat": "~s", "dtick": 1 if highest < 5 else None},
         showlegend=is_long,
         legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
     )
@@ -111,10 +136,3 @@ def _averages(trips: list[int | None]) -> list[int | None]:
         around = [count for count in trips[max(0, at - half) : at + half] if count is not None]
         averages.append(None if own is None else sum(around) // len(around))
     return averages
-
-
-def compact(number: float) -> str:
-    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if abs(number) >= size * 0.9995:
-            return f"{number / size:.3g}{letter}"
-    return f"{number:.0f}"

@@ -1,9 +1,9 @@
-"""The numbers of the report, from the ledger and the marts. It never reads trips."""
+"""Gathering each fleet's numbers from the ledger and the marts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from statistics import median
 from typing import Any
 
@@ -11,170 +11,189 @@ import sqlalchemy as sa
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.ledger import tables
+from taxi_assets.ledger.changes import ChangeCause, changes, restatements
 from taxi_assets.ledger.month_state import Month, State
-from taxi_assets.ledger.quality import Totals
 from taxi_assets.ledger.records import LoggedStep
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import days_of, month_range
-from taxi_assets.operations.reading import read_records, read_rows
+from taxi_assets.operations.reading import read_rows
+from taxi_assets.report.months import MonthFigures, Restatement, RuleCount
 from taxi_assets.settings import Settings
 from taxi_assets.stages.fleet_months import accounted, totals_by_month
-from taxi_assets.warehouse.shared_views import LICENSES
-from taxi_assets.warehouse.small_tables import FLEET_MONTHS, Row
+from taxi_assets.warehouse.shared_views import ALL_TRIPS
+from taxi_assets.warehouse.small_tables import Row
 
-COUNTS = ("read", "rejected", "cleaned", "duplicate", "loaded")
 _BUSIEST = 8
+_MOST_ROWS_READ = 10_000_000  # about a fifth of a second
+_NO_PLACE = (264, 265)  # the TLC's codes for unknown, and for outside the city
 
 
 @dataclass
 class FleetFigures:
     contract: Contract
-    months: dict[str, Counter[str]]  # the counts of each month, and its rows by rule
-    states: list[Month]  # from its first month to its last
-    daily_trips: dict[date, int] = field(default_factory=dict)
-    pickups: dict[int, int] = field(default_factory=dict)  # by zone
+    months: dict[str, MonthFigures]  # from its first to its last
+    pickups: Counter[int | None] = field(default_factory=Counter)  # by zone
     zone_names: dict[int, str] = field(default_factory=dict)
-    totals: dict[str, list[Totals]] = field(default_factory=dict)  # by month
-    accounts: list[Row] = field(default_factory=list)  # its rows of mart.FleetMonth, newest first
-    revenue: float | None = None
+    not_looked_up: int = 0  # trips with a flagged date that `pickups` lacks
 
-    def total(self, name: str) -> int:
-        return sum(counts[name] for counts in self.months.values())
-
-    def official_rows(self, month: str) -> int:
-        batches = (batch for one in self.states if one.month == month for batch in one.current)
-        return sum(batch.rows for batch in batches if batch.is_whole_month)
-
-    def share(self, month: str, codes: tuple[str, ...]) -> float:
-        return sum(self.months[month][code] for code in codes) / self.months[month]["read"]
+    @cached_property
+    def loaded(self) -> list[MonthFigures]:
+        return [one for one in self.months.values() if one.verdict]
 
     @property
-    def years(self) -> dict[str, list[Month]]:
+    def listed(self) -> list[MonthFigures]:
+        """Those with trips, and those that should have some."""
+        return [one for one in self.months.values() if one.verdict or one.month.problems]
+
+    @property
+    def years(self) -> dict[str, list[MonthFigures]]:
         """Each with all twelve months. A year in which nothing happened is left out."""
-        known = {one.month: one for one in self.states}
-        years = {one.month[:4] for one in self.states if one.state != State.MISSING or one.problems}
+        known = (one.month for one in self.months.values())
+        years = {one.month[:4] for one in known if one.state != State.MISSING or one.problems}
         return {
             year: [
-                known.get(month) or Month(self.contract.fleet, month)
-                for month in month_range(f"{year}-01", f"{year}-12")
+                self.months.get(name)
+                or MonthFigures(self.contract, Month(self.contract.fleet, name))
+                for name in month_range(f"{year}-01", f"{year}-12")
             ]
             for year in sorted(years)
         }
 
-    @property
+    @cached_property
     def account(self) -> Row:
         """As mart.FleetMonth, over all months."""
-        return accounted([one for of_month in self.totals.values() for one in of_month])
+        return accounted([totals for one in self.loaded for totals in one.totals])
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(one.rows for one in self.loaded)
+
+    @cached_property
+    def trips(self) -> int:
+        return sum(one.trips for one in self.loaded)
+
+    @cached_property
+    def daily_trips(self) -> dict[date, int]:
+        return {day: trips for one in self.loaded for day, trips in one.days.items()}
+
+    @cached_property
+    def rules(self) -> list[tuple[RuleCount, list[MonthFigures]]]:
+        """Each rule and flag that any row has, with the months that are over its tolerance."""
+        found = []
+        for codes, reason, tolerance in self.contract.all_tolerances:
+            counts = [(r, one) for one in self.loaded for r in one.rules if r.codes == codes]
+            if rows := sum(count.rows for count, _ in counts):
+                total = RuleCount(codes, reason, tolerance, rows, rows / self.rows)
+                found.append((total, [one for count, one in counts if count.is_over]))
+        return found
+
+    @cached_property
+    def zones(self) -> dict[int, int]:
+        """The pickups in each zone that is a place."""
+        return {z: n for z, n in self.pickups.items() if z is not None and z not in _NO_PLACE}
+
+    @property
+    def without_zone(self) -> int:
+        return self.pickups.total() - sum(self.zones.values())
 
     @property
     def busiest_zones(self) -> list[tuple[str, int]]:
-        busiest = Counter(self.pickups).most_common(_BUSIEST)
+        busiest = Counter(self.zones).most_common(_BUSIEST)
         return [(self.zone_names[zone], trips) for zone, trips in busiest]
-
-    @property
-    def breaches(self) -> list[dict[str, Any]]:
-        """Newest first."""
-        return [
-            {
-                "month": month,
-                "rule": " ".join(codes),
-                "reason": reason,
-                "share": share,
-                "tolerance": tolerance,
-            }
-            for month in sorted(self.months, reverse=True)
-            for codes, reason, tolerance in self.contract.all_tolerances
-            if (share := self.share(month, codes)) > tolerance
-        ]
 
 
 def fleet_figures(
     settings: Settings, ledger: Ledger, contract: Contract, states: list[Month]
 ) -> FleetFigures:
-    months: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for batch in (batch for month in states for batch in month.current):
-        months[batch.month].update({name: batch.count(name) for name in COUNTS})
-    figures = FleetFigures(contract, dict(months), states)
-    if months:
-        current = {batch.batch_id: batch.month for month in states for batch in month.current}
-        found = tables.findings.c
-        for batch_id, code, rows in ledger.select(
-            sa.select(found.batch_id, found.rule_name, found.affected_rows).where(
-                found.rule_name.in_([*contract.reasons, *contract.flags])
-            )
-        ):
-            if batch_id in current:
-                months[current[batch_id]][code] += rows
-        by_month = totals_by_month(ledger, fleet=contract.fleet)
-        figures.totals = {month: totals for (_, month), totals in by_month.items()}
-        figures.accounts = read_records(
-            settings,
-            f"SELECT * FROM {FLEET_MONTHS.name} WHERE fleet = '{contract.fleet}' "
-            "ORDER BY source_month DESC",
+    fleet = FleetFigures(contract, {one.month: MonthFigures(contract, one) for one in states})
+    if states:
+        _add_restatements(ledger, fleet)
+    if fleet.loaded:
+        for (_, month), totals in totals_by_month(ledger, fleet=contract.fleet).items():
+            if month in fleet.months:  # or it was loaded a moment ago
+                fleet.months[month].totals = totals
+        _add_findings(ledger, fleet)
+        _add_pickups(settings, fleet)
+    return fleet
+
+
+def _add_restatements(ledger: Ledger, fleet: FleetFigures) -> None:
+    name = fleet.contract.fleet
+    rollbacks = {
+        one.source_month: one for one in changes(ledger, fleet=name, cause=ChangeCause.ROLLBACK)
+    }
+    for change in restatements(ledger, fleet=name):
+        last = rollbacks.get(change.source_month)
+        is_undone = bool(last and (last.restored_version or 0) < change.version < last.version)
+        if month := fleet.months.get(change.source_month):
+            month.restatements.append(Restatement(change, is_undone))
+
+
+def _add_findings(ledger: Ledger, fleet: FleetFigures) -> None:
+    month_of = {batch.batch_id: one for one in fleet.loaded for batch in one.month.current}
+    found = tables.findings.c
+    for batch_id, code, rows in ledger.select(
+        sa.select(found.batch_id, found.rule_name, found.affected_rows).where(
+            found.rule_name.in_([*fleet.contract.reasons, *fleet.contract.flags])
         )
-        _add_mart(settings, figures)
-    return figures
+    ):
+        if batch_id in month_of:
+            month_of[batch_id].by_code[code] += rows
 
 
-def _add_mart(settings: Settings, figures: FleetFigures) -> None:
-    mart = figures.contract.tables["daily"]
+def _add_pickups(settings: Settings, fleet: FleetFigures) -> None:
     # One pass gives both: a row for each day, and a row for each zone.
     found = read_rows(
         settings,
-        "SELECT pickup_date, pickup_location_id, MAX(zone), MAX(borough), SUM(trips), SUM(revenue) "
-        f"FROM {mart} GROUP BY GROUPING SETS ((pickup_date), (pickup_location_id))",
+        "SELECT pickup_date, pickup_location_id, MAX(zone), MAX(borough), SUM(trips) "
+        f"FROM {fleet.contract.tables['daily']} "
+        "GROUP BY GROUPING SETS ((pickup_date), (pickup_location_id))",
     )
-    days = [row for row in found if row[0]]
-    revenues = [row[5] for row in days if row[5] is not None]
-    figures.revenue = float(sum(revenues)) if revenues else None
-    # Strays in months that are not loaded would stretch the chart back to 2002.
-    counted = {row[0]: int(row[4]) for row in days}
-    figures.daily_trips = {
-        day: counted.get(day, 0) for month in figures.months for day in days_of(month)
-    }
-    for _, number, zone, borough, trips, _ in (row for row in found if row[1] is not None):
-        figures.pickups[number] = int(trips)
-        figures.zone_names[number] = f"{zone}, {borough} ({number})" if zone else f"Zone {number}"
+    by_day = {day: int(trips) for day, *_, trips in found if day}
+    for one in fleet.loaded:
+        one.days = {day: by_day.get(day, 0) for day in days_of(one.name)}
+    by_zone = [row[1:] for row in found if not row[0]] + _undated_pickups(settings, fleet)
+    for number, zone, borough, trips in by_zone:
+        fleet.pickups[number] += int(trips or 0)
+        if number is not None:
+            fleet.zone_names[number] = f"{zone}, {borough} ({number})" if zone else f"Zone {number}"
+
+
+def _undated_pickups(settings: Settings, fleet: FleetFigures) -> list[tuple[Any, ...]]:
+    """The daily mart lacks the trips whose date is flagged, so their zones are read from core.
+
+    Most real months have a few. The months with the largest share are read, as far as is quick.
+    """
+    undated = [one for one in fleet.loaded if one.undated_trips]
+    months, rows = [], 0
+    for one in sorted(undated, key=lambda one: one.rows / one.undated_trips):
+        if rows + one.rows <= _MOST_ROWS_READ:
+            rows += one.rows
+            months.append(one.name)
+        else:
+            fleet.not_looked_up += one.undated_trips
+    if not months:
+        return []
+    return read_rows(
+        settings,
+        "SELECT pickup_zone_id, MAX(pickup_zone), MAX(pickup_borough), COUNT(*) "
+        f"FROM {ALL_TRIPS} WHERE fleet = '{fleet.contract.fleet}' "
+        f"AND source_month IN ({', '.join(map(repr, months))}) "
+        "AND quality_flags IS NOT NULL AND pickup_datetime IS NULL GROUP BY pickup_zone_id",
+    )
 
 
 def step_seconds(ledger: Ledger) -> dict[str, tuple[float, float]]:
     """The median and the longest time of each step, over the batches in core."""
     step, batch = tables.steps.c, tables.batches.c
-    seconds: dict[str, list[float]] = {name: [] for name in LoggedStep}
+    seconds: dict[str, list[float]] = {name: [] for name in LoggedStep if name != LoggedStep.ACCEPT}
     query = sa.select(step.step_name, step.started_at, step.finished_at)
     for name, started, finished in ledger.select(
-        query.where(step.batch_id == batch.batch_id, batch.is_current)
+        query.where(
+            step.batch_id == batch.batch_id,
+            batch.is_current,
+            step.step_name.in_([*map(str, seconds)]),
+        )
     ):
         seconds[name].append((finished - started).total_seconds())
     return {str(name): (median(taken), max(taken)) for name, taken in seconds.items() if taken}
-
-
-def trips_by_operator(fleets: Sequence[FleetFigures]) -> dict[str, Counter[str]]:
-    """By month. A month counts only if each of these fleets that existed has all of its trips."""
-    whole = {
-        fleet.contract.fleet: {
-            state.month
-            for state in fleet.states
-            if state.month in fleet.totals and _has_all_trips(fleet, state.month)
-        }
-        for fleet in fleets
-    }
-    compared = [fleet for fleet in fleets if whole[fleet.contract.fleet]]
-    months = {}
-    for month in sorted(set().union(*whole.values())):
-        running = [fleet for fleet in compared if fleet.contract.first_month <= month]
-        if all(month in whole[fleet.contract.fleet] for fleet in running):
-            trips = months[month] = Counter[str]()
-            for fleet in running:
-                for one in (one for one in fleet.totals[month] if one.kind == "trip"):
-                    operator = LICENSES.get(one.license or "", one.license) or fleet.contract.title
-                    trips[operator] += one.rows
-    operators = {operator for trips in months.values() for operator in trips}
-    return months if len(operators) > 1 else {}
-
-
-def _has_all_trips(fleet: FleetFigures, month: str) -> bool:
-    """A sample that was saved under the official name would skew every share."""
-    rows = fleet.official_rows(month)
-    reported = [one["tlc_reported_trips"] for one in fleet.accounts if one["source_month"] == month]
-    return bool(rows) and all(rows >= (trips or 0) / 2 for trips in reported)
