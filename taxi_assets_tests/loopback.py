@@ -53,6 +53,8 @@ class Cdn:
         self.faults = []  # functions of (request, body) that answer the next requests instead
         self.blocked = False
         self.sends_etags = True
+        self.sends_ranges = False
+        self.fails_downloads = False  # but still says what it has
 
     def __call__(self, request):
         path = self.folder / request.path.partition("?")[0].lstrip("/")
@@ -62,6 +64,12 @@ class Cdn:
             return self.faults.pop(0)(request, body)
         if body is None or self.blocked:
             return request.reply(403, b"<Error><Code>AccessDenied</Code></Error>")
+        if self.sends_ranges and (asked := request.headers.get("Range")):
+            part = body[int(asked.removeprefix("bytes=")) :]
+            span = f"bytes {len(body) - len(part)}-{len(body) - 1}/{len(body)}"
+            return request.reply(206, part, {"Content-Range": span})
+        if self.fails_downloads and request.command == "GET":
+            return request.reply(503)
         if not self.sends_etags:
             return request.reply(200, body)
         etag = f'"{hashlib.md5(body).hexdigest()}"'

@@ -23,11 +23,15 @@ class Ticker:
     def __exit__(self, *_):
         self.instance.dispose()
 
-    def tick(self, run=True):
-        """Returns the month of each run, or the job's name where it has none."""
+    def tick(self, run=True, first=True):
+        """Returns the month of each run, or the job's name where it has none.
+
+        At the `first` tick after it is turned on, tlc_months does not wait for its interval.
+        """
         with dg.build_sensor_context(
             self.instance, self._cursor, repository_def=self.repository, resources=self.resources
         ) as context:
+            context._last_tick_completion_time = None if first else 1.0
             log = logging.handlers.BufferingHandler(1000)
             context.log.addHandler(log)
             result = self._sensor.evaluate_tick(context)

@@ -1,7 +1,7 @@
 """What keeps an installation healthy by itself: cleaning, the watchdog, and rebuilding months."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 import dagster as dg
 
@@ -15,9 +15,10 @@ from taxi_assets.defs.month_states import Differences, states_job
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import months_under_way, unfinished_runs
 from taxi_assets.defs.step import open_step
+from taxi_assets.defs.waiting import after_a_failure, each_of, failures_of
 from taxi_assets.defs.watchdog import fail_dead_runs
 from taxi_assets.errors import TaxiError
-from taxi_assets.ledger.month_state import Month, awaiting_zones, read_account
+from taxi_assets.ledger.month_state import Month, awaiting_zones, read_account, read_month
 from taxi_assets.ledger.problems import Kind
 from taxi_assets.months import utc_now
 from taxi_assets.operations.alerts import channels_down
@@ -72,12 +73,13 @@ def watchdog(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefini
             for job, _, month in Differences(context.instance, settings).runs_needed
         ]
         retries = Retries.model_validate_json(context.cursor or "{}")
-        requests += _runs_for_zones(context.instance, settings, contracts, retries)
-        if requests:
-            return dg.SensorResult(requests, cursor=retries.model_dump_json())
+        for_zones, waits = _runs_for_zones(context.instance, settings, contracts, retries)
+        if requests or for_zones:
+            return dg.SensorResult([*requests, *for_zones], cursor=retries.model_dump_json())
         if down := channels_down(settings):
             raise dg.Failure(" ".join(down))
-        return dg.SensorResult(skip_reason=f"Dead runs failed: {dead}. Alerts sent: {sent}.")
+        said = f"Dead runs failed: {dead}. Alerts sent: {sent}. {each_of(waits)}"
+        return dg.SensorResult(skip_reason=said.strip())
 
     return tick
 
@@ -87,21 +89,26 @@ def _runs_for_zones(
     settings: Settings,
     contracts: dict[str, Contract],
     retries: Retries,
-) -> list[dg.RunRequest]:
-    try:
-        with closing(open_ledger(settings)) as ledger:
-            months = {f"{b.fleet} {b.month}": b for b in awaiting_zones(ledger, settings)}
-    except TaxiError:
-        return []  # the alerts say why
-    retries.keep_only(months)
-    runs = unfinished_runs(instance) if months else []
-    return [
-        month_request(contract, batch.month, priority=0, fetch=False, inbox_files=[])
-        for name, batch in months.items()
-        if (contract := contracts.get(batch.fleet))
-        and batch.month not in months_under_way(runs, contract)
-        and retries.try_now(name, str(batch.batch_id), utc_now())
-    ]
+) -> tuple[list[dg.RunRequest], list[str]]:
+    """The runs for the months that wait for zones, and why the others get none."""
+    requests, waits = [], []
+    # If the ledger cannot be read, the alerts say why.
+    with suppress(TaxiError), closing(open_ledger(settings)) as ledger:
+        months = {f"{b.fleet} {b.month}": b for b in awaiting_zones(ledger, settings)}
+        retries.keep_only(months)
+        runs = unfinished_runs(instance) if months else []
+        for name, batch in months.items():
+            contract = contracts.get(batch.fleet)
+            if not contract or batch.month in months_under_way(runs, contract):
+                continue
+            if retries.try_now(name, str(batch.batch_id), utc_now()):
+                requests.append(
+                    month_request(contract, batch.month, priority=0, fetch=False, inbox_files=[])
+                )
+            else:
+                causes = failures_of(read_month(ledger, contract, batch.month))
+                waits.append(f"The rebuild with zones of {after_a_failure(name, retries, causes)}")
+    return requests, waits
 
 
 def out_of_date_sensor(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefinition:
@@ -125,21 +132,21 @@ def out_of_date_sensor(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.Se
         held = {name: one for name, one in stale.items() if _rebuild_is_held(one, contracts)}
         stale = {name: one for name, one in stale.items() if name not in held}
         retries.keep_only(stale)
-        requests = [
-            # With no priority, so that a new month need not wait behind years of them.
-            month_request(contract, one.month, priority=0, fetch=False, inbox_files=[])
-            for name, one in stale.items()
-            for contract in [contracts[one.fleet]]
-            if one.month not in busy[one.fleet] and retries.try_now(name, contract.hash, utc_now())
-        ]
-        why_not = "" if held else "No month is out of date."
-        if stale:
-            why_not = (
-                f"Still out of date: {', '.join(stale)}. Each is being rebuilt, or waits for "
-                "another try; `taxi status` has the cause of any failure. "
-            )
-        if held:
-            why_not += f"Held: {', '.join(held)}. {next(iter(held.values())).kept_out[-1].message}"
+        requests, waits, rebuilding = [], [], []
+        for name, one in stale.items():
+            contract = contracts[one.fleet]
+            if one.month in busy[one.fleet]:
+                rebuilding.append(name)
+            elif retries.try_now(name, contract.hash, utc_now()):
+                # With no priority, so that a new month need not wait behind years of them.
+                requests.append(
+                    month_request(contract, one.month, priority=0, fetch=False, inbox_files=[])
+                )
+            else:
+                waits.append(after_a_failure(name, retries, failures_of(one)))
+        waits += [f"Held: {name}. {one.kept_out[-1].message}" for name, one in held.items()]
+        waits += [f"Being rebuilt: {', '.join(rebuilding)}."] if rebuilding else []
+        why_not = each_of(waits) or "No month is out of date."
         return dg.SensorResult(requests, None if requests else why_not, retries.model_dump_json())
 
     return out_of_date_months

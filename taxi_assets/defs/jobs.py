@@ -122,7 +122,5 @@ def _end_intake(context: dg.OpExecutionContext, step: Step, receipts: Iterable[R
         context.log_event(kept)
     context.add_output_metadata({"batches": [b.batch_id for r in receipts for b in r.batches]})
     if refused := [receipt for receipt in receipts if receipt.refusal]:
-        raise FilesKeptOut(
-            [receipt.problem for receipt in refused if receipt.quarantined],
-            [receipt.problem for receipt in refused if not receipt.quarantined],
-        )
+        refused.sort(key=lambda receipt: not receipt.quarantined)
+        raise FilesKeptOut(" ".join(receipt.problem for receipt in refused))

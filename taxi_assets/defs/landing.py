@@ -5,6 +5,7 @@ from taxi_assets.defs.config import LandingConfig
 from taxi_assets.defs.month_step import ROWS, Events, MonthStep, Result, files_version
 from taxi_assets.defs.reference import fetch_missing_reference
 from taxi_assets.defs.resources import TaxiTlc
+from taxi_assets.defs.runs import seen_by_the_tick
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.stages.intake.from_tlc import last_version
 from taxi_assets.stages.intake.reprocess import reprocess
@@ -49,6 +50,8 @@ def take_in(step: MonthStep, config: LandingConfig, tlc: TaxiTlc) -> None:
     worker = step.step.worker
     asks_the_tlc = request.fetch and request.takes_what_is_new
     client = tlc.client(worker.settings, worker.reporter) if asks_the_tlc else None
+    if client:
+        client.last_seen = seen_by_the_tick(step.context.run)
     receipts = take_in_for_month(intake, contract, month, request, client)
     has_answered = client and not any(receipt.refusal for receipt in receipts)
     if has_answered and last_version(step.ledger, contract.fleet, month):

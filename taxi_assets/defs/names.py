@@ -25,8 +25,8 @@ MONTH_TAG = "dagster/partition"
 TRIGGER_TAG = "taxi/trigger"
 PROCESS_TAG = ".dagster/taxi_process"  # the UI hides tags with this prefix
 WORKER_TAG = ".dagster/taxi_worker/"  # followed by a step's name
-# In the metadata of a failure whose quarantined and blocked files have alerts of their own.
-OTHER_CAUSES = "other_causes"
+SEEN_TAG = ".dagster/taxi_seen"  # the version of the month that a tick saw at the TLC
+IN_THE_LEDGER = "in_the_ledger"  # in the metadata of a failure that needs no alert of its own
 PROJECT_TAG = "taxi/project"  # tells our runs from those of a team's jobs of the same names
 
 # The steps of a run share a disk, and a process for each would cost seconds.

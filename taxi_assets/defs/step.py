@@ -62,7 +62,7 @@ def open_step(
                 with _noting_cancellation(warehouse.ledger, run.run_id):
                     yield Step(worker, warehouse, contracts)
     except (TaxiError, Stopped) as error:
-        metadata = {names.OTHER_CAUSES: error.the_rest} if isinstance(error, FilesKeptOut) else None
+        metadata = {names.IN_THE_LEDGER: True} if isinstance(error, FilesKeptOut) else None
         raise dg.Failure(str(error), metadata, allow_retries=False) from None
 
 

@@ -33,5 +33,11 @@ class Retries(BaseModel):
         self.attempts[what] = Attempts(version=version, count=count, last=now)
         return True
 
+    def when(self, what: str) -> str:
+        """For a tick's message, of something that has been asked for."""
+        return (
+            f"tried again at {self.next_try(what, self.attempts[what].version):%Y-%m-%d %H:%M} UTC"
+        )
+
     def keep_only(self, wanted: Collection[str]) -> None:
         self.attempts = {what: made for what, made in self.attempts.items() if what in wanted}

@@ -16,18 +16,11 @@ from taxi_assets.ledger.store import Ledger
 
 
 class FilesKeptOut(TaxiError):
-    """Fails a run for its bad files. Only `the_rest` is alerted: the others have own alerts."""
-
-    def __init__(self, kept_out: list[str], the_rest: list[str]) -> None:
-        super().__init__(" ".join([*kept_out, *the_rest]))
-        self.the_rest = " ".join(the_rest)
+    """Fails a run for problems that the ledger has on record, each with an alert of its own."""
 
     @classmethod
     def of(cls, problems: list[Problem]) -> "FilesKeptOut":
-        return cls(
-            [str(problem) for problem in problems if problem.keeps_a_file_out],
-            [str(problem) for problem in problems if not problem.keeps_a_file_out],
-        )
+        return cls(" ".join(map(str, sorted(problems, key=lambda one: not one.keeps_a_file_out))))
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 import email
 import email.policy
 import json
+import os
 import re
 import socket
+from datetime import timedelta
 from types import SimpleNamespace
 
 import dagster as dg
@@ -12,8 +14,22 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from taxi_assets import build_defs, monthly_partitions
-from taxi_assets.months import current_month, shift
+from taxi_assets.defs import names
+from taxi_assets.defs.alerting import send_alerts
+from taxi_assets.defs.dagster_internals import end_run
+from taxi_assets.months import current_month, shift, utc_now
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE
+from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.stages import landing
+from taxi_assets.stages.intake import receive
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.from_tlc import receive_from_tlc
+from taxi_assets.stages.intake.refusals import abandon
+from taxi_assets.stages.reference import Reference
+from taxi_assets_tests.changes.versions import OFFICIAL, dearer
 from taxi_assets_tests.loopback import serving
+from taxi_assets_tests.site import finish
 from taxi_assets_tests.ticking import Ticker
 from taxi_assets_tests.trips import trips, write
 
@@ -33,6 +49,29 @@ def hook(site):
         yield state
 
 
+def titles(hook):
+    return [alert.splitlines()[0].removeprefix("taxi-assets: ") for alert in hook.received]
+
+
+@pytest.fixture
+def history(site, hook):
+    """Dagster's, with `tell()` to send the alerts as a tick of the watchdog does."""
+    with dg.DagsterInstance.ephemeral() as instance:
+        instance.tell = lambda: send_alerts(instance, site.settings, Reporter())
+        yield instance
+
+
+def add_run(history, status, job="load_yellow", month="2024-01", **config):
+    """A run that left nothing in the ledger."""
+    tags = names.OUR_JOB["tags"] | ({names.MONTH_TAG: month} if month else {})
+    run = dg.DagsterRun(job, run_config={"ops": {"step": {"config": config}}}, tags=tags)
+    if status == "FAILURE":
+        end_run(history, history.add_run(run), "Its process is gone.")
+    else:
+        history.add_run(run.with_status(dg.DagsterRunStatus(status)))
+    return run
+
+
 def test_each_kind_is_sent_once_with_month_cause_and_next_step(any_site, hook):
     site = any_site
     site.taxi("load", site.file("a_2024-01.csv", trips(9) + trips(1, trip_distance=-1.0)))
@@ -43,7 +82,7 @@ def test_each_kind_is_sent_once_with_month_cause_and_next_step(any_site, hook):
         for _ in range(2):
             watchdog.tick()
 
-    rule, failed, quarantined = hook.received
+    rule, quarantined, failed = hook.received
     for alert, words in (
         (rule, ("2024-01", "R004", "distance is negative", "YellowTripRejected")),
         (failed, ("2024-03", "does not exist", "taxi load 2024-03")),
@@ -76,7 +115,7 @@ def test_only_this_projects_failures_are_sent(site, hook):
 
     assert [result.success for result in results] == [False] * 3
     assert [alert.splitlines()[0] for alert in hook.received] == [
-        "taxi-assets: yellow 2024-02: the run failed"
+        "taxi-assets: yellow 2024-02: a load failed"
     ]
 
 
@@ -91,6 +130,203 @@ def test_overdue_month_is_sent_once(site, hook):
     assert not [
         alert for alert in hook.received if f"{last} is overdue" in alert or shift(last, 4) in alert
     ]
+
+
+def test_old_month_that_failed_is_not_also_overdue(site, cdn, hook):
+    last = shift(current_month(), -6)
+    site.publish(last, trips(3, last))
+    cdn.fails_downloads = True
+    with Ticker(site, "tlc_months") as sensor:
+        assert [sensor.tick(), sensor.tick()] == [[last], []]
+
+    assert [title for title in titles(hook) if last in title] == [f"yellow {last}: a load failed"]
+    assert f"yellow {shift(last, 1)} is overdue" in titles(hook)
+
+
+def test_typo_in_a_contract_has_one_alert_and_resends_none(site, hook, history):
+    add_run(history, "FAILURE")
+    site.materialize("2024-02", instance=history)
+    assert history.tell() == 2
+    add_run(history, "SUCCESS")
+
+    typo = write(site.root / "contracts" / "mine.yaml", "rulse: {}")
+    site.set(CONTRACTS_DIR=typo.parent)
+    assert [history.tell(), history.tell()] == [1, 0]
+    typo.unlink()
+
+    assert history.tell() == 0
+    assert titles(hook) == [
+        "yellow 2024-01: the run failed",
+        "yellow 2024-02: a load failed",
+        "A contract cannot be used",
+    ]
+    assert "mine.yaml" in hook.received[-1]
+
+
+def test_run_that_died_has_one_alert_until_a_real_run_mends_it(hook, history):
+    add_run(history, "FAILURE", month="2023-12")
+    add_run(history, "SUCCESS", month="2023-12")
+    add_run(history, "FAILURE", job="load_zones", month=None)
+    add_run(history, "SUCCESS", job="load_zones", month=None)
+    add_run(history, "FAILURE", job="taxi_intake", month=None, preview=True)
+    assert history.tell() == 0
+
+    for expected in (1, 0):
+        add_run(history, "FAILURE")
+        add_run(history, "SUCCESS", preview=True)
+        assert history.tell() == expected
+    add_run(history, "SUCCESS")
+    add_run(history, "FAILURE")
+
+    assert history.tell() == 1
+    assert titles(hook) == ["yellow 2024-01: the run failed"] * 2
+    assert "Its process is gone.\nRe-executing it, or `taxi load 2024-01" in hook.received[0]
+
+
+def test_other_files_do_not_mend_an_intake_that_died(hook, history):
+    for _ in range(2):
+        add_run(history, "FAILURE", job="taxi_intake", month=None, inbox_files=["a.csv"])
+        add_run(history, "SUCCESS", job="taxi_intake", month=None, inbox_files=["b.csv"])
+        history.tell()
+
+    assert titles(hook) == ["taxi_intake failed"]
+
+
+def test_batch_that_a_dead_run_left_has_no_second_alert(site, hook, history, monkeypatch):
+    run = add_run(history, "FAILURE")
+    monkeypatch.setattr(receive, "abandon", lambda *_: None)  # as after a kill
+    monkeypatch.setattr(receive.Intake, "_admit", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        site.load(OFFICIAL, trips(3))
+    with site.ledger() as ledger:
+        batch = ledger.update_batch(1, dagster_run_id=run.run_id)
+        assert history.tell() == 1
+        abandon(ledger, site.settings, batch, "The process that was reading it stopped.")
+
+    assert (history.tell(), titles(hook)) == (0, ["yellow 2024-01: the run failed"])
+
+
+def test_error_that_the_ledger_has_is_not_also_a_failed_run(site, hook, history, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    site.publish("2024-01", trips(3))
+    monkeypatch.setattr(landing, "landing_output", full_disk)
+    for _ in range(2):
+        assert not site.materialize("2024-01", instance=history).success
+        history.tell()
+
+    assert titles(hook) == ["yellow 2024-01: a load failed"]
+    assert "No space left on device" in hook.received[0]
+
+
+def test_refused_inbox_folder_has_one_alert_however_often_it_is_tried(site, hook, monkeypatch):
+    write(site.inbox / "table" / "_delta_log" / "00000000000000000000.json", "{}")
+    write(site.inbox / "table" / "part-0.parquet", trips(3))
+    with Ticker(site, "inbox_files") as sensor:
+        sensor.tick()
+        for hours in (0, 1):
+            later = utc_now() + timedelta(hours=hours)
+            monkeypatch.setattr("taxi_assets.defs.intake_sensors.utc_now", lambda at=later: at)
+            assert sensor.tick() == ["taxi_intake"]
+            add_run(sensor.instance, "SUCCESS", job="taxi_intake", month=None)
+            send_alerts(sensor.instance, site.settings, Reporter())
+        assert sensor.tick() == []
+
+    assert titles(hook) == ["yellow trips: a load failed"]
+    for words in ("table failed, and is tried again at", "Delta", "load the export"):
+        assert words in sensor.why_not
+
+
+@pytest.mark.parametrize(
+    "bad", [trips(9, "2023-05"), trips(9, fare_amount=-1.0)], ids=["quarantined", "blocked"]
+)
+def test_same_bad_bytes_under_a_new_etag_are_no_news(site, hook, history, bad):
+    file = site.publish("2024-01", bad)
+    for seconds in (1, 2):
+        os.utime(file, (seconds, seconds))
+        site.materialize("2024-01", instance=history)
+        history.tell()
+        site.edit_contract(lambda fields, n=seconds: fields["rules"]["R004"].update(reason=f"{n}"))
+
+    assert len({file.etag for file in site.imports()}) == 2
+    assert len(hook.received) == 1
+
+
+def test_source_that_is_down_has_one_alert_for_each_outage(site, hook, history):
+    write(
+        site.root / "contracts" / "mine.py",
+        "import json, pathlib\n"
+        "def rows(cursor):\n"
+        f"    yield json.loads(pathlib.Path({str(site.root / 'rows.json')!r}).read_text())",
+    )
+    site.declare(
+        "mine",
+        fleet="yellow",
+        source_type="python",
+        source_system="partner",
+        function="mine.py:rows",
+    )
+    for rows, expected in ((None, 1), (None, 0), (trips(3), 0), (None, 1)):
+        write(site.root / "rows.json", json.dumps(rows, default=str) if rows else "down")
+        site.extract("mine")
+        assert history.tell() == expected
+
+    assert titles(hook) == ["mine: a load failed"] * 2
+
+
+def test_each_restatement_has_its_alert_also_after_a_quarantine(site, hook, history):
+    first, second = trips(40), dearer(trips(2), 2) + trips(range(2, 40))
+    for version in (first, second, first, second):
+        site.publish("2024-01", version)
+        with site.step() as step:
+            tlc, yellow = open_tlc(site.settings, Reporter()), step.contracts["yellow"]
+            finish(step, receive_from_tlc(step.intake, tlc, yellow, "2024-01", Options()).batches)
+        history.tell()
+    assert titles(hook) == ["yellow 2024-01: the TLC has restated it"] * 3
+
+    site.edit_contract({"on_schema_drift": "quarantine"})
+    held = site.load(OFFICIAL, [row | {"novel": 1} for row in trips(41)])
+    history.tell()
+    site.reprocess(held.batch_id, release=True)
+    history.tell()
+
+    assert titles(hook).count("yellow 2024-01: a file is quarantined") == 1
+    assert "Trips added: 1. Removed: 0. Changed: 2" in hook.received[-1]
+
+
+def test_rule_over_its_tolerance_is_no_news_when_a_further_file_breaks_it(site, hook, history):
+    for first in (0, 10):
+        rows = trips(range(first, first + 9)) + trips([first + 9], trip_distance=-1.0)
+        site.load(f"{first}.csv", rows)
+        history.tell()
+
+    assert titles(hook) == ["yellow 2024-01: R004 over tolerance"]
+
+
+def test_incomplete_months_of_a_backfill_make_one_message(site, hook, history):
+    def report(trips_per_day):
+        lines = [f"2024-0{n},Yellow,{trips_per_day}" for n in (1, 2, 3)]
+        text = "\n".join(["Month/Year,License Class,Trips Per Day", *lines])
+        write(site.tlc.parent / "misc" / "data_reports_monthly.csv", text)
+        with site.step() as step:
+            tlc = open_tlc(site.settings, Reporter())
+            Reference(step.worker, step.warehouse).fetch(tlc, [MONTHLY_REPORT_FILE])
+
+    report(100)
+    backfill = add_run(history, "STARTED", month="2024-03")
+    for month in ("2024-01", "2024-02"):
+        site.load(f"yellow_tripdata_{month}.parquet", trips(9, month))
+        assert history.tell() == 0
+    history.report_run_canceled(backfill)
+    assert history.tell() == 2
+    report(200)  # other figures, but the same fault
+    site.load("yellow_tripdata_2024-03.parquet", trips(9, "2024-03"))
+    assert [history.tell(), history.tell()] == [1, 0]
+
+    assert titles(hook) == ["2 months are incomplete", "yellow 2024-03 is incomplete"]
+    assert "It has 9 rows, and the TLC reports 3,100 trips" in hook.received[0]
+    assert "`taxi accept 2024-03 --fleet yellow --reason" in hook.received[1]
 
 
 def test_broken_channel_fails_nothing_and_is_tried_again(site, hook):
@@ -129,7 +365,7 @@ def test_failed_month_has_one_alert_beside_its_quarantined_file_until_it_fails_a
     for _ in range(3):
         site.taxi("load", "2024-01", status=1)
     assert sorted(alert.splitlines()[0] for alert in hook.received) == [
-        "taxi-assets: yellow 2024-01: the run failed",
+        "taxi-assets: yellow 2024-01: a load failed",
         "taxi-assets: yellow trips: a file is quarantined",
     ]
 

@@ -1,7 +1,7 @@
 import os
 import sys
 import threading
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
@@ -10,6 +10,7 @@ import taxi_assets
 from taxi_assets.defs import names, tlc_sensor
 from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.months import current_month, shift, utc_now
+from taxi_assets_tests.defs.test_alerts import hook, titles  # noqa: F401
 from taxi_assets_tests.ticking import Ticker
 from taxi_assets_tests.trips import trips, write
 
@@ -21,6 +22,18 @@ def ago(months):
 def publish(site, *backs, rows=5):
     for back in backs:
         site.publish(ago(back), trips(rows, ago(back)))
+
+
+def set_clock(monkeypatch, at):
+    monkeypatch.setattr(tlc_sensor, "utc_now", lambda: at)
+
+
+def evaluate_schedule(sensor, at=None):
+    schedule = sensor.repository.get_schedule_def("monthly_yellow")
+    with dg.build_schedule_context(
+        sensor.instance, at, resources=sensor.resources, repository_def=sensor.repository
+    ) as context:
+        return [request.partition_key for request in schedule.evaluate_tick(context).run_requests]
 
 
 @pytest.fixture
@@ -62,18 +75,61 @@ def test_republished_months_are_noticed_within_ten_requests_a_tick(site, cdn, se
     assert site.count() == 8 * 5 + 2
 
 
-def test_failed_month_is_retried_with_growing_delay(site, cdn, sensor, monkeypatch):
+def test_failed_month_is_retried_with_growing_delay_within_the_hour(site, cdn, sensor, monkeypatch):
+    publish(site, 3)
+    start, launched_at, asked_at = utc_now(), [], []
+    for minutes in (0, 4, 5, 14, 15, 34, 35, 74, 75, 134, 135):
+        set_clock(monkeypatch, start + timedelta(minutes=minutes))
+        cdn.requests.clear()
+        launched_at += [minutes] * len(sensor.tick(run=False, first=False))
+        asked_at += [minutes] * bool(cdn.requests)
+
+    assert sensor.repository.get_sensor_def("tlc_months").minimum_interval_seconds == 60
+    assert (launched_at, asked_at) == ([0, 5, 15, 35, 75], [0, 5, 15, 35, 75, 135])
+    again = f"{start + timedelta(minutes=155):%Y-%m-%d %H:%M} UTC"
+    assert f"(its last run has the cause), and is tried again at {again}" in sensor.why_not
+
+
+def test_tlc_that_is_down_is_asked_less_and_less_often(site, cdn, sensor, monkeypatch):
     publish(site, 3)
     start, asked_at = utc_now(), []
-    for minutes in (0, 4, 6, 15, 17, 36, 38):
-        monkeypatch.setattr(
-            tlc_sensor, "utc_now", lambda minutes=minutes: start + timedelta(minutes=minutes)
-        )
-        asked_at += [minutes] * len(sensor.tick(run=False))
+    for minutes in (0, 5, 6, 10, 19, 20, 39, 40):
+        set_clock(monkeypatch, start + timedelta(minutes=minutes))
+        cdn.requests.clear()
+        sensor.tick(run=False, first=False)
+        asked_at += [minutes] * bool(cdn.requests)
+        cdn.blocked = True
 
-    assert asked_at == [0, 6, 17, 38]
-    sensor.tick(run=False)
-    assert "is tried again at" in sensor.why_not
+    assert asked_at == [0, 5, 10, 20, 40]
+
+
+@pytest.mark.parametrize("ending", ["loads", "goes back"])
+def test_version_that_cannot_be_had_is_behind(site, cdn, hook, sensor, monkeypatch, ending):  # noqa: F811
+    site.set(HTTP_RETRIES=0)
+    publish(site, 3)
+    sensor.tick()
+    publish(site, 3, rows=6)
+    cdn.fails_downloads = True
+    for hours in (1, 2):
+        set_clock(monkeypatch, utc_now() + timedelta(hours=hours))
+        assert sensor.tick(run=False) == [ago(3)]
+        cdn.blocked = hours == 1  # so that only the tick has seen the new version
+        sensor.run_requested()
+        cdn.blocked = False
+        assert sensor.tick() == []
+        assert f"yellow: behind: {ago(3)}." in sensor.why_not
+
+    assert "answered 503" in sensor.why_not
+    assert f"`taxi load {ago(3)} --fleet yellow`" in site.taxi("status", "--check", status=1).stdout
+    cdn.fails_downloads = False
+    publish(site, 3, rows=6 if ending == "loads" else 5)
+    set_clock(monkeypatch, utc_now() + timedelta(hours=3))
+    assert [sensor.tick(), sensor.tick()] == [[ago(3)], []]
+    site.taxi("status", "--check")
+    assert site.count() == (6 if ending == "loads" else 5)
+    assert [t for t in titles(hook) if "restated" not in t] == [
+        f"yellow {ago(3)} is behind the TLC"
+    ]
 
 
 def test_quarantined_month_is_left_until_it_changes(site, sensor, monkeypatch):
@@ -100,14 +156,14 @@ def test_tick_names_the_months_that_are_kept_out_with_their_causes(site, sensor)
         assert words in sensor.why_not
 
 
-@pytest.mark.parametrize("second", [trips(6, ago(3)), trips(1, ago(3))], ids=["good", "shrunken"])
+@pytest.mark.parametrize("second", [trips(30, ago(3)), trips(1, ago(3))], ids=["good", "shrunken"])
 def test_core_follows_the_tlc_back_to_an_earlier_version(site, sensor, second):
-    first = trips(6, ago(3), tip_amount=1.0)
+    first = trips(30, ago(3), tip_amount=1.0)
     for version in (first, second, first, second, first):
         site.publish(ago(3), version)
         assert [sensor.tick(), sensor.tick()] == [[ago(3)], []]
-        expected = version if len(version) == 6 else first
-        assert site.one("SELECT sum(tip_amount) FROM core.Trip") == 6 * expected[0]["tip_amount"]
+        expected = version if len(version) == 30 else first
+        assert site.one("SELECT sum(tip_amount) FROM core.Trip") == 30 * expected[0]["tip_amount"]
         site.taxi("status", "--check", status=expected != version)
 
 
@@ -138,6 +194,25 @@ def test_server_without_etags_loads_a_month_once_and_says_what_it_can_miss(site,
     assert "no ETag" in sensor.why_not
     publish(site, 3, rows=9)
     assert [sensor.tick(), sensor.tick(), site.count()] == [[ago(3)], [], 9]
+
+
+@pytest.mark.parametrize("sends_ranges", [True, False])
+def test_new_version_of_the_same_size_is_noticed_without_etags(
+    site, cdn, sensor, monkeypatch, sends_ranges
+):
+    cdn.sends_etags, cdn.sends_ranges = False, sends_ranges
+    size = site.publish(ago(3), trips(5, ago(3), tip_amount=1.0)).stat().st_size
+    assert [sensor.tick(), sensor.tick()] == [[ago(3)], []]
+
+    assert site.publish(ago(3), trips(5, ago(3), tip_amount=2.0)).stat().st_size == size
+    if not sends_ranges:
+        assert sensor.tick() == []
+        set_clock(monkeypatch, utc_now() + timedelta(days=7, minutes=1))
+    assert sensor.tick() == [ago(3)]
+
+    assert site.one("SELECT sum(tip_amount) FROM core.Trip") == 10
+    set_clock(monkeypatch, utc_now() + timedelta(days=6))
+    assert sensor.tick() == []
 
 
 def test_one_sensor_follows_several_fleets_and_waits_once_for_a_server_that_hangs(site, cdn):
@@ -175,17 +250,68 @@ def test_blocked_or_down_is_told_from_not_published(site, cdn, sensor):
     assert "answered 503" in sensor.why_not
 
 
-def test_monthly_schedule_takes_what_came_since_the_last_month(site, sensor):
-    publish(site, 6, 5, 4, 3)
+def test_monthly_schedule_takes_what_came_since_the_last_month_and_what_failed(site, sensor):
+    site.set(HTTP_RETRIES=0)
+    site.taxi("load", ago(12), status=1)
+    publish(site, 12, 9, 8, 7, 5, 4, 3)
     site.taxi("load", ago(5))
-    schedule = sensor.repository.get_schedule_def("monthly_yellow")
+    assert evaluate_schedule(sensor) == [ago(12), ago(4), ago(3)]
 
-    with dg.build_schedule_context(
-        sensor.instance, resources=sensor.resources, repository_def=sensor.repository
-    ) as context:
-        requests = schedule.evaluate_tick(context).run_requests
+    # This run died before the ledger heard of it.
+    tags = {"dagster/schedule_name": "monthly_yellow", names.MONTH_TAG: ago(8)}
+    sensor.instance.add_run(
+        dg.DagsterRun("load_yellow", tags=tags, status=dg.DagsterRunStatus.FAILURE)
+    )
+    assert evaluate_schedule(sensor) == [ago(12), ago(8), ago(7), ago(4), ago(3)]
 
-    assert [request.partition_key for request in requests] == [ago(4), ago(3)]
+
+def test_monthly_schedule_goes_by_the_time_of_its_tick(site, sensor):
+    publish(site, 8, 7, 6, 5, 4, 3)
+    at = datetime.fromisoformat(f"{ago(6)}-05 11:00").replace(tzinfo=UTC)
+    assert evaluate_schedule(sensor, at) == [ago(6)]
+
+    site.taxi("load", ago(8), ago(3))
+    assert evaluate_schedule(sensor, at) == [ago(7)]
+    assert evaluate_schedule(sensor, at - timedelta(days=90)) == []
+
+
+def test_source_resumes_when_its_quarantined_extract_is_given_up(site, monkeypatch):
+    write(site.root / "contracts" / "mine.py", "def rows(cursor):\n    yield [{'nonsense': 1}]")
+    site.declare(
+        "mine",
+        fleet="yellow",
+        source_type="python",
+        source_system="partner",
+        function="mine.py:rows",
+    )
+    site.extract("mine")
+    with Ticker(site, "mine_rows") as sensor:
+        assert sensor.tick() == []
+        for words in ("`taxi unload 1`", "`taxi load --source mine`", "is quarantined (batch 1)"):
+            assert words in sensor.why_not
+        site.taxi("unload", 1)
+
+        assert sensor.tick(run=False) == ["extract_mine"]
+
+
+def test_tick_names_each_file_and_month_that_waits_with_its_cause(site, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    write(site.inbox / "a.csv", "nonsense")
+    write(site.inbox / "b.csv", "")
+    write(site.inbox / "c.csv", trips(3))
+    write(site.inbox / "job" / "_temporary" / "0", "x")
+    write(site.inbox / "job" / "part-0.csv", trips(3))
+    monkeypatch.setattr("taxi_assets.stages.landing.landing_output", full_disk)
+    with Ticker(site, "inbox_files") as sensor:
+        assert [sensor.tick() for _ in range(4)] == [[], ["taxi_intake"], ["2024-01"], []]
+
+    for words in (
+        *("a.csv is quarantined", "b.csv is quarantined", "job (it holds a job's _temporary"),
+        *("yellow 2024-01 failed, and is tried again at", "No space left on device"),
+    ):
+        assert words in sensor.why_not
 
 
 def test_inbox_sensor_waits_for_files_to_finish_arriving(site):

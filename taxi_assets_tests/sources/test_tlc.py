@@ -1,11 +1,23 @@
 """The TLC client against a loopback server."""
 
+import hashlib
+import os
 import socket
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from taxi_assets.contracts.catalog import load_contracts
+from taxi_assets.ledger.month_state import read_account
 from taxi_assets.months import current_month, shift
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.sources.tlc import mirrors
+from taxi_assets.sources.tlc.base import ending_of
+from taxi_assets.sources.tlc.connect import open_tlc
+from taxi_assets.stages.intake.arrival import Options
+from taxi_assets.stages.intake.from_tlc import receive_from_tlc
+from taxi_assets_tests.site import finish
 from taxi_assets_tests.trips import trips
 
 
@@ -145,6 +157,76 @@ def test_loaded_month_only_warns_when_the_tlc_is_out_of_reach(site, cdn):
     cdn.blocked = True
 
     assert "warning: 2024-01 stays as it is" in site.taxi("load", "2024-01").stderr
+
+
+def test_month_is_behind_from_a_failed_download_of_a_new_version_until_that_is_settled(site, cdn):
+    def load():
+        with site.step() as step:
+            tlc, yellow = open_tlc(site.settings, Reporter()), step.contracts["yellow"]
+            finish(step, receive_from_tlc(step.intake, tlc, yellow, "2024-01", Options()).batches)
+        return kinds()
+
+    def kinds():
+        with site.ledger() as ledger:
+            return [problem.kind for problem in read_account(ledger, {}).problems]
+
+    site.set(HTTP_RETRIES=0)
+    site.publish("2024-01", trips(10))
+    load()
+    cdn.fails_downloads = True
+    assert load() == []
+
+    site.publish("2024-01", trips(11))
+    assert "2024-01 is behind: the TLC has" in site.taxi("load", "2024-01", status=1).stderr
+    assert load() == ["behind"]
+    cdn.blocked = True  # which says nothing of its version
+    assert load() == ["behind"]
+    cdn.blocked = False
+    site.publish("2024-01", trips(10))
+    assert load() == []
+
+    site.publish("2024-01", trips(11))
+    assert load() == ["behind"]
+    site.taxi("unload", site.batches()[-1].batch_id)
+    assert (kinds(), load()) == ([], [])
+
+    file = site.publish("2024-01", trips(12))
+    assert load() == ["behind"]
+    site.load(file)  # as after a download in a browser
+    assert (kinds(), load(), site.count()) == ([], [], 12)
+
+
+def test_download_that_breaks_off_has_shown_the_new_version(site, cdn):
+    site.set(HTTP_RETRIES=0)
+    site.load(site.publish("2024-01", trips(10)))
+    site.publish("2024-01", trips(11))
+    cdn.faults = [lambda request, body: request.reply(200, body, sent=100), answering(503)]
+
+    assert "is behind" in site.taxi("load", "2024-01", status=1).stderr
+
+
+def test_new_version_that_a_mirror_does_not_let_be_read_is_behind(site, monkeypatch):
+    def denied(*_):
+        raise PermissionError(13, "Permission denied")
+
+    site.load(site.publish("2024-01", trips(10)))
+    site.publish("2024-01", trips(11))
+    monkeypatch.setattr(mirrors, "shutil", SimpleNamespace(copyfile=denied))
+
+    said = site.taxi("load", "2024-01", status=1).stderr
+
+    assert "2024-01 is behind" in said
+    assert "cannot be read: Permission denied" in said
+
+
+def test_only_the_ending_of_a_large_file_is_read_to_tell_its_version(site, cdn):
+    cdn.sends_etags, cdn.sends_ranges = False, True
+    file = site.publish("2024-01", os.urandom(200_000))
+
+    found = open_tlc(site.settings, Reporter()).look(load_contracts()["yellow"], "2024-01")
+
+    assert (found.size, found.ending) == (200_000, ending_of(file))
+    assert found.ending == hashlib.sha256(file.read_bytes()[-65_536:]).hexdigest()[:16]
 
 
 def test_samples_and_trials_never_count_as_fetched(site, cdn):

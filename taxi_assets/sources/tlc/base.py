@@ -1,17 +1,22 @@
 """What a load asks of the TLC, wherever its files come from."""
 
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
-from taxi_assets.months import may_be_unpublished
+from taxi_assets.months import current_month, may_be_unpublished, month_range
 
 ZONE_LOOKUP = "../misc/taxi_zone_lookup.csv"
 ZONE_SHAPES = "../misc/taxi_zones.zip"
 MONTHLY_REPORT_FILE = "../misc/data_reports_monthly.csv"  # in a mirror; the TLC has it elsewhere
+# A Parquet file ends with the size, place and bounds of each column chunk.
+ENDING_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,34 @@ class Published:
     location: str  # without credentials
     version: str  # changes when the file does; empty if the server does not say
     size: int | None
+    ending: str = ""  # for want of a version, a digest of its last bytes
+
+    @property
+    def stamp(self) -> str:
+        """All that is known of which version it is."""
+        return self.version or f"{self.size} {self.ending}"
+
+    def is_still(self, version: str | None, size: int | None, ending: str | None) -> bool:
+        """Whether nothing tells it from a file that was fetched before."""
+        if self.version:
+            return self.version == version
+        return self.size in (None, size) and (not (self.ending and ending) or self.ending == ending)
+
+
+def digest_of_ending(last_bytes: bytes) -> str:
+    return hashlib.sha256(last_bytes).hexdigest()[:16]
+
+
+def ending_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - ENDING_BYTES))
+        return digest_of_ending(stream.read())
 
 
 class Tlc(ABC):
     location: str
+    # What a download that broke off, or the tick that asked for this run, saw of its month.
+    last_seen: Published | None = None
 
     @abstractmethod
     def look(
@@ -34,6 +63,14 @@ class Tlc(ABC):
     @abstractmethod
     def download(self, name: str, folder: Path, known: Sequence[str] = ()) -> Published:
         """Fetch a file, named relative to the trip data, unless its version is among `known`."""
+
+    def on_offer(self, contract: Contract, month: str) -> Published | None:
+        """After a download has failed, the version that it would have given, if any was seen."""
+        with suppress(Refusal):
+            if found := self.look(contract, month):
+                return found
+        seen = self.last_seen
+        return seen if seen and seen.name.startswith(contract.official_name(month, "")) else None
 
     def month_name(self, contract: Contract, month: str) -> str:
         return contract.official_name(month)
@@ -68,8 +105,8 @@ class Tlc(ABC):
     ) -> Published:
         return download()
 
-    def latest(self, contract: Contract) -> str:
-        for month in reversed(contract.months[-13:]):
+    def latest(self, contract: Contract, until: str | None = None) -> str:
+        for month in reversed(month_range(contract.first_month, until or current_month())[-13:]):
             if self.look(contract, month):
                 return month
         raise Refusal(

@@ -1,6 +1,9 @@
 """The TLC's files over HTTP."""
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urljoin, urlsplit, urlunsplit
@@ -14,7 +17,14 @@ from taxi_assets.runtime.locks import exclusive
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import TLC_URL, Settings
 from taxi_assets.sources.http import BrowserOnly, HttpClient, HttpFailure, check_status, public_url
-from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, Absent, Published, Tlc
+from taxi_assets.sources.tlc.base import (
+    ENDING_BYTES,
+    MONTHLY_REPORT_FILE,
+    Absent,
+    Published,
+    Tlc,
+    digest_of_ending,
+)
 from taxi_assets.storage.files import has_parquet_footer, replacing
 
 _MONTHLY_REPORT_URL = "https://www.nyc.gov/assets/tlc/downloads/csv/data_reports_monthly.csv"
@@ -40,7 +50,27 @@ class HttpTlc(Tlc):
         self, contract: Contract, month: str, *, one_of_many: bool = False
     ) -> Published | None:
         self._reporter.pause(_PAUSE_SECONDS if one_of_many else 0)
-        return self._head(contract.official_name(month))
+        found = self._head(contract.official_name(month))
+        if found and not found.version:
+            return replace(found, ending=self._ending(found.name))
+        return found
+
+    def _ending(self, name: str) -> str:
+        """Empty if the server does not give part of a file. Its whole answer is then not read."""
+        headers = _AS_STORED | {"Range": f"bytes=-{ENDING_BYTES}"}
+        with (
+            suppress(requests.RequestException),
+            self._http.request("GET", self._url(name), headers=headers) as response,
+        ):
+            span = re.fullmatch(
+                r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", "")
+            )
+            if response.status_code == requests.codes.partial_content and span:
+                first, last, size = map(int, span.groups())
+                part = next(response.iter_content(ENDING_BYTES), b"")
+                if last + 1 == size and len(part) == size - first == min(size, ENDING_BYTES):
+                    return digest_of_ending(part)
+        return ""
 
     def _retry_while_blocked(
         self, download: Callable[[], Published], known_published: str | None
@@ -86,7 +116,7 @@ class HttpTlc(Tlc):
                 if known and response.status_code == requests.codes.not_modified:
                     return Published(name, public_url(self._url(name)), known[-1], None)
                 check_status(response, also_retry=(403,))
-                file = self._described(name, response)
+                file = self.last_seen = self._described(name, response)
                 if file.version not in known:
                     self._save(response, file, folder / Path(name).name)
                 return file

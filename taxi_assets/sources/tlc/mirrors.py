@@ -9,6 +9,7 @@ from pathlib import Path
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Cause, Refusal
+from taxi_assets.months import current_month, month_range
 from taxi_assets.readers import limits
 from taxi_assets.readers.naming import OFFICIAL_SUFFIXES
 from taxi_assets.sources.tlc.base import Absent, Published, Tlc
@@ -35,10 +36,10 @@ class Mirror(Tlc):
     ) -> Published | None:
         return self._first_of(contract.official_name(month, end) for end in OFFICIAL_SUFFIXES)
 
-    def latest(self, contract: Contract) -> str:
+    def latest(self, contract: Contract, until: str | None = None) -> str:
         months = {
             contract.official_name(month, end): month
-            for month in reversed(contract.months)
+            for month in reversed(month_range(contract.first_month, until or current_month()))
             for end in OFFICIAL_SUFFIXES
         }
         if file := self._first_of(months):
@@ -87,7 +88,11 @@ class FolderTlc(Mirror):
         return (self._folder / name).resolve()
 
     def _copy(self, name: str, target: Path) -> None:
-        shutil.copyfile(self._place(name), target)
+        try:
+            shutil.copyfile(self._place(name), target)
+        except (PermissionError, FileNotFoundError) as error:
+            problem = f"{self._place(name)} cannot be read: {error.strerror}."
+            raise Refusal(Cause.UNREACHABLE, problem, "Check its permissions.") from None
 
 
 class BucketTlc(Mirror):

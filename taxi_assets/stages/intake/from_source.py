@@ -19,7 +19,7 @@ from taxi_assets.contracts.source import (
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger import tables
 from taxi_assets.ledger.records import ImportFile
-from taxi_assets.ledger.states import FileState
+from taxi_assets.ledger.states import BatchState, FileState
 from taxi_assets.ledger.store import Ledger
 from taxi_assets.months import current_month, from_and_to
 from taxi_assets.runtime.reporter import Reporter
@@ -87,13 +87,13 @@ def _as_extract(
 
 
 def quarantined_extract(ledger: Ledger, source: Source) -> ImportFile | None:
-    """The source's newest extract, if it is in quarantine. A change can be given up there."""
+    """The source's newest extract, if it is in quarantine and has not been given up."""
     newest = ledger.imports(
         tables.imports.c.file_hash.is_not(None), source_name=source.name, last=1
     )
     for file in newest:
-        is_given_up = file.cause == Cause.LARGE_CHANGE and ledger.batch(file.batch_id).unloaded_at
-        if file.quarantine_path and not is_given_up:
+        batches = ledger.in_state(BatchState.REFUSED, import_file_id=file.import_file_id)
+        if file.quarantine_path and not any(batch.unloaded_at for batch in batches):
             return file
     return None
 
