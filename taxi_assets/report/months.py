@@ -70,6 +70,11 @@ class MonthFigures:
         return sum(batch.rows for batch in self.month.current)
 
     @property
+    def distinct_rows(self) -> int:
+        """Without duplicates, as the verdict counts them."""
+        return self.rows - sum(batch.count("duplicate") for batch in self.month.current)
+
+    @property
     def trips(self) -> int:
         """Without those that were reversed, wherever the page counts trips."""
         return self.account["trips"] if self.account else self.month.trips
@@ -123,10 +128,10 @@ class MonthFigures:
         """As a share, so that a small fleet's month can be the worst."""
         judgement, shares = self.month.judgement, [0.0]
         if found := judgement.measured:
-            shares += [-(judgement.trips_gap or 0), abs(judgement.farebox_gap or 0)]
+            shares += [abs(judgement.trips_gap or 0), abs(judgement.farebox_gap or 0)]
             shares += [len(judgement.lost_days) / (len(found.days) or 1)]
             if found.reported_trips:  # for a sample, which has no gaps
-                shares += [1 - self.rows / found.reported_trips]
+                shares += [1 - self.distinct_rows / found.reported_trips]
         # The size of an unconfirmed month is in doubt, so there the smallest comes first.
         account = self.account if self.verdict != Verdict.UNCONFIRMED else None
         if account and (account["revenue"] or 0) > 0:

@@ -19,6 +19,13 @@ draw();
 addEventListener("resize", draw);
 document.addEventListener("toggle", draw, true);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-addEventListener("beforeprint", () => {
-  for (const fold of document.querySelectorAll("details.printed")) fold.open = true;
-});
+
+// Paper gets the folded months too, but last, or they would bury what needs attention.
+const folded = document.querySelector("details.printed");
+if (folded) {
+  addEventListener("beforeprint", () => {
+    folded.open = true;
+    document.querySelector("main").append(folded);
+  });
+  addEventListener("afterprint", () => document.querySelector("#months").append(folded));
+}
