@@ -13,7 +13,7 @@ demo: install
 test: install
 	$(PYTEST) -m 'not (browser or fault or server)' $(TESTS)
 
-test-all: install
+test-all: install .venv/dbt
 	$(PYTEST) $(TESTS)
 
 lint: install
@@ -34,3 +34,8 @@ lock:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable '.[sqlserver,postgres,kafka,s3,test,lint]'
 	$(BIN)/python -m compileall -q taxi_assets
 	touch $@
+
+# Apart from the rest, since dbt needs older versions of some libraries. Only one test uses it.
+.venv/dbt: examples/team/requirements.lock .venv/installed
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ --requirement $<

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ PREFIX = "TAXIPIPELINE_"
 _PINNED = "TAXI_PINNED_ENVIRONMENT"
 SYNTHETIC_FOLDER = "synthetic-tlc"
 TLC_URL = "https://d37ci6vzurychx.cloudfront.net/trip-data/"
+_PREFIX_FORM = "must be letters, digits and underscores, with a slash between parts, like nyc/taxi"
 _FOLDERS = ("data_dir", "input_directory", "archive_directory", "contracts_dir")
 
 
@@ -53,7 +54,9 @@ class Settings(BaseSettings):
     http_retries: int = Field(4, ge=0, le=10)
     http_backoff_seconds: float = Field(0.5, ge=0)
     patience_seconds: float = Field(600, ge=0)
-    sensor_fleets: str = Field("yellow", pattern=r"\w")
+    fleets: str | None = Field(None, pattern=r"\w")
+    key_prefix: str | None = None
+    sensor_fleets: str | None = Field(None, pattern=r"\w")
     sensor_interval_seconds: int = Field(3600, ge=1)
     overdue_days: int = Field(90, ge=0)
     alert_urls: SecretStr | None = None
@@ -113,6 +116,13 @@ class Settings(BaseSettings):
             )
         return text
 
+    @field_validator("key_prefix")
+    @classmethod
+    def _fits_in_a_key(cls, prefix: str | None) -> str | None:
+        if prefix and not re.fullmatch(r"(?a)\w+(/\w+)*", prefix := prefix.strip("/")):
+            raise ValueError(_PREFIX_FORM)
+        return prefix or None
+
     @field_validator("alert_urls")
     @classmethod
     def _begins_with_a_scheme(cls, urls: SecretStr | None) -> SecretStr | None:
@@ -143,6 +153,32 @@ class Settings(BaseSettings):
     def embedded(self) -> "Settings":
         """For the warehouse in the data folder, whichever other these settings name."""
         return self.model_copy(update={"connection_string": None, "storage_url": None})
+
+    @property
+    def chosen_fleets(self) -> list[str]:
+        """Empty for all of them."""
+        return names_in(self.fleets)
+
+    @property
+    def key_prefix_parts(self) -> tuple[str, ...]:
+        return tuple(self.key_prefix.split("/")) if self.key_prefix else ()
+
+    def choosing(
+        self, fleets: str | Sequence[str] | None, key_prefix: str | Sequence[str] | None
+    ) -> "Settings":
+        """With these in place of the settings' own, as far as they are given."""
+        given = {}
+        if fleets is not None:
+            given["fleets"] = fleets if isinstance(fleets, str) else ",".join(map(str, fleets))
+            if not names_in(given["fleets"]):
+                raise TaxiError("`fleets` is empty. Name some, or leave it out for all of them.")
+        if key_prefix is not None:
+            text = key_prefix if isinstance(key_prefix, str) else "/".join(map(str, key_prefix))
+            try:
+                given["key_prefix"] = self._fits_in_a_key(text) or ""
+            except ValueError:
+                raise TaxiError(f"`key_prefix` {_PREFIX_FORM}.") from None
+        return self.model_copy(update=given)
 
     def for_a_rehearsal(self, folder: Path) -> "Settings":
         """Whatever is written goes to that folder. The inbox and the shapes are the real ones."""
@@ -208,6 +244,10 @@ class Settings(BaseSettings):
     @property
     def dagster_home(self) -> Path:
         return self.data_dir / "dagster"
+
+
+def names_in(text: str | None) -> list[str]:
+    return [*dict.fromkeys(re.findall(r"\w+", (text or "").lower()))]
 
 
 def _ledger_kind(text: SecretStr | None) -> Literal["sqlite", "postgresql", "sqlserver"]:

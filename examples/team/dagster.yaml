@@ -6,6 +6,8 @@ storage:
 
 # A load takes up to 1.8 GB. One slot stays free of backfills, for the sensors' runs.
 concurrency:
+  pools:
+    default_limit: 1
   runs:
     max_concurrent_runs: 3
     tag_concurrency_limits: [{key: dagster/backfill, limit: 2}]

@@ -12,6 +12,7 @@ import click
 from taxi_assets.cli import (
     accept,
     db,
+    dbt,
     export,
     load,
     quarantine,
@@ -101,6 +102,7 @@ for command in (
     removal.clean,
     verify.verify,
     verify.doctor,
+    dbt.dbt_sources,
     db.db,
 ):
     taxi.add_command(command)

@@ -67,18 +67,21 @@ def overruling_options(command: Command) -> Command:
 
 
 def settings_for(demo: bool, *, may_be_new: bool = False, upgrade: bool = True) -> "Settings":
+    from taxi_assets.cli.dg_project import following_the_component
     from taxi_assets.settings import load_settings
     from taxi_assets.upgrades import upgraded
 
     settings = load_settings(demo=demo)
     if demo and not (settings.is_demo or may_be_new):
         raise TaxiError("There is no demo yet. Run `taxi demo` first.")
+    if not settings.is_demo:
+        settings = following_the_component(settings)
     if context := click.get_current_context(silent=True):
         context.meta[IS_DEMO] = settings.is_demo
     return upgraded(settings) if upgrade else settings
 
 
 def contract_for(settings: "Settings", fleet: str | None) -> "Contract":
-    from taxi_assets.contracts.catalog import contract_of
+    from taxi_assets.contracts.catalog import contract_of, default_fleet
 
-    return contract_of(fleet, settings.contracts_dir)
+    return contract_of(fleet or default_fleet(settings.chosen_fleets), settings.contracts_dir)

@@ -1,5 +1,6 @@
 """Finding the contracts and sources, and checking each before it is used."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +39,10 @@ def contract_of(fleet: str | None, folder: Path | None) -> Contract:
     if (fleet or DEFAULT_FLEET) not in contracts:
         raise WrongCall(f"There is no fleet {fleet!r}. Choose from: {', '.join(contracts)}.")
     return contracts[fleet or DEFAULT_FLEET]
+
+
+def default_fleet(chosen: Sequence[str]) -> str:
+    return DEFAULT_FLEET if DEFAULT_FLEET in chosen or not chosen else chosen[0]
 
 
 def require_contract(name: str | None, folder: Path | None) -> None:
@@ -133,7 +138,9 @@ def _contract(file: ContractFile, files: dict[str, ContractFile]) -> Contract:
     originals = {path.stem: _parsed(path, text) for path, text in _texts(None)}
     fields, read = whole_fields(file, files, originals)
     overrides = [one.path.stem for one in read if one.path.parent != shipped("contracts")]
-    return file.validated(Contract, fields | {"fleet": file.path.stem, "overrides": overrides})
+    return file.validated(
+        Contract, fields | {"fleet": file.path.stem, "overrides": overrides, "key_prefix": ()}
+    )
 
 
 def _try_rules(db: sql.Duck, contract: Contract, file: ContractFile) -> None:

@@ -214,6 +214,8 @@ class Contract(LandingRules):
 
     # The files of TAXIPIPELINE_CONTRACTS_DIR that it was read from. The reader sets this.
     overrides: tuple[str, ...] = ()
+    # What its assets' keys begin with. The definitions set this, and it is never stored.
+    key_prefix: tuple[str, ...] = Field((), exclude=True)
 
     @property
     def tables(self) -> dict[str, str]:

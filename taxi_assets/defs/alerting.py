@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.choice import placed_contracts
 from taxi_assets.defs.failed_runs import failed_runs
 from taxi_assets.defs.runs import UNFINISHED, months_under_way
 from taxi_assets.errors import TaxiError
@@ -51,7 +51,7 @@ def _alerts(
 ) -> list[Alert]:
     """Nothing can be judged without the contracts and the ledger, so the rest waits for them."""
     try:
-        contracts = load_contracts(settings.contracts_dir)
+        contracts = placed_contracts(settings)
     except TaxiError as error:
         return [_standstill(instance, "A contract cannot be used", error)]
     try:

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from taxi_assets.contracts.model import Contract
-from taxi_assets.defs import catching_up, checks, core, landing, marts, names, staging
+from taxi_assets.defs import catching_up, checks, core, landing, lineage, marts, names, staging
 from taxi_assets.defs.catching_up import STAGES
 from taxi_assets.defs.changes import show_preview
 from taxi_assets.defs.config import LandingConfig
@@ -26,11 +27,17 @@ if TYPE_CHECKING:
 Context = dg.AssetExecutionContext
 
 
-def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
+# The TLC publishes a month about two months after it ends, and sometimes skips a month's turn.
+_FRESH = dg.FreshnessPolicy.time_window(fail_window=timedelta(93), warn_window=timedelta(62))
+
+
+def fleet_assets(contract: Contract, *, with_lineage: bool = False) -> list[dg.AssetsDefinition]:
+    """Only the UI's catalog reads the columns' lineage, so a command's runs do without it."""
+    step_of = partial(_step, contract, with_lineage=with_lineage)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*partitions_def.*", dg.PreviewWarning)
 
-        @_step(contract, "landing", landing.ASSETS)
+        @step_of("landing", landing.ASSETS)
         def land(
             context: Context,
             config: LandingConfig,
@@ -43,7 +50,7 @@ def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
             work = partial(landing.run, config=config, tlc=taxi_tlc)
             yield from _execute(context, taxi_warehouse, contract, "landing", work)
 
-        @_step(contract, "staging", staging.ASSETS, after="raw")
+        @step_of("staging", staging.ASSETS, after="raw")
         def stage(context: Context, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc) -> Events:
             def work(step: MonthStep) -> Events:
                 yield from catching_up.rebuild_input(step, "staging", taxi_tlc)
@@ -51,7 +58,7 @@ def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
 
             yield from _execute(context, taxi_warehouse, contract, "staging", work)
 
-        @_step(contract, "core", core.ASSETS, after="clean")
+        @step_of("core", core.ASSETS, after="clean")
         def swap(context: Context, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc) -> Events:
             def work(step: MonthStep) -> Events:
                 yield from catching_up.rebuild_input(step, "core", taxi_tlc)
@@ -61,7 +68,7 @@ def fleet_assets(contract: Contract) -> list[dg.AssetsDefinition]:
 
             yield from _execute(context, taxi_warehouse, contract, "core", work)
 
-        @_step(contract, "marts", marts.ASSETS, after="core")
+        @step_of("marts", marts.ASSETS, after="core")
         def total(context: Context, taxi_warehouse: TaxiWarehouse) -> Events:
             yield from _execute(context, taxi_warehouse, contract, "marts", marts.run)
 
@@ -146,7 +153,12 @@ def _restate(step: MonthStep, stages: list[str]) -> Events:
 
 
 def _step(
-    contract: Contract, stage: str, descriptions: dict[str, str], after: str | None = None
+    contract: Contract,
+    stage: str,
+    descriptions: dict[str, str],
+    after: str | None = None,
+    *,
+    with_lineage: bool,
 ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
     """A step that makes the assets described, one for each layer."""
     specs = [
@@ -158,7 +170,9 @@ def _step(
             code_version=contract.hash[:12],
             kinds={"python", "sql"},
             partitions_def=names.monthly(contract),
-            metadata=layer_metadata(contract, layer),
+            metadata=layer_metadata(contract, layer)
+            | (lineage.of_layer(contract, layer) if with_lineage else {}),
+            freshness_policy=_FRESH if layer == "core" else None,
         )
         for layer, description in descriptions.items()
     ]

@@ -12,10 +12,9 @@ from taxi_assets.ledger.quality import Quality
 from taxi_assets.ledger.records import SUMMARY_COUNTS
 from taxi_assets.stages.core.month import Movement, load_core
 from taxi_assets.warehouse.base import discrepancies
+from taxi_assets.warehouse.catalog import LAYERS
 
-ASSETS = {
-    "core": "Each valid trip once. Readers see a month's old trips or its new ones, never a mix."
-}
+ASSETS = {"core": LAYERS["core"]}
 
 
 def run(step: MonthStep) -> Events:

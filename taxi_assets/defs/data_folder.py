@@ -18,8 +18,8 @@ from typing import NamedTuple
 import dagster as dg
 import sqlalchemy as sa
 
-from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.defs import names
+from taxi_assets.defs.choice import placed_contracts, record_choice
 from taxi_assets.defs.dagster_internals import home_of, location_of_run, location_of_tick
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger import tables
@@ -91,9 +91,11 @@ def check_step(
     instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settings, ledger: Ledger
 ) -> None:
     """Once for a run's steps in one process, since a history in PostgreSQL takes 20 ms to ask."""
-    if (run.run_id, settings.data_dir) not in _settled and require_own_folder(
-        instance, settings, ledger, location_of_run(run), claim=True
-    ):
+    if (run.run_id, settings.data_dir) in _settled:
+        return
+    if run.tags.get(names.TRIGGER_TAG) != "command":  # which only follows the choice
+        record_choice(instance, settings, location_of_run(run))
+    if require_own_folder(instance, settings, ledger, location_of_run(run), claim=True):
         _settled.append((run.run_id, settings.data_dir))
 
 
@@ -102,6 +104,7 @@ def check_tick(context: dg.SensorEvaluationContext, settings: Settings) -> None:
 
     It claims nothing, so a wrong setting can still be mended until the first run.
     """
+    record_choice(context.instance, settings, location_of_tick(context))
     if settings.ledger_kind != "sqlite":
         return
     try:
@@ -181,7 +184,7 @@ def _has_loads(instance: dg.DagsterInstance, settings: Settings) -> bool:
     """Loads into a server leave no mark, and nor did those of earlier releases."""
     return any(
         instance.fetch_materializations(names.asset_key(contract, "raw"), 1).records
-        for contract in load_contracts(settings.contracts_dir).values()
+        for contract in placed_contracts(settings).values()
     )
 
 

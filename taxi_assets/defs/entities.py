@@ -1,6 +1,6 @@
 """An entity's folder in Bronze as an asset, which a team's own assets can depend on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import dagster as dg
 
@@ -10,11 +10,11 @@ from taxi_assets.defs.step import Step
 from taxi_assets.ledger.states import BatchState
 
 
-def entity_assets(entities: Iterable[Entity]) -> list[dg.AssetSpec]:
+def entity_assets(entities: Iterable[Entity], prefix: Sequence[str]) -> list[dg.AssetSpec]:
     """These assets cannot be launched. The job that takes a batch in reports it to them."""
     return [
         dg.AssetSpec(
-            _key(entity),
+            _key(entity, prefix),
             description=f"The files of {entity.entity} from {entity.source_system}, as they came.",
             group_name="bronze",
         )
@@ -27,7 +27,7 @@ def kept_in_this_run(step: Step) -> Iterator[dg.AssetMaterialization]:
     for batch in ledger.in_state(BatchState.KEPT, dagster_run_id=step.worker.run_id):
         file = ledger.import_of(batch)
         yield dg.AssetMaterialization(
-            _key(entities[str(file.source_name)]),
+            _key(entities[str(file.source_name)], step.worker.settings.key_prefix_parts),
             metadata={
                 "rows": batch.rows,
                 "batch": batch.batch_id,
@@ -36,5 +36,5 @@ def kept_in_this_run(step: Step) -> Iterator[dg.AssetMaterialization]:
         )
 
 
-def _key(entity: Entity) -> dg.AssetKey:
-    return dg.AssetKey(entity.bronze_target.split("."))
+def _key(entity: Entity, prefix: Sequence[str]) -> dg.AssetKey:
+    return dg.AssetKey([*prefix, *entity.bronze_target.split(".")])

@@ -5,10 +5,10 @@ from contextlib import closing, suppress
 
 import dagster as dg
 
-from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
+from taxi_assets.defs.choice import chosen_contracts
 from taxi_assets.defs.data_folder import check_tick
 from taxi_assets.defs.jobs import AssetJob, month_request
 from taxi_assets.defs.month_states import Differences, states_job
@@ -65,7 +65,7 @@ def watchdog(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.SensorDefini
     def tick(context: dg.SensorEvaluationContext, taxi_warehouse: TaxiWarehouse) -> dg.SensorResult:
         settings = taxi_warehouse.settings()
         sent = send_alerts(context.instance, settings, Reporter(context.log))
-        contracts = load_contracts(settings.contracts_dir)
+        contracts = chosen_contracts(settings)
         dead = fail_dead_runs(context.instance, settings, contracts.values())
         check_tick(context, settings)  # only now, so that refused runs are still alerted
         requests = [
@@ -123,7 +123,7 @@ def out_of_date_sensor(interval_seconds: int, jobs: Sequence[AssetJob]) -> dg.Se
         retries = Retries.model_validate_json(context.cursor or "{}")
         settings = taxi_warehouse.settings()
         check_tick(context, settings)
-        contracts = load_contracts(settings.contracts_dir)
+        contracts = chosen_contracts(settings)
         runs = unfinished_runs(context.instance)
         busy = {fleet: months_under_way(runs, contract) for fleet, contract in contracts.items()}
         with closing(open_ledger(settings)) as ledger:

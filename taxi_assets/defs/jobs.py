@@ -16,7 +16,6 @@ from taxi_assets.defs.config import ExtractConfig, IntakeConfig
 from taxi_assets.defs.entities import kept_in_this_run
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.step import Step, open_step
-from taxi_assets.operations.copy_embedded import copy_embedded
 from taxi_assets.stages.intake.arrival import Receipt
 from taxi_assets.stages.requests import take_in_files, take_in_from_source
 from taxi_assets.stages.run_problems import FilesKeptOut
@@ -81,6 +80,8 @@ def intake_job() -> None:
 
 @dg.op
 def copy_from_embedded(context: dg.OpExecutionContext, taxi_warehouse: TaxiWarehouse) -> None:
+    from taxi_assets.operations.copy_embedded import copy_embedded  # deltalake is slow to import
+
     with open_step(context, taxi_warehouse) as step:
         _end_intake(context, step, copy_embedded(step.intake, step.warehouse))
 

@@ -14,10 +14,10 @@ from taxi_assets.ledger.month_state import read_month
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.stages.fleet_months import accounted, totals_by_month
 from taxi_assets.stages.marts import refresh_marts
+from taxi_assets.warehouse.catalog import LAYERS
 
 ASSETS = {
-    "daily": "Trips, revenue, distance and tips by day and pickup zone, less reversed trips "
-    "and what flags spoil.",
+    "daily": LAYERS["daily"],
     "rules": "How many of each month's rows break each rule. It follows the ledger.",
     "months": "Every row of each month accounted for, with its verdict and the TLC's own figures.",
 }

@@ -11,9 +11,9 @@ from typing import Any
 
 import dagster as dg
 
-from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import checks, names
+from taxi_assets.defs.choice import chosen_contracts
 from taxi_assets.defs.data_folder import require_own_folder
 from taxi_assets.defs.job_names import STATES_JOB, check_job_name
 from taxi_assets.defs.month_step import evaluations
@@ -39,7 +39,7 @@ class Differences:
     """Where Dagster disagrees with the ledger. Months that a run is working on are left out."""
 
     def __init__(self, instance: dg.DagsterInstance, settings: Settings) -> None:
-        self.contracts = load_contracts(settings.contracts_dir)
+        self.contracts = chosen_contracts(settings)
         self.with_old_checks: list[Month] = []
         self.with_old_tolerances: dict[str, list[Month]] = {}  # by fleet
         self._shown_as_failed: list[Month] = []

@@ -1,6 +1,7 @@
 """What a contract's assets, checks and partitions are called, and how the UI describes them."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import dagster as dg
@@ -38,21 +39,30 @@ OUR_JOB: dict[str, Any] = {
 
 # Every fleet has rows in these tables, and an asset of its own for them, with its own months.
 SHARED_MARTS = {"rules": RULE_MART, "months": FLEET_MONTHS.name}
+_OF_RULES = {
+    "fleet": "The fleet",
+    "source_month": "The month that its files belong to",
+    "rule_name": "The rule's code",
+    "rows_breaking": "The month's rows that break it",
+    "rows_read": "All the month's rows",
+}
 
 
 def asset_key(contract: Contract, layer: str) -> dg.AssetKey:
     if shared := SHARED_MARTS.get(layer):
-        return table_key(shared.replace(".", f".{contract.fleet.capitalize()}"))
-    return table_key(contract.tables[layer])
+        return table_key(
+            shared.replace(".", f".{contract.fleet.capitalize()}"), contract.key_prefix
+        )
+    return table_key(contract.tables[layer], contract.key_prefix)
 
 
 def asset_keys(contract: Contract) -> list[dg.AssetKey]:
     return [asset_key(contract, layer) for layer in (*contract.tables, *SHARED_MARTS)]
 
 
-def table_key(qualified: str) -> dg.AssetKey:
+def table_key(qualified: str, prefix: Sequence[str]) -> dg.AssetKey:
     schema, table = qualified.split(".")
-    return dg.AssetKey([schema, snake_case(table)])
+    return dg.AssetKey([*prefix, schema, snake_case(table)])
 
 
 def rule_check(contract: Contract, code: str) -> str:
@@ -60,7 +70,13 @@ def rule_check(contract: Contract, code: str) -> str:
 
 
 def monthly(contract: Contract) -> dg.MonthlyPartitionsDefinition:
-    return dg.MonthlyPartitionsDefinition(contract.first_month, fmt="%Y-%m", end_offset=1)
+    return _months_from(contract.first_month)
+
+
+@cache
+def _months_from(first: str) -> dg.MonthlyPartitionsDefinition:
+    """Each asset and check asks, and making one takes a while. It has no fixed end."""
+    return dg.MonthlyPartitionsDefinition(first, fmt="%Y-%m", end_offset=1)
 
 
 def table_metadata(table: str, columns: Sequence[TableColumn]) -> dict[str, object]:
@@ -71,7 +87,9 @@ def table_metadata(table: str, columns: Sequence[TableColumn]) -> dict[str, obje
 def layer_metadata(contract: Contract, layer: str) -> dict[str, object]:
     if layer == "rules":
         columns = views[RULE_MART].subquery().columns
-        return table_metadata(RULE_MART, [TableColumn(c.name, str(c.type), "") for c in columns])
+        return table_metadata(
+            RULE_MART, [TableColumn(c.name, str(c.type), _OF_RULES[c.name]) for c in columns]
+        )
     if layer == "months":
         return table_metadata(FLEET_MONTHS.name, FLEET_MONTHS.columns)
     return table_metadata(contract.tables[layer], table_columns(contract, layer))

@@ -1,6 +1,7 @@
 """The asset of reference data, and fetching that data along with a month."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
@@ -8,6 +9,7 @@ import dagster as dg
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
 from taxi_assets.defs.job_names import ZONES_JOB
+from taxi_assets.defs.jobs import AssetJob
 from taxi_assets.defs.month_step import version_tags
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.step import Step, open_step
@@ -16,15 +18,16 @@ from taxi_assets.sources.tlc.base import ZONE_LOOKUP, Tlc
 from taxi_assets.stages.reference import ALL_FILES, Reference
 from taxi_assets.warehouse.small_tables import ZONES, Row
 
-_KEY = names.table_key(ZONES.name)
+
+def reference_asset(prefix: Sequence[str]) -> dg.AssetsDefinition:
+    return dg.asset(
+        key=names.table_key(ZONES.name, prefix),
+        group_name="reference",
+        kinds={"csv"},
+        metadata=names.table_metadata(ZONES.name, ZONES.columns),
+    )(taxi_zone)
 
 
-@dg.asset(
-    key=_KEY,
-    group_name="reference",
-    kinds={"csv"},
-    metadata=names.table_metadata(ZONES.name, ZONES.columns),
-)
 def taxi_zone(
     context: dg.AssetExecutionContext, taxi_warehouse: TaxiWarehouse, taxi_tlc: TaxiTlc
 ) -> dg.MaterializeResult[Any]:
@@ -48,9 +51,10 @@ def taxi_zone(
     )
 
 
-zones_job = dg.define_asset_job(
-    ZONES_JOB, [taxi_zone], description="The same as `taxi load zones`.", **names.OUR_JOB
-)
+def zones_job(asset: dg.AssetsDefinition) -> AssetJob:
+    return dg.define_asset_job(
+        ZONES_JOB, [asset], description="The same as `taxi load zones`.", **names.OUR_JOB
+    )
 
 
 def fetch_missing_reference(
@@ -67,7 +71,7 @@ def fetch_missing_reference(
         zones = step.warehouse.rows_of(ZONES)
         context.log_event(
             dg.AssetMaterialization(
-                _KEY,
+                names.table_key(ZONES.name, contract.key_prefix),
                 f"Fetched with {contract.fleet} {month}.",
                 {"dagster/row_count": len(zones)},
                 tags=version_tags(_version(zones)),

@@ -6,6 +6,7 @@ import dagster as dg
 import pyarrow as pa
 from pydantic import Field
 
+from taxi_assets.errors import TaxiError
 from taxi_assets.operations.reading import Connection
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import PREFIX, Settings, load_settings
@@ -32,6 +33,8 @@ class TaxiWarehouse(dg.ConfigurableResource[None]):
     archive_directory: str | None = Field(
         default=None, description="Bronze, if it is kept elsewhere."
     )
+    fleets: str | None = Field(default=None, description="`build_defs` sets this.")
+    key_prefix: str | None = Field(default=None, description="`build_defs` sets this.")
 
     def query(self, sql: str) -> pa.Table:
         """The result of one read-only query, in the warehouse's own SQL."""
@@ -57,6 +60,14 @@ class TaxiTlc(dg.ConfigurableResource[None]):
             address = load_settings(demo=False, api_base_url=self.base_url).api_base_url
             settings = settings.model_copy(update={"api_base_url": address})
         return open_tlc(settings, reporter)
+
+
+def with_choice(warehouse: object, settings: Settings) -> object:
+    """The resource carries the definitions' fleets and prefix to their steps and sensors."""
+    if not isinstance(warehouse, TaxiWarehouse):
+        raise TaxiError(f"With `fleets` or `key_prefix`, {WAREHOUSE_KEY} must be a TaxiWarehouse.")
+    own = {name: getattr(warehouse, name) for name in warehouse.model_fields_set}
+    return type(warehouse)(**own | {"fleets": settings.fleets, "key_prefix": settings.key_prefix})
 
 
 def default_resources(settings: Settings) -> dict[str, object]:

@@ -62,8 +62,11 @@ def is_wholly_ours(run: dg.DagsterRun, contracts: Iterable[Contract]) -> bool:
     """A run of one of our jobs, or of our assets and no others."""
     if names.PROJECT_TAG in run.tags:
         return True
-    ours = {key for contract in contracts for key in names.asset_keys(contract)}
-    ours.add(names.table_key(ZONES.name))
+    ours = {
+        key
+        for contract in contracts
+        for key in (*names.asset_keys(contract), names.table_key(ZONES.name, contract.key_prefix))
+    }
     return bool(run.asset_selection and run.asset_selection <= ours)
 
 

@@ -4,11 +4,9 @@ from taxi_assets.defs import checks
 from taxi_assets.defs.month_step import ROWS, Events, MonthStep, Result, files_version
 from taxi_assets.ledger.quality import Quality
 from taxi_assets.stages.staging.month import stage_month
+from taxi_assets.warehouse.catalog import LAYERS
 
-ASSETS = {
-    "clean": "The rows that pass every rule, typed, with duplicates marked.",
-    "rejected": "The rows that break a rule, as text, with every reason.",
-}
+ASSETS = {layer: LAYERS[layer] for layer in ("clean", "rejected")}
 TOLERANCES = "tolerances_version"  # in the metadata; see month_states.py
 
 

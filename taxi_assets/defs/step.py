@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.defs import names
+from taxi_assets.defs.choice import placed_contracts
 from taxi_assets.defs.data_folder import check_step
 from taxi_assets.defs.resources import TaxiWarehouse
 from taxi_assets.defs.runs import is_wholly_ours
@@ -48,7 +48,7 @@ def open_step(
     trigger = next(triggers, run.tags.get(names.TRIGGER_TAG, "manual"))
     try:
         settings = resource.settings()
-        contracts = load_contracts(settings.contracts_dir)
+        contracts = placed_contracts(settings)
         is_watched = is_wholly_ours(run, contracts.values())
         if is_watched:
             record_process(context.instance, run)

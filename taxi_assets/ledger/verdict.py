@@ -89,7 +89,10 @@ class Judgement:
         if not self.measured:
             return "It has the TLC's file, which the marts' step has yet to measure."
         if self.trips_gap is None:
-            return "It has the TLC's file, but no figure from the TLC's monthly report to check it."
+            return (
+                "It has the TLC's file, but no figure from the TLC's monthly report to check it. "
+                "`taxi load zones` fetches the latest report."
+            )
         if self.trips_gap > TRIPS_TOLERANCE:
             return f"{self.against_reported_trips} So the report cannot confirm it."
         return f"{self.against_reported_trips} {self.against_farebox or ''}".strip()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from taxi_assets.contracts.catalog import contract_of
+from taxi_assets.contracts.catalog import contract_of, default_fleet
 from taxi_assets.errors import TaxiError
 from taxi_assets.runs.loading import Loading
 from taxi_assets.runs.results import LoadResult
@@ -41,7 +41,10 @@ def load(
     """
     options = Options.asked(force=force, add=add, replace=replace, times=times, max_rows=max_rows)
     settings = upgraded(load_settings(demo=False, **{"data_dir": data_dir} if data_dir else {}))
-    contract, reporter = contract_of(fleet, settings.contracts_dir), Reporter()
+    contract, reporter = (
+        contract_of(fleet or default_fleet(settings.chosen_fleets), settings.contracts_dir),
+        Reporter(),
+    )
     wanted = find_targets(settings, contract, [str(target) for target in targets], reporter)
     loading = Loading(settings, reporter, workers)
     with keeping_servers():

@@ -7,13 +7,14 @@ from typing import Any
 import dagster as dg
 import psutil
 
-from taxi_assets.contracts.catalog import load_contracts, load_sources
+from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.defs import names
 from taxi_assets.defs.alerting import send_alerts
 from taxi_assets.defs.assets import fleet_assets
+from taxi_assets.defs.choice import chosen_contracts, following_the_record, placed_contracts
 from taxi_assets.defs.jobs import check_job, copy_embedded_job, extract_job, intake_job, load_job
 from taxi_assets.defs.month_states import Differences, states_job
-from taxi_assets.defs.reference import taxi_zone, zones_job
+from taxi_assets.defs.reference import reference_asset, zones_job
 from taxi_assets.defs.resources import TLC_KEY, WAREHOUSE_KEY, TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.runs import cause_of_failure
 from taxi_assets.defs.watchdog import fail_dead_runs, process_tag
@@ -21,6 +22,7 @@ from taxi_assets.runs.history import keeping_connections, open_instance, write_t
 from taxi_assets.runs.requests import Outcome, Run
 from taxi_assets.runtime.reporter import Reporter, reporting_to
 from taxi_assets.settings import Settings
+from taxi_assets.stages.intake.conflicts import not_chosen
 
 _TAGS = {
     names.TRIGGER_TAG: "command",
@@ -33,13 +35,13 @@ _SAID_ELSEWHERE = (names.COLUMNS_KNOWN, names.VOLUME_USUAL, names.FILES_ACCEPTED
 
 class Launcher:
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
-        self._settings = settings
         self._reporter = reporter
-        self._contracts = load_contracts(settings.contracts_dir)
         self._jobs: dict[str, dg.JobDefinition] = {}
         self._open = ExitStack()
         self._instance = self._open.enter_context(open_instance(settings))
         self._open.enter_context(keeping_connections(settings.dagster_home / "history"))
+        self._settings = settings = following_the_record(self._instance, settings)
+        self._contracts = placed_contracts(settings)
         fail_dead_runs(self._instance, settings, self._contracts.values())
 
     def report_states(self) -> None:
@@ -48,6 +50,8 @@ class Launcher:
             self.execute(Run(job, {}, fleet, month))
 
     def execute(self, run: Run) -> Outcome:
+        if run.fleet and run.fleet not in chosen_contracts(self._settings):
+            return Outcome(run, None, " ".join(not_chosen(run.fleet, self._settings.chosen_fleets)))
         run_id = str(uuid.uuid4())
         month = {names.MONTH_TAG: run.month} if run.month else {}  # a job of checks takes no key
         with reporting_to(self._reporter):
@@ -72,7 +76,7 @@ class Launcher:
             name: value.value
             for event in result.get_asset_materialization_events()
             if event.asset_key
-            and event.asset_key.path[0] == "core"
+            and event.asset_key.path[-2] == "core"
             and event.partition == run.month
             for name, value in event.materialization.metadata.items()
         }
@@ -89,8 +93,9 @@ class Launcher:
         if run.job not in self._jobs:
             contract = self._contracts.get(run.fleet or "")
             sources = load_sources(self._settings.contracts_dir).values()
+            reference = reference_asset(self._settings.key_prefix_parts)
             jobs: list[Any] = [
-                zones_job,
+                zones_job(reference),
                 intake_job,
                 copy_embedded_job,
                 states_job,
@@ -98,10 +103,14 @@ class Launcher:
             ]
             jobs += [load_job(contract), check_job(contract)] if contract else []
             definitions = dg.Definitions(
-                assets=fleet_assets(contract) if contract else [taxi_zone],
+                assets=fleet_assets(contract) if contract else [reference],
                 jobs=[job for job in jobs if job.name == run.job],
                 resources={
-                    WAREHOUSE_KEY: TaxiWarehouse(data_dir=str(self._settings.data_dir)),
+                    WAREHOUSE_KEY: TaxiWarehouse(
+                        data_dir=str(self._settings.data_dir),
+                        fleets=self._settings.fleets,
+                        key_prefix=self._settings.key_prefix,
+                    ),
                     TLC_KEY: TaxiTlc(),
                 },
             )

@@ -13,7 +13,7 @@ from taxi_assets.warehouse.shared_views import (
 )
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, MONTHLY_REPORT, ZONES
 
-_LAYERS = {
+LAYERS = {
     "raw": "Every row of the files, as text, with its line number.",
     "clean": "The rows that pass every rule, typed, with duplicates marked.",
     "rejected": "The rows that break a rule, as text, with every reason.",
@@ -56,7 +56,7 @@ SHARED_TABLES = [
 
 
 def fleet_table(contract: Contract, layer: str) -> DescribedTable:
-    return DescribedTable(contract.tables[layer], _LAYERS[layer], table_columns(contract, layer))
+    return DescribedTable(contract.tables[layer], LAYERS[layer], table_columns(contract, layer))
 
 
 def described_tables(contracts: Iterable[Contract]) -> list[DescribedTable]:

@@ -43,8 +43,10 @@ def test_assets_are_described_and_partitioned_by_the_exported_months(site):
     for spec in specs:
         assert spec.description
         assert spec.metadata["dagster/column_schema"].columns
+        assert all(column.description for column in spec.metadata["dagster/column_schema"].columns)
         if spec.group_name != "reference":
-            assert spec.partitions_def == taxi_assets.monthly_partitions(spec.group_name)
+            fleet = spec.group_name.replace("all_fleets", "yellow")
+            assert spec.partitions_def == taxi_assets.monthly_partitions(fleet)
     months = taxi_assets.monthly_partitions().get_partition_keys()
     assert (months[0], months[-1]) == ("2009-01", current_month())
 
@@ -57,7 +59,7 @@ def test_source_has_no_private_dagster_and_no_process_wide_trick():
         re.MULTILINE,
     )
     project = Path(__file__).parents[2]
-    files = [*project.glob("taxi_assets/**/*.py"), *project.glob("examples/*/*.*")]
+    files = [*project.glob("taxi_assets/**/*.py"), *project.glob("examples/**/*.py")]
 
     found = [
         (path.name, match[0])

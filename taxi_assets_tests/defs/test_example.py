@@ -1,59 +1,45 @@
-"""examples/team, with its history in a real PostgreSQL."""
+"""examples/team: a dg project with a dbt model, and its history in a real PostgreSQL."""
 
-import runpy
+import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
-import dagster as dg
-import pyarrow.parquet as pq
 import pytest
 
+from taxi_assets_tests.loopback import serving
 from taxi_assets_tests.sources.postgres import postgres
-from taxi_assets_tests.trips import trips
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "team"
-REPORT = dg.AssetKey("tips_by_payment_type")
+PROJECT = Path(__file__).parents[2]
+DBT = PROJECT / ".venv" / "dbt"  # apart, since it needs older versions of some libraries
 
 
 @pytest.mark.server
-def test_report_is_refreshed_exactly_when_its_months_trips_change(site, monkeypatch):
-    shutil.copy(EXAMPLE / "dagster.yaml", site.root)
-    monkeypatch.setenv("DAGSTER_HOME", str(site.root))
-    defs = runpy.run_path(str(EXAMPLE / "definitions.py"))["defs"]
-    job, cursor = defs.resolve_implicit_global_asset_job_def(), None
+@pytest.mark.skipif(not DBT.is_dir(), reason="`make test-all` installs dbt")
+def test_reports_are_refreshed_exactly_when_their_months_trips_change(site):
+    shutil.copytree(PROJECT / "examples" / "team", site.root, dirs_exist_ok=True)
+    # dbt asks its makers for a newer version. This proxy answers in their place.
+    with postgres() as url, serving(lambda request: request.send_error(403)) as proxy:
+        environment = os.environ | {
+            "DAGSTER_HOME": str(site.root),
+            "DAGSTER_POSTGRES_URL": url.replace("+psycopg", "+psycopg2"),
+            "PYTHONPATH": os.pathsep.join(map(str, [DBT, site.root / "src", PROJECT])),
+            "PATH": os.pathsep.join([str(DBT / "bin"), os.environ["PATH"]]),
+            "HTTPS_PROXY": proxy,
+        }
+        story = [sys.executable, "-m", "taxi_assets_tests.defs.team_story"]
+        done = subprocess.run(story, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
 
-    def refreshed():
-        """Does what the daemon would."""
-        nonlocal cursor
-        result = dg.evaluate_automation_conditions(defs, instance, cursor=cursor)
-        cursor, months = result.cursor, sorted(result.get_requested_partitions(REPORT))
-        for month in months:
-            job.execute_in_process(instance=instance, partition_key=month, asset_selection=[REPORT])
-        return months
-
-    def trips_reported(month):
-        return sum(pq.read_table(f"reports/tips_{month}.parquet")["trips"].to_pylist())
-
-    with postgres() as url:
-        monkeypatch.setenv("DAGSTER_POSTGRES_URL", url.replace("+psycopg", "+psycopg2"))
-        with dg.DagsterInstance.get() as instance:
-            assert refreshed() == []
-
-            site.publish("2019-01", trips(200, "2019-01") + trips(1, "2019-02"))
-            site.taxi("load", "2019-01")
-            assert (refreshed(), refreshed(), trips_reported("2019-01")) == (["2019-01"], [], 201)
-
-            site.taxi("load", "2019-01")
-            site.taxi("reprocess", "1")
-            assert refreshed() == []
-
-            site.publish("2019-02", trips(5, "2019-02"))  # which takes January's stray
-            site.taxi("load", "2019-02")
-            assert refreshed() == ["2019-01", "2019-02"]
-            assert (trips_reported("2019-01"), trips_reported("2019-02")) == (200, 5)
-
-            site.taxi("unload", site.batches(source_month="2019-02")[0].batch_id)
-            assert refreshed() == ["2019-01", "2019-02"]
-            assert (trips_reported("2019-01"), trips_reported("2019-02")) == (201, 0)
-
+    assert json.loads((site.root / "story.json").read_text()) == {
+        "the model reads": ["nyc/mart/all_trips"],
+        "at first": [[], [], {}],
+        "a month is loaded": [["2019-01"], ["2019-01"], {"2019-01": 201}],
+        "it is loaded again, rebuilt and previewed": [[], [], {"2019-01": 201}],
+        "the next takes its stray": [["2019-01", "2019-02"]] * 2 + [{"2019-01": 200, "2019-02": 5}],
+        "green is loaded": [["2019-02"], [], {"2019-01": 200, "2019-02": 8}],
+        "green is unloaded, and yellow": [["2019-01", "2019-02"]] * 2 + [{"2019-01": 201}],
+    }
     assert not list(site.root.rglob("runs.db"))

@@ -14,6 +14,14 @@ from taxi_assets.stages.intake.arrival import Arrival, Options
 from taxi_assets.stages.intake.refusals import not_current
 
 
+def not_chosen(fleet: str, chosen: Sequence[str]) -> tuple[str, str]:
+    """The problem with trips of a fleet that has no assets here, and the next step."""
+    return (
+        f"These are {fleet} trips, and this pipeline is set to load only {', '.join(chosen)}.",
+        f"To load them, add {fleet} to `fleets` in the definitions, or to TAXIPIPELINE_FLEETS.",
+    )
+
+
 def check_one_fleet(live: Sequence[Batch], fleet: str, fleets: Fleets | None) -> None:
     """`fleets` are those that a column of the file names."""
     if others := [

@@ -7,7 +7,7 @@ from typing import Any
 
 from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Cause
+from taxi_assets.errors import Cause, Refusal
 from taxi_assets.ledger.contracts import record_contract_in_use
 from taxi_assets.ledger.records import Batch, Finding, ImportFile, Stage, StageOutput
 from taxi_assets.ledger.states import IN_CORE, WAITING, BatchState
@@ -64,6 +64,8 @@ class TripsAdmission:
         finally:
             file = entry.describe(inspector)
         fleet, fleets = inspector.contract.fleet, inspector.options.fleets
+        if (chosen := entry.worker.settings.chosen_fleets) and fleet not in chosen:
+            raise Refusal(Cause.SCHEMA, *conflicts.not_chosen(fleet, chosen))
         conflicts.check_fleet_is_named(arrival, fleets)
         conflicts.check_one_fleet(self._live, fleet, fleets)
         conflicts.check_one_clock(self._live, entry.arrival, fleet, by_month)
