@@ -14,6 +14,8 @@ HASH_DIGITS = 16
 MALFORMED = f"{PREFIX}malformed"  # the text of an event that holds no row
 # Of an event:
 PARTITION, OFFSET, EVENT, KEY = (PREFIX + name for name in ("partition", "offset", "event", "key"))
+MESSAGE_KEY = f"{PREFIX}message_key"  # its Kafka key, as it came; KEY is that of its row
+IS_DELETION = f"{PREFIX}is_deletion"  # which CHANGE does not show of an outdated one
 
 
 class Change(StrEnum):

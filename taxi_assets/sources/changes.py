@@ -14,7 +14,17 @@ import pyarrow.parquet as pq
 
 from taxi_assets import sql
 from taxi_assets.contracts import added_columns
-from taxi_assets.contracts.added_columns import CHANGE, HASH_DIGITS, KEY, OFFSET, PARTITION, PREFIX
+from taxi_assets.contracts.added_columns import (
+    CHANGE,
+    HASH_DIGITS,
+    IS_DELETION,
+    KEY,
+    MALFORMED,
+    MESSAGE_KEY,
+    OFFSET,
+    PARTITION,
+    PREFIX,
+)
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.sources.extract import Extract
 
@@ -44,13 +54,13 @@ class Changes:
         self._folder = folder
         self._found_for: str | None = None  # which keys `latest` has
         self._shared: dict[str, Any] = {"fresh": None}  # see share_keys
-        self._columns = [name for name in columns if name != DELETED]
         of_columns = " || chr(31) || ".join(map(sql.identifier, key)) or "NULL"
         # An event without a key is known by its place in the topic, for when it is replayed.
-        self._key = f"coalesce({of_columns}, {KEY}, {PARTITION} || '@' || {OFFSET})"
+        self.key = f"coalesce({of_columns}, {KEY}, {PARTITION} || '@' || {OFFSET})"
         # Read together with any file, this one makes sure that it has every column.
         self._blank = folder / "blank.parquet"
-        names = dict.fromkeys([*columns, DELETED, CHANGE, KEY], pa.string())
+        added = [DELETED, CHANGE, KEY, MESSAGE_KEY, IS_DELETION, MALFORMED]
+        names = dict.fromkeys([*columns, *added], pa.string())
         schema = pa.schema(names | dict.fromkeys([PARTITION, OFFSET], pa.int64()))
         pq.write_table(schema.empty_table(), self._blank)
 
@@ -58,8 +68,8 @@ class Changes:
         """Yield, in chunks, the watermarks of the rows of `keys` that are new or changed."""
         self._find_latest("true", sql.identifier(watermark))
         query = (
-            f"SELECT DISTINCT mark FROM (SELECT {self._key} AS key, {sql.identifier(watermark)} "
-            f"AS mark FROM {self._scan([keys])}) ANTI JOIN (FROM latest WHERE has_one_version) "
+            f"SELECT DISTINCT mark FROM (SELECT {self.key} AS key, {sql.identifier(watermark)} "
+            f"AS mark FROM {self.scan([keys])}) ANTI JOIN (FROM latest WHERE has_one_version) "
             "USING (key, mark) WHERE mark IS NOT NULL"
         )
         for chunk in self._db.sql(query).to_arrow_reader():
@@ -67,36 +77,39 @@ class Changes:
 
     def share_keys(self, fresh: Path, key_columns: Sequence[str]) -> None:
         """Earlier events that were kept without a key take that of a fresh event for their row."""
-        self._shared = {"fresh": self._scan([fresh]), "key_columns": key_columns}
+        self._shared = {"fresh": self.scan([fresh]), "key_columns": key_columns}
 
-    def repeated_key(self, fresh: Path, key_columns: Sequence[str]) -> tuple[int, int] | None:
-        """The partition and offset of a keyless event whose `key_columns` equal another event's."""
-        query = sql.render(
-            "duckdb/changes/repeated_key",
-            fresh=self._scan([fresh]),
-            everything=self._scan([*map(self._file, range(len(self._earlier))), fresh]),
-            key_columns=key_columns,
-            added=added_columns,
+    def after_the_earlier(self, fresh: Path) -> str:
+        """The rows of every extract and then these, which alone have a `_taxi_number`."""
+        earlier, start = range(len(self._earlier)), len(self._earlier) * sql.TRIP_ID_STRIDE
+        numbered = f"file_row_number + 1 AS _taxi_number, {start} + _taxi_number AS _taxi_place"
+        return (
+            f"(FROM {self._versions(earlier)} UNION ALL BY NAME "
+            f"SELECT *, {numbered} FROM {self.scan([fresh])})"
         )
-        return self._db.execute(query).fetchone()
 
-    def write(self, fresh: Path, *, keep_unchanged: bool, all_keys: Sequence[Path] = ()) -> Written:
-        """Given `all_keys`, the files that have every key of the source, the others are deleted."""
+    def write(
+        self, fresh: Path, *, keep_unchanged: bool, all_keys: Sequence[Path] = (), keep: int = 0
+    ) -> Written:
+        """Given `all_keys`, the files that have every key of the source, the others are deleted.
+
+        A deletion that finds no row is left out, unless `keep` is its number.
+        """
         db, target = self._db, self._folder / "changes.parquet"
         values = {
-            "key": self._key,
-            "fresh": self._scan([fresh]),
+            "key": self.key,
+            "fresh": self.scan([fresh]),
             "added": added_columns,
             "deleted": DELETED,
         }
         if not all_keys:
-            self._find_latest(f"key IN (SELECT {self._key} FROM {values['fresh']})")
+            self._find_latest(f"key IN (SELECT {self.key} FROM {values['fresh']})")
         elif self._found_for != "true":
             self._find_latest("true")
-        present = all_keys and self._scan(all_keys)
-        db.execute(sql.render("duckdb/changes/incoming", present=present, **values))
+        present = all_keys and self.scan(all_keys)
+        db.execute(sql.render("duckdb/changes/incoming", present=present, keep=keep, **values))
         numbers = [n for (n,) in db.execute("SELECT DISTINCT file FROM holders").fetchall()]
-        columns = self._columns
+        columns = [name for name in pq.read_schema(fresh).names if name != DELETED]
         if not sql.count(db, "incoming WHERE NOT is_deletion"):  # which may have only a key
             schemas = (pq.read_schema(self._file(number)).names for number in numbers)
             theirs = [name for names in schemas for name in names if not name.startswith(PREFIX)]
@@ -124,7 +137,7 @@ class Changes:
             sql.render(
                 "duckdb/changes/latest",
                 versions=versions,
-                key=self._key,
+                key=self.key,
                 wanted=wanted,
                 mark=mark,
                 added=added_columns,
@@ -136,7 +149,7 @@ class Changes:
         """The rows of these earlier extracts. Of two, the later has the higher `_taxi_place`."""
         number = f"{[0, *numbers]}[file_index::BIGINT + 1]::BIGINT"
         place = f"{number} * {sql.TRIP_ID_STRIDE} + file_row_number + 1"
-        return f"(SELECT *, {place} AS _taxi_place FROM {self._scan([*map(self._file, numbers)])})"
+        return f"(SELECT *, {place} AS _taxi_place FROM {self.scan([*map(self._file, numbers)])})"
 
     def _file(self, number: int) -> Path:
         extract = self._earlier[number]
@@ -149,6 +162,6 @@ class Changes:
             )
         return extract.on_this_disk(self._folder)
 
-    def _scan(self, files: Sequence[Path]) -> str:
+    def scan(self, files: Sequence[Path]) -> str:
         listed = ", ".join(map(sql.file_literal, [self._blank, *files]))
         return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from taxi_assets.contracts.added_columns import EVENT
+from taxi_assets.contracts.added_columns import EVENT, MESSAGE_KEY
 from taxi_assets.readers import limits
 
 Rows = Sequence[Sequence[Any]]
@@ -117,7 +117,8 @@ class GrowingFile:
         if self._writer:
             self._writer.close()
         # Values that seldom repeat gain nothing from a dictionary.
-        repeating = [n for n in self._schema.names if n != EVENT and not n.endswith("time")]
+        unique = (EVENT, MESSAGE_KEY, "time")
+        repeating = [name for name in self._schema.names if not name.endswith(unique)]
         self._writer = pq.ParquetWriter(
             path, self._schema, use_dictionary=repeating, write_statistics=False
         )

@@ -1,6 +1,5 @@
 """The stream source, against librdkafka's mock cluster."""
 
-import base64
 import os
 import random
 import socket
@@ -14,43 +13,19 @@ from taxi_assets.contracts.catalog import load_sources
 from taxi_assets.errors import TaxiError
 from taxi_assets.sources.stream import events_file
 from taxi_assets_tests.faults.harness import run
-from taxi_assets_tests.sources.kafka import PARTITIONS, Cluster, as_json
+from taxi_assets_tests.sources.kafka import (
+    CONTRACT,
+    LOAD,
+    PARTITIONS,
+    Cluster,
+    as_json,
+    debezium,
+    hashes,
+)
 from taxi_assets_tests.ticking import Ticker
-from taxi_assets_tests.trips import DROPOFF, PICKUP, row_hash, trip, trips
+from taxi_assets_tests.trips import DROPOFF, PICKUP, trip, trips
 
-LOAD = ("load", "--source", "live")
-CONTRACT = {"source_type": "stream", "fleet": "yellow", "source_system": "dispatch"}
-CONTRACT |= {"brokers_env": "BROKERS", "topic": "rides"}
 FHV = {"dispatching_base_num": "B1", "pickup_datetime": "2024-01-05 10:00:00"}
-
-
-@pytest.fixture
-def kafka(site, monkeypatch):
-    with closing(Cluster()) as cluster:
-        monkeypatch.setenv("BROKERS", cluster.address)
-        site.set(PATIENCE_SECONDS=30)
-        site.declare("live", **CONTRACT)
-        yield cluster
-
-
-def hashes(rows):
-    return sorted(map(row_hash, rows))
-
-
-def debezium(op, row, *, with_schema=False):
-    """With a schema, as its connectors write by default: decimals as bytes, times as numbers."""
-    side, fields = "before" if op == "d" else "after", []
-    for name, value in dict(row).items():
-        if isinstance(value, datetime):
-            row = row | {name: (value - datetime(1970, 1, 1)) // timedelta(microseconds=1)}
-        elif isinstance(value, float) and with_schema:
-            cents = round(value * 100).to_bytes(3, "big", signed=True)
-            row = row | {name: base64.b64encode(cents).decode()}
-            decimal = "org.apache.kafka.connect.data.Decimal"
-            fields.append({"field": name, "name": decimal, "parameters": {"scale": "2"}})
-    payload = {"before": None, "after": None, "source": {"table": "rides"}, "op": op, side: row}
-    schema = {"fields": [{"field": side, "fields": fields}]}
-    return {"schema": schema, "payload": payload} if with_schema else payload
 
 
 def test_events_load_in_bounded_batches_with_their_offsets(site, kafka):
@@ -184,15 +159,62 @@ def test_events_of_one_night_are_not_taken_for_utc(site, kafka):
     assert site.count() == 1150
 
 
-def test_debeziums_times_with_a_zone_are_converted(site, kafka):
-    in_utc = {
-        name: f"{trip()[name] + timedelta(hours=5):%Y-%m-%dT%H:%M:%SZ}"
-        for name in (PICKUP, DROPOFF)
-    }
-    kafka.send([debezium("c", trip() | in_utc)], key={"id": 1})
+def spelled_times(first):
+    """For each of Debezium's types: how it writes a time on New York's clock in January."""
+
+    def count(unit):
+        return lambda time: (
+            (time - datetime(1970, 1, 1)) // timedelta(microseconds=1) * unit // 1000
+        )
+
+    types = [
+        ("org.apache.kafka.connect.data.Timestamp", count(1)),
+        ("io.debezium.time.Timestamp", count(1)),
+        ("io.debezium.time.MicroTimestamp", count(1000)),
+        ("io.debezium.time.NanoTimestamp", count(1000_000)),
+        (
+            "io.debezium.time.ZonedTimestamp",
+            lambda t: f"{(t + timedelta(hours=6)):%Y-%m-%dT%H:%M:%S.%f}+01:00",
+        ),
+        (
+            "io.debezium.time.ZonedTimestamp",
+            lambda t: f"{(t + timedelta(hours=5)):%Y-%m-%dT%H:%M:%S.%f}000Z",
+        ),
+        ("io.debezium.time.IsoTimestamp", lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%f}Z"),
+    ]
+    for number, (name, spell) in enumerate(types):
+        wanted = trip(first + number)
+        wanted[DROPOFF] += timedelta(milliseconds=123)
+        yield wanted, name, wanted | {column: spell(wanted[column]) for column in (PICKUP, DROPOFF)}
+
+
+def test_each_of_debeziums_types_of_time_gives_new_yorks_clock(site, kafka):
+    expected = []
+    for wanted, name, row in spelled_times(0):
+        fields = [{"field": column, "name": name} for column in (PICKUP, DROPOFF)]
+        schema = {"fields": [{"field": "after", "fields": fields}]}
+        kafka.send([{"schema": schema, "payload": debezium("c", row)}])
+        expected.append(wanted)
+    for wanted, _, row in [*spelled_times(20)][:-2]:  # which need no schema
+        kafka.send([row | {"__op": "c", "created_at": "2024-01-01T00:00:00Z"}])
+        expected.append(wanted)
+    # A number shows that the mode is not isostring, so the other time does have a zone.
+    kafka.send([debezium("c", trip(40) | {DROPOFF: labelled(trip(40))[DROPOFF]})])
 
     site.extract("live")
 
+    assert site.hashes() == hashes([*expected, trip(40)])
+
+
+@pytest.mark.parametrize(("answer", "hours"), [("local", 0), ("utc", 5)])
+def test_time_with_a_z_and_no_schema_is_asked_about(site, kafka, answer, hours):
+    kafka.send([debezium("c", labelled(trip(), hours))], key={"id": 1})
+
+    (held,) = site.extract("live")
+
+    assert "time.precision.mode=isostring" in str(held.refusal)
+    site.set(ZONED_TIMES=answer)
+    site.extract("live")
     assert site.hashes() == hashes([trip()])
 
 
@@ -215,6 +237,7 @@ def flattened(op, row, marks=("__op", "__deleted")):
 
 @pytest.mark.parametrize("marks", [("__op", "__deleted"), ("__op",), ("__deleted",), ()])
 def test_core_follows_flattened_events_among_whole_ones(site, kafka, marks):
+    site.set(ZONED_TIMES="utc")
     chance, table = random.Random(len("".join(marks))), {}
     for round_number in range(2):
         for number in range(round_number * 12, round_number * 12 + 12):
@@ -243,18 +266,8 @@ def test_debeziums_times_follow_the_contracts_clock_and_are_converted_once(
     assert site.hashes() == hashes(trips([1, 2]))
 
 
-def test_time_whose_schema_says_that_it_has_no_zone_is_not_shifted(site, kafka):
-    fields = [{"field": n, "name": "io.debezium.time.IsoTimestamp"} for n in (PICKUP, DROPOFF)]
-    whole = {"fields": [{"field": "after", "fields": fields}]}
-    kafka.send([{"schema": {"fields": fields}, "payload": labelled(trip(1), 0)}])
-    kafka.send([{"schema": whole, "payload": debezium("c", labelled(trip(2), 0))}])
-
-    site.extract("live")
-
-    assert site.hashes() == hashes(trips([1, 2]))
-
-
 def test_flattened_change_without_a_key_is_no_second_trip(site, kafka):
+    site.set(ZONED_TIMES="utc")
     kafka.send([flattened("c", trip(1)), flattened("u", trip(2)), flattened("d", trip(3))])
 
     report, _ = site.extract("live")
@@ -272,9 +285,10 @@ def test_replay_mends_flattened_events_that_were_taken_for_plain_ones(
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(events_file, "SIGNS", ())
         earlier_release.setattr(events_file, "key_of", lambda _: None)
+        earlier_release.setattr(events_file, "MESSAGE_KEY", "_taxi_not_read")
         site.declare("live", **CONTRACT, times="local")
         site.extract("live")
-    site.declare("live", **CONTRACT)
+    site.declare("live", **CONTRACT, times="utc")
     assert site.count() == 4
 
     site.extract("live", "0..99")
@@ -283,6 +297,7 @@ def test_replay_mends_flattened_events_that_were_taken_for_plain_ones(
 
 
 def test_change_reaches_a_row_that_came_before_its_topic_had_a_key(site, kafka):
+    site.set(ZONED_TIMES="utc")
     kafka.send([trip(1) | {"id": 1}, trip(2) | {"id": 2}])
     site.extract("live")
     kafka.send([flattened("u", trip(3) | {"id": 1})], key={"id": 1})
@@ -304,7 +319,7 @@ def test_key_that_comes_again_in_an_unmarked_event_is_asked_about(site, kafka, a
 
     (held,) = site.extract("live")
 
-    assert "0:2 has the same id" in str(held.refusal)
+    assert "0:2 has the same Kafka key" in str(held.refusal)
     assert site.hashes() == hashes(trips([1, 2]))
     site.declare("live", **CONTRACT | answer)
     site.extract("live")

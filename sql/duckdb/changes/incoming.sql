@@ -23,7 +23,7 @@ WITH fresh AS (
 )
 SELECT *, number = max(number) OVER (PARTITION BY key) AS is_last
 FROM in_order
-WHERE was_live OR NOT is_deletion;
+WHERE was_live OR NOT is_deletion OR number = {{ keep }};
 
 CREATE OR REPLACE TEMP VIEW holders AS
 SELECT latest_place // {{ TRIP_ID_STRIDE }} AS file FROM incoming WHERE latest_place IS NOT NULL

@@ -25,7 +25,7 @@ WITH fresh AS NOT MATERIALIZED (
     WHERE change IS DISTINCT FROM '{{ added.Change.DELETE }}'
     GROUP BY key
 ), judged AS (
-    SELECT -number AS _taxi_place, if(is_deletion, place_before, -number) AS _taxi_values_from,
+    SELECT -number AS _taxi_place, coalesce(if(is_deletion, place_before, NULL), -number) AS _taxi_values_from,
         key AS {{ added.KEY }},
         CASE
             WHEN NOT is_last THEN '{{ added.Change.OUTDATED }}'

@@ -11,13 +11,16 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from taxi_assets.contracts.entity import AnyContract
+from taxi_assets.contracts.model import Contract
 from taxi_assets.contracts.source import StreamSource
 from taxi_assets.errors import Cause, Refusal
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
 from taxi_assets.sources.changes import Changes
 from taxi_assets.sources.extract import Extract, Extractor, Window, bad_window, duckdb_for
+from taxi_assets.sources.stream.envelopes import Clock
 from taxi_assets.sources.stream.events_file import EventsFile
+from taxi_assets.sources.stream.history import History
 from taxi_assets.sources.stream.topic import Offsets, Topic, open_topic
 
 
@@ -67,19 +70,29 @@ class Stream(Extractor):
     ) -> Iterator[Extract | Refusal]:
         source, before, path = self.source, dict(topic.position), folder / "events.parquet"
         with duckdb_for(self.settings, self.reporter, folder) as db:
-            with closing(EventsFile(path, db, self.contract, source)) as events:
+            with closing(EventsFile(path, db, self.contract, source, self._clock)) as events:
                 self._fill(events, topic)
             if not events.events:
                 return
             columns = pq.read_schema(path).names
             is_known = set(events.key_columns) <= set(columns) and not source.append_only
             key = events.key_columns if is_known else []
-            changes = Changes(db, earlier, (), columns, folder)
-            if key and not source.primary_key and (at := changes.repeated_key(path, key)):
-                raise self._may_be_an_update(at, key)
+            changes = Changes(db, earlier, key if source.primary_key else (), columns, folder)
+            history = History(db, source, changes, path)
+            history.follow_kafka_keys(key, has_changes=events.has_changes)
+            needed = self.contract.columns_by_spelling.values()
+            history.fill_unavailable_values(events.columns_with_unavailable_values, needed)
             if events.has_keys or is_a_replay:
                 changes.share_keys(path, key)
                 written = changes.write(path, keep_unchanged=True)
+                if not (written.rows or is_a_replay):  # only a file in Bronze moves the position
+                    written = changes.write(path, keep_unchanged=True, keep=events.events)
+                if unknown := history.deletions_of_unknown_keys():
+                    self.reporter.warn(
+                        f"{len(unknown):,} deletions in {source.topic} found no row with their "
+                        f"Kafka key, the first at {unknown[0]}. If their rows were loaded before "
+                        "Kafka keys were kept, replay the events with --window."
+                    )
                 if not written.rows:
                     return
                 path, details = written.path, details | written.details
@@ -88,19 +101,35 @@ class Stream(Extractor):
         details |= {"is_increment": True, "key": source.primary_key}
         if not is_a_replay:
             details["position"] = _by_name(topic.position)
-        if events.not_applied:
+        if not_applied := [*events.not_applied, *history.not_applied]:
             yield Refusal(
                 Cause.GAP,
-                f"{len(events.not_applied):,} events of {source.topic} cannot be applied, so their "
-                f"rows stay as they were. The first, at {events.not_applied[0]}.",
-                f"Give events a key, or name a `primary_key` in {source.name}.yaml. After a "
-                "truncation, take the earlier batches out with `taxi unload`.",
+                f"{len(not_applied):,} events of {source.topic} cannot be applied, so their rows "
+                f"stay as they were. The first, at {not_applied[0]}.",
+                "Have the rows sent again, whole and each with a key of its own, or name a "
+                f"`primary_key` in {source.name}.yaml. After a truncation, take the earlier "
+                "batches out with `taxi unload`.",
             )
         first, last = (
             " ".join(f"{number}:{offsets[side]}" for number, offsets in read.items())[:100]
             for side in (0, 1)
         )
         yield Extract(path, f"{source.brokers_env}: {source.topic}", first, last, details)
+
+    @property
+    def _clock(self) -> Clock | None:
+        """None if the source's own `times` decides, since intake applies that to all of a batch."""
+        if self.source.times:
+            return None
+        if not isinstance(self.contract, Contract):
+            return Clock(self.settings.zoned_times)
+        columns = self.contract.columns
+        times = (
+            spelling
+            for spelling, name in self.contract.columns_by_spelling.items()
+            if name in columns and columns[name].kind == "time"
+        )
+        return Clock(self.contract.zoned_times or self.settings.zoned_times, frozenset(times))
 
     def _fill(self, events: EventsFile, topic: Topic) -> None:
         source, deadline = self.source, time.monotonic() + self.source.batch_seconds
@@ -130,16 +159,6 @@ class Stream(Extractor):
                     "Bronze has reached, so the topic was made anew or these are other brokers.",
                     f"To read it from its start, give {self.source.name}.yaml another name.",
                 )
-
-    def _may_be_an_update(self, at: tuple[int, int], key: Sequence[str]) -> Refusal:
-        """Flattened Debezium events may bear no mark, and a plain topic's key may be a vendor."""
-        return Refusal(
-            Cause.SCHEMA,
-            f"The event at {at[0]}:{at[1]} has the same {', '.join(key)} as another. That is their "
-            "Kafka key, and nothing shows whether the later one is an update or another row.",
-            f"In {self.source.name}.yaml, name those fields as the `primary_key` if it is an "
-            "update, or say `append_only: true`. The next load then goes on from here.",
-        )
 
     def _gap(self, lost: dict[int, tuple[int, int]], *, is_a_replay: bool) -> Refusal:
         ranges = ", ".join(f"{number}:{first}..{last}" for number, (first, last) in lost.items())
