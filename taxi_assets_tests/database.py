@@ -4,6 +4,7 @@ import tempfile
 import time
 import uuid
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,6 +19,11 @@ from taxi_assets.warehouse.sqlserver.server import Server, odbc
 def _one_at_a_time():
     """Not every server can create or drop two databases at once."""
     return FileLock(Path(tempfile.gettempdir(), "taxi-test-databases.lock"))
+
+
+@cache
+def _shipped_definitions():
+    return {(one.name, one.fingerprint) for one in ddl.definitions(load_contracts().values())}
 
 
 class Database:
@@ -51,9 +57,9 @@ class Database:
         contracts = load_contracts().values()
         shipped = {(contract.fleet, ddl.fingerprint(contract)) for contract in contracts}
         deployed = "SELECT name, value FROM ops.Deployment WHERE CHARINDEX('_', name) = 0"
-        if self._exists and set(self.execute(deployed)) == shipped:
+        if self._exists and set(self.execute(deployed)) == shipped and not self._has_changed():
             tables = self.execute("SELECT SCHEMA_NAME(schema_id), name FROM sys.tables")
-            kept = ("deployment", "ledgerversion")
+            kept = ("deployment", "deployedobject", "ledgerversion")
             emptied = [
                 f"TRUNCATE TABLE {schema}.{name}"
                 for schema, name in tables
@@ -65,6 +71,10 @@ class Database:
             with _one_at_a_time():
                 site.taxi("db", "init")
             self._exists = True
+
+    def _has_changed(self):
+        recorded = self.execute("SELECT name, fingerprint FROM ops.DeployedObject")
+        return set(recorded) != _shipped_definitions()
 
     def close(self):
         disconnect_all()

@@ -39,6 +39,7 @@ class Proxy:
     def __init__(self, target, connection_string_for_port, cuts):
         self._target, self._cuts = target, cuts
         self._open = set()
+        self.idle_seconds = None  # after which it ends a connection, as Azure's gateway does
         self._server = socketserver.ThreadingTCPServer(
             ("127.0.0.1", 0), lambda client, *_: self._relay(client)
         )
@@ -65,7 +66,9 @@ class Proxy:
             first, sent, other = None, 0, {client: server, server: client}
             for one in other:
                 one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := (source := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+            while ready := select.select(list(other), [], [], self.idle_seconds)[0]:
+                if not (data := (source := ready[0]).recv(1 << 16)):
+                    return
                 first, sent = first or data, sent + len(data) * (source is client)
                 if self._cuts(first, sent):
                     return

@@ -1,11 +1,19 @@
-{# What Management Studio shows as a column's description. One that is there already is left alone. #}
-{% set schema, name = table.split(".") %}
-DECLARE @described TABLE (name SYSNAME);
-INSERT INTO @described
-SELECT columns.name FROM sys.extended_properties AS said
-JOIN sys.columns AS columns ON columns.object_id = said.major_id AND columns.column_id = said.minor_id
-WHERE said.class = 1 AND said.major_id = OBJECT_ID('{{ table }}') AND said.name = 'MS_Description';
-{% for column, comment in comments.items() %}
-IF NOT EXISTS (SELECT 1 FROM @described WHERE name = '{{ column }}')
-    EXEC sp_addextendedproperty 'MS_Description', N{{ comment[:3000] | literal }}, 'SCHEMA', '{{ schema }}', '{{ kind }}', '{{ name }}', 'COLUMN', '{{ column }}';
+{# What Management Studio shows as a column's description. Babelfish keeps a view's out of sight, even after a drop. #}
+DECLARE @number INT = 0, @column SYSNAME, @comment NVARCHAR(3000);
+WHILE @number < {{ it.comments | length }}{{ " AND CHARINDEX('Babelfish', @@VERSION) = 0" if it.kind == "VIEW" }}
+BEGIN
+    SET @number = @number + 1;
+    SELECT @column = name, @comment = comment FROM (VALUES
+{% for column, comment in it.comments.items() %}
+        ({{ loop.index }}, '{{ column }}', N{{ comment | literal }}){{ "," if not loop.last }}
 {% endfor %}
+    ) AS comments (number, name, comment) WHERE number = @number;
+{% set arguments = "'MS_Description', @comment, 'SCHEMA', '%s', '%s', '%s', 'COLUMN', @column" | format(schema, it.kind, own_name) %}
+    IF EXISTS (
+        SELECT 1 FROM sys.extended_properties
+        WHERE class = 1 AND name = 'MS_Description' AND major_id = OBJECT_ID('{{ it.name }}')
+            AND COL_NAME(major_id, minor_id) = @column)
+        EXEC sp_updateextendedproperty {{ arguments }};
+    ELSE
+        EXEC sp_addextendedproperty {{ arguments }};
+END;

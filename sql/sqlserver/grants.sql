@@ -1,8 +1,13 @@
--- The least that each kind of user needs. Add one with: ALTER ROLE taxi_loader ADD MEMBER [name];
-IF DATABASE_PRINCIPAL_ID('taxi_loader') IS NULL CREATE ROLE taxi_loader;
-IF DATABASE_PRINCIPAL_ID('taxi_reader') IS NULL CREATE ROLE taxi_reader;
-GO
-{% for schema in schemas %}
-GRANT SELECT, INSERT, UPDATE, DELETE, EXECUTE ON SCHEMA::{{ schema }} TO taxi_loader;
-GRANT SELECT ON SCHEMA::{{ schema }} TO taxi_reader;
+{% import "sqlserver/parts.sql" as parts %}
+{# Only the script makes the roles. A right that a DBA takes away stays away until this list changes. #}
+IF DATABASE_PRINCIPAL_ID('taxi_loader') IS NOT NULL AND DATABASE_PRINCIPAL_ID('taxi_reader') IS NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM ops.DeployedObject WHERE name = 'grants' AND fingerprint = '{{ fingerprint }}')
+BEGIN
+    SET XACT_ABORT ON;
+    BEGIN TRANSACTION;
+{% for statement in statements %}
+    {{ statement }};
 {% endfor %}
+    {{ parts.record("grants", fingerprint) | indent }}
+    COMMIT TRANSACTION;
+END;

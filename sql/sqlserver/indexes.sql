@@ -25,6 +25,9 @@ BEGIN
 END;
 {% endif %}
 {% endif %}
+-- Staging's duplicate_of and the marts name a trip by its id.
+IF NOT {{ parts.has_index(core, "IX_trip_id") }}
+{{ parts.unique_index(core, "IX_trip_id", "(trip_id)") }};
 -- A columnstore finds a month by its partition.
 IF NOT {{ parts.is_columnstore(core) }}
 {{ parts.index(core, "IX_month", "(source_month)") | indent(first=true) }}

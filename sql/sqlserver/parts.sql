@@ -23,9 +23,13 @@ SELECT CAST(value AS BIGINT) FROM STRING_SPLIT({{ list }}, ',') WHERE value <> '
 {{ alias }}.batch_id BETWEEN {{ id }} AND {{ id }}
 {%- endmacro %}
 
-{% macro drop_procedure(name) %}
-IF OBJECT_ID('{{ name }}') IS NOT NULL DROP PROCEDURE {{ name }};
-GO
+{% macro record(name, fingerprint) %}
+DELETE FROM ops.DeployedObject WHERE name = '{{ name }}';
+INSERT INTO ops.DeployedObject (name, fingerprint, deployed_at) VALUES ('{{ name }}', '{{ fingerprint }}', SYSUTCDATETIME());
+{%- endmacro %}
+
+{% macro marked(marks) %}
+{% for name, mark in marks.items() %}('{{ name }}', {{ mark | literal }}){{ ",\n" if not loop.last }}{% endfor %}
 {%- endmacro %}
 
 {% macro has_index(table, name) %}

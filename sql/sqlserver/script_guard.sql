@@ -7,13 +7,11 @@ SET QUOTED_IDENTIFIER ON;
 SET ANSI_NULLS ON;
 GO
 -- Someone else's objects of the same names, such as the C# tool's, stop all that follows.
-IF DB_NAME() <> N{{ database | literal }} OR (OBJECT_ID('ops.LedgerVersion') IS NULL AND EXISTS (
-    SELECT 1 FROM (VALUES
-{% for name in names %}
-        ('{{ name }}'){{ "," if not loop.last }}
-{% endfor %}
-    ) AS ours (name) WHERE OBJECT_ID(name) IS NOT NULL))
+{% include "sqlserver/foreign_objects.sql" %}
+
+IF DB_NAME() <> N{{ database | literal }} OR @foreign IS NOT NULL
 BEGIN
-    RAISERROR ('The connection is not in the database that the script names, or that has objects that taxi-assets did not make. Nothing was changed.', 16, 1);
+    DECLARE @named VARCHAR(1000) = COALESCE(@foreign, 'none');
+    RAISERROR ('The connection is not in the database that the script names, or that has objects that taxi-assets did not make (%s). Nothing was changed.', 16, 1, @named);
     SET NOEXEC ON;
 END;

@@ -1,5 +1,6 @@
+{% set required = required | default([]) %}
 {% macro nulls(name) %}
-{{ "NOT NULL" if name in key else "NOT NULL DEFAULT 0" if name in false_by_default | default([]) else "NULL" }}
+{{ "NOT NULL" if name in key + required else "NOT NULL DEFAULT 0" if name in false_by_default | default([]) else "NULL" }}
 {%- endmacro %}
 IF OBJECT_ID('{{ table }}') IS NULL
     CREATE TABLE {{ table }} (
@@ -11,13 +12,22 @@ IF OBJECT_ID('{{ table }}') IS NULL
 {% endif %}
     ){{ " WITH (DATA_COMPRESSION = PAGE)" if not key }};
 {% if may_be_new %}
-GO
--- Columns that the table may have gained since it was made.
+ELSE
+BEGIN
+    -- Columns that the table may have gained since it was made.
 {% for name in may_be_new %}
-IF COL_LENGTH('{{ table }}', '{{ name }}') IS NULL ALTER TABLE {{ table }} ADD [{{ name }}] {{ columns[name] }} {{ nulls(name) }};
+    IF COL_LENGTH('{{ table }}', '{{ name }}') IS NULL ALTER TABLE {{ table }} ADD [{{ name }}] {{ columns[name] }} {{ nulls(name) }};
 {% endfor %}
-{% endif %}
 {% for name in dropped | default([]) %}
--- It only fills another column, which has its values.
-IF COL_LENGTH('{{ table }}', '{{ name }}') IS NOT NULL ALTER TABLE {{ table }} DROP COLUMN [{{ name }}];
+    -- It only fills another column, which has its values.
+    IF COL_LENGTH('{{ table }}', '{{ name }}') IS NOT NULL ALTER TABLE {{ table }} DROP COLUMN [{{ name }}];
 {% endfor %}
+{% for name in required %}
+{% set constraint = "CK_%s_%s" | format(table.split(".")[1], name) %}
+    -- An earlier release let it be NULL. A constraint only reads the rows, where ALTER COLUMN may write them all.
+    IF COLUMNPROPERTY(OBJECT_ID('{{ table }}'), '{{ name }}', 'AllowsNull') = 1 AND NOT EXISTS (
+        SELECT 1 FROM sys.check_constraints WHERE parent_object_id = OBJECT_ID('{{ table }}') AND name LIKE '{{ constraint }}%')
+        ALTER TABLE {{ table }} ADD CONSTRAINT {{ constraint }} CHECK ([{{ name }}] IS NOT NULL);
+{% endfor %}
+END;
+{% endif %}

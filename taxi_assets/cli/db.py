@@ -31,8 +31,10 @@ def db() -> None:
 @_columnstore_option
 def init(take_over: bool, columnstore: bool) -> None:
     """Create or upgrade the database. Safe to repeat; needed after a contract edit."""
+    from taxi_assets.cli.launching import TerminalReporter
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.upgrades import begin_server_upgrade
+    from taxi_assets.upgrades.server import judge_upgraded_months
     from taxi_assets.upgrades.traces import remove_server_leftovers
     from taxi_assets.warehouse.sqlserver.server import Server
     from taxi_assets.warehouse.sqlserver.setup import initialize
@@ -56,6 +58,7 @@ def init(take_over: bool, columnstore: bool) -> None:
         columnstore=columnstore,
     )
     remove_server_leftovers(settings.data_dir)
+    judge_upgraded_months(settings, TerminalReporter())
     upgraded = f"was upgraded from format {earlier}, and " if earlier else ""
     say(f"The database {Server(settings).address.place} {upgraded}is up to date.")
 
@@ -74,7 +77,7 @@ def script(database: str | None, azure: bool, columnstore: bool) -> None:
     """Print the whole DDL and the least grants, for a DBA. Needs no connection."""
     from taxi_assets.contracts.catalog import load_contracts
     from taxi_assets.upgrades.schema import upgrade_batches
-    from taxi_assets.warehouse.sqlserver import ddl
+    from taxi_assets.warehouse.sqlserver.deployment import Deployment
     from taxi_assets.warehouse.sqlserver.server import Server
 
     settings = settings_for(False)
@@ -85,13 +88,11 @@ def script(database: str | None, azure: bool, columnstore: bool) -> None:
         say(setup.script())
         return
     address = Server(settings).address if settings.connection_string else None
+    contracts = load_contracts(settings.contracts_dir).values()
     say(
-        ddl.script(
+        Deployment(contracts, upgrade_batches(), columnstore).script(
             database or (address and address.database) or "TaxiAssets",
-            [*load_contracts(settings.contracts_dir).values()],
-            upgrade_batches(),
             is_azure=azure or bool(address and address.is_azure),
-            columnstore=columnstore,
         )
     )
 

@@ -4,6 +4,7 @@ The server frees a session's locks when it ends, however it ends. A worker write
 session that holds its locks. So one that is cut off, and has lost them, can change nothing there.
 """
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -13,11 +14,16 @@ import sqlalchemy as sa
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.store import Ledger
 
+# Azure SQL ends a session that has run no query for 30 minutes, and a load balancer may after 4.
+KEEP_ALIVE_SECONDS = 60.0
 _WORKING = "working"  # the lock that every worker shares
 
 
 class SessionLedger(Ledger, ABC):
-    _session: sa.Connection | None = None
+    def __init__(self, engine: sa.Engine) -> None:
+        super().__init__(engine)
+        self._session: sa.Connection | None = None
+        self._using_session = threading.RLock()
 
     @abstractmethod
     def try_lock(self, name: str, *, shared: bool, wait: bool = False, keep: bool = True) -> bool:
@@ -32,15 +38,32 @@ class SessionLedger(Ledger, ABC):
     @contextmanager
     def in_one_session(self) -> Iterator[None]:
         """All that the block does uses one connection, which is not replaced if it breaks."""
+        done = threading.Event()
         with self.engine.connect() as self._session:
+            threading.Thread(target=self._keep_alive, args=(done,), daemon=True).start()
             try:
                 yield
             finally:
-                self._session = None
+                with self._using_session:
+                    done.set()
+                    self._session = None
+
+    def _keep_alive(self, done: threading.Event) -> None:
+        """The session is idle while DuckDB or bulk copy works, which can be for hours."""
+        while not done.wait(KEEP_ALIVE_SECONDS):
+            with self._using_session:
+                if done.is_set():
+                    return
+                try:
+                    self.select(sa.text("SELECT 1"))
+                except (TaxiError, sa.exc.SQLAlchemyError):
+                    self.end_session()  # the worker's next statement says that it was lost
+                    return
 
     def end_session(self) -> None:
-        if self._session:
-            self._session.invalidate()
+        with self._using_session:
+            if self._session:
+                self._session.invalidate()
 
     @contextmanager
     def _connect(self, *, writes: bool) -> Iterator[sa.Connection]:
@@ -48,12 +71,13 @@ class SessionLedger(Ledger, ABC):
             with super()._connect(writes=writes) as connection:
                 yield connection
             return
-        if session.invalidated:
-            raise self.session_was_lost()
-        try:
-            yield session.execution_options(writes=writes)
-        finally:
-            session.rollback()
+        with self._using_session:
+            if session.invalidated:
+                raise self.session_was_lost()
+            try:
+                yield session.execution_options(writes=writes)
+            finally:
+                session.rollback()
 
 
 class SessionLocks:

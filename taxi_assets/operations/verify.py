@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from taxi_assets.contracts.catalog import DEFAULT_FLEET, load_contracts, load_entities
 from taxi_assets.contracts.model import Contract
@@ -22,6 +23,9 @@ from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.base import REPAIR, Warehouse, discrepancies
 from taxi_assets.warehouse.connect import open_ledger, open_warehouse
 from taxi_assets.warehouse.stage_files import damage_to, discard
+
+if TYPE_CHECKING:
+    from taxi_assets.operations.verify_server import ServerRows
 
 
 def verify_warehouse(
@@ -104,9 +108,16 @@ class _Verifier:
                 with worker.locks.core(fleet), worker.locks.month(fleet, month):
                     is_damaged |= self.note(self._files(contract, month))
                 advance(1)
+        on_server = None
+        if not self.warehouse.serves_stage_files:
+            from taxi_assets.operations.verify_server import ServerRows
+
+            on_server = ServerRows(worker, self.warehouse, contract)
         # Skip the counts if files are damaged, since queries of the table may then fail.
         for month in () if is_damaged else months:
             with worker.locks.core(fleet), worker.locks.month(fleet, month):
+                if on_server:
+                    self.note(self._on_server(on_server, month))
                 self.note(self._rows(contract, month))
 
     def _published(self, contract: Contract, months: list[str]) -> Iterator[Fault]:
@@ -148,6 +159,23 @@ class _Verifier:
         mend = partial(discard, path) if path else None
         return Fault(what, mend=mend, run=(contract.fleet, month))
 
+    def _on_server(self, rows: "ServerRows", month: str) -> Iterator[Fault]:
+        ledger, fleet = self.warehouse.ledger, rows.contract.fleet
+        months = ledger.core_months(fleet=fleet, source_month=month)
+        is_totalled = any(one.mart_version == one.data_version for one in months)
+        for batch in ledger.current(fleet, month):
+            name = f"{fleet} {month}: batch {batch.batch_id}"
+            # Missing rows would also put every total out.
+            found = discrepancies(self.warehouse, rows.contract, batch) or [*rows.faults(batch)]
+            what = f"{name}: {'; '.join(found)}."
+            if not found:
+                if is_totalled and rows.mart_differs(batch):
+                    yield Fault(f"{name}: the daily mart differs from core.", run=(fleet, month))
+            elif self.copies.is_in_bronze(ledger.import_of(batch)):
+                yield Fault(what, mend=partial(rows.restore, batch), run=(fleet, month))
+            else:
+                yield Fault(what, f"first mend its file in Bronze, then {REPAIR}")
+
     def _rows(self, contract: Contract, month: str) -> Iterator[Fault]:
         def problem(what: str, repair: str) -> Fault:
             run = (contract.fleet, month) if repair == REPAIR else None
@@ -156,7 +184,7 @@ class _Verifier:
 
         ledger, settings = self.warehouse.ledger, self.worker.settings
         batches = ledger.current(contract.fleet, month)
-        for batch in batches:
+        for batch in batches if self.warehouse.serves_stage_files else ():
             if self.copies.is_in_bronze(ledger.import_of(batch)):  # landing may be counted there
                 for what in discrepancies(self.warehouse, contract, batch):
                     repair = f"`taxi reprocess {batch.batch_id}`"

@@ -1,12 +1,12 @@
 """The views that serve every fleet, in SQL that both warehouses run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.warehouse.columns import TableColumn
 
-ALL_TRIPS, ZONE_MONTHS = "mart.AllTrips", "mart.ZoneMonth"
+ALL_TRIPS, ZONE_MONTHS, RULES = "mart.AllTrips", "mart.ZoneMonth", "ops.Rule"
 AIRPORTS = {1: "Newark", 132: "JFK", 138: "LaGuardia"}  # by zone
 LICENSES = {"HV0002": "Juno", "HV0003": "Uber", "HV0004": "Via", "HV0005": "Lyft"}
 # Each company's bases, from the NYC Taxi & Limousine Commission's "TLC Trip Records User Guide".
@@ -126,6 +126,19 @@ def all_trips_query(
         airports=AIRPORTS,
         is_t_sql=quoted is sql.bracketed,
     )
+
+
+def rules_query(contracts: Iterable[Contract], quoted: Callable[[str], str]) -> str:
+    rows: list[Sequence[str | None]] = []
+    for contract in contracts:
+        rules = [(code, "rule", one.reject_when) for code, one in contract.rules.items()]
+        flags = [(code, "flag", one.flag_when) for code, one in contract.flags.items()]
+        for code, kind, condition in [*rules, *flags]:
+            one = contract.rules.get(code) or contract.flags[code]
+            described = one.name, kind, condition.strip(), one.reason, f"{one.tolerance:.8f}"
+            rows.append((contract.fleet, code, *described))
+    is_t_sql = quoted is sql.bracketed
+    return sql.render("rules", rows=rows or [[None] * 7], quoted=quoted, is_t_sql=is_t_sql)
 
 
 def zone_months_query(all_trips: str) -> str:

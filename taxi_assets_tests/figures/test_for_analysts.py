@@ -115,11 +115,17 @@ def test_columns_have_comments(site):
 
 
 def test_columns_have_descriptions_on_the_server(server_site, database):
+    def descriptions(table):
+        return database.execute(
+            "SELECT CAST(value AS NVARCHAR(200)) FROM sys.extended_properties "
+            f"WHERE major_id = OBJECT_ID('{table}')"
+        )
+
     server_site.taxi("db", "init")
+    server_site.edit_contract(lambda fields: fields["columns"]["extra"].update(description="It's"))
 
-    described = database.execute(
-        "SELECT CAST(value AS NVARCHAR(200)) FROM sys.extended_properties "
-        "WHERE major_id = OBJECT_ID('mart.AllTrips')"
-    )
-
-    assert (len(described), ("Miles",) in described) == (30, True)
+    of_core = descriptions("core.Trip")
+    assert (len(of_core), ("Miles",) in of_core, ("It's",) in of_core) == (36, True, True)
+    if "Babelfish" not in server_site.one("SELECT @@VERSION"):  # which shows none of a view's
+        of_view = descriptions("mart.AllTrips")
+        assert (len(of_view), ("Miles",) in of_view) == (30, True)

@@ -1,8 +1,10 @@
 """Loading on SQL Server. These need TAXI_TEST_CONNECTION_STRING."""
 
 import re
+import subprocess
 import sys
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,9 +14,10 @@ import sqlalchemy as sa
 from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
-from taxi_assets.warehouse.sqlserver import bulk, ddl
+from taxi_assets.warehouse.sqlserver import bulk
 from taxi_assets.warehouse.sqlserver.connection_string import ConnectionString
-from taxi_assets.warehouse.sqlserver.server import Server, ServerError
+from taxi_assets.warehouse.sqlserver.sender import Sender
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 from taxi_assets.warehouse.sqlserver.store import SqlServerWarehouse
 from taxi_assets_tests.proxy import is_bulk_copy, proxy_for
 from taxi_assets_tests.trips import reversal, row_hash, trip, trips
@@ -125,21 +128,144 @@ def test_timeout_fails_cleanly_and_names_its_setting(server_site, database):
     server_site.assert_reconciled()
 
 
-def test_each_procedure_can_be_run_again(server_site, database):
-    server_site.load("a.csv", ROWS)
-    names = ddl.procedures(load_contracts()["yellow"])
+def test_timeout_is_not_tried_again(server_site, database):
+    server_site.set(BULK_COPY_TIMEOUT_SECONDS=3)
+    server_site.load("a.csv", trips(2))
 
+    with closing(database.server.connect()) as other:
+        other.execute("INSERT landing.YellowTripRaw (batch_id, raw_id) VALUES (2, 1)")
+        said = server_site.taxi("load", server_site.file("b.csv", trips(2, "2024-02")), status=1)
+
+    assert "TAXIPIPELINE_BULK_COPY_TIMEOUT_SECONDS" in said.stderr
+    assert "Trying again" not in said.stderr
+
+
+def test_calls_of_the_c_sharp_tool_give_its_counts_and_can_be_repeated(server_site, database):
+    server_site.load("a.csv", ROWS)
+    database.execute("DELETE FROM core.Trip WHERE source_raw_id < 4")
+
+    def output(procedure, name):
+        call = f"EXEC {procedure} @batch_id = 1, @{name} = @n OUTPUT"
+        return database.execute(f"DECLARE @n INT; {call}; SELECT @n")[0][0]
+
+    counts = [
+        output("staging.usp_clean_yellow_trip_data", "rows_cleaned"),
+        output("staging.usp_reject_invalid_yellow_trip_data", "rows_rejected"),
+        output("staging.usp_deduplicate_yellow_trip_data", "rows_deduplicated"),
+        output("core.usp_load_trip", "rows_loaded"),
+    ]
     database.execute(
-        f"EXEC {names['insert_raw']} @batch_id = 1, @raw_id = 1",
-        f"EXEC {names['clean']} 1",
-        f"EXEC {names['reject']} 1",
-        f"EXEC {names['deduplicate']} 1",
-        f"EXEC {names['load']} '1'",
+        "EXEC landing.usp_insert_yellow_trip_raw @batch_id = 1, @raw_id = 1",
+        "EXEC core.usp_load_trip @batch_id = 1",
+        "EXEC ops.usp_finish_batch @batch_id = 1, @batch_status = 'COMPLETED'",
     )
 
-    server_site.assert_reconciled()
+    assert counts == [21, 2, 1, 20]
     assert server_site.hashes() == sorted(map(row_hash, trips(20)))
-    assert server_site.one("SELECT sum(trips) FROM mart.YellowTripDailyZone") == 19
+    server_site.taxi("verify")
+
+
+def test_batch_that_is_opened_by_hand_is_a_record_and_never_reaches_core(server_site, database):
+    insert_raw = "EXEC landing.usp_insert_yellow_trip_raw"
+    server_site.load("a.csv", trips(3))
+
+    database.execute(
+        "DECLARE @id BIGINT; "
+        "EXEC ops.usp_start_batch @source_file_name = 'b.csv', @batch_id = @id OUTPUT",
+        *2 * [f"{insert_raw} @batch_id = 2, @import_file_id = 1, @extra = '1'"],
+        "EXEC ops.usp_log_error "
+        "@batch_id = 2, @step_name = 'Mine', @error_message = 'No', @error_line = 7",
+        "EXEC ops.usp_finish_batch @batch_id = 2, @batch_status = 'FAILED', @total_rows_read = 2",
+    )  # fmt: skip
+
+    assert server_site.sql("SELECT raw_id FROM landing.YellowTripRaw WHERE batch_id = 2") == [
+        (1,),
+        (2,),
+    ]
+    assert server_site.one("SELECT error_message FROM ops.ExecutionError") == "No; line 7"
+    assert (server_site.batch(2).batch_status, server_site.batch(2).rows) == ("FAILED", 2)
+    for call, said in (
+        ("staging.usp_clean_yellow_trip_data @batch_id = 2", "Give its file to `taxi load`"),
+        ("core.usp_load_trip @batch_id = 2", "not current"),
+        ("ops.usp_finish_batch @batch_id = 1, @batch_status = 'FAILED'", "No such batch"),
+    ):
+        with pytest.raises(odbc().Error, match=said):
+            database.execute(f"EXEC {call}")
+    server_site.taxi("load", server_site.file("c.csv", trips(4, "2024-02")))
+    for command in (["status"], ["status", "--json"], ["verify"], ["clean"], ["report"]):
+        server_site.taxi(*command)
+    assert server_site.count() == 7
+
+
+@pytest.mark.parametrize("by_bulk_copy", [True, False])
+def test_rows_are_committed_in_pieces_and_a_load_goes_on_from_some(
+    server_site, database, monkeypatch, by_bulk_copy
+):
+    server_site.set(BULK_COPY_BATCH_SIZE=400)
+    monkeypatch.setattr(bulk, "has_bulk_copy", lambda: by_bulk_copy)
+    rows = [*trips(1500), trip(1501, fare_amount=-1.0)]
+    rows.insert(0, trip(1502, fare_amount=-1.0))
+    path, chunks = server_site.file("a.csv", rows), Sender._chunks
+
+    def failing_late(*arguments):
+        yield from islice(chunks(*arguments), 3)
+        raise TaxiError("The reader failed.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Sender, "_chunks", failing_late)
+        server_site.taxi("load", path, status=1)
+
+    assert server_site.count("landing.YellowTripRaw") in (800, 1200)
+    server_site.taxi("load")
+    assert server_site.count() == 1500
+    assert server_site.count("staging.YellowTripRejected WHERE fare_amount = '-1.0'") == 2
+    server_site.assert_reconciled()
+
+
+def test_retention_that_stops_between_pieces_is_finished_later(server_site, monkeypatch):
+    server_site.set(BULK_COPY_BATCH_SIZE=5)
+    server_site.load("a.csv", ROWS)
+    server_site.edit_contract({"landing_retention_days": 0})
+    pieces = Sender.pieces
+
+    def only_two(*arguments):
+        yield from pieces(*arguments)[:2]
+        raise TaxiError("The server went away.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Sender, "pieces", only_two)
+        server_site.taxi("clean", status=1)
+
+    assert server_site.count("landing.YellowTripRaw") == 13
+    server_site.taxi("verify")
+    server_site.taxi("clean")
+    assert server_site.count("landing.YellowTripRaw") == 3
+
+
+IDLE_WORKER = """
+import sys, time
+from taxi_assets.ledger import session
+from taxi_assets.settings import load_settings
+from taxi_assets.warehouse.connect import open_ledger
+session.KEEP_ALIVE_SECONDS = float(sys.argv[1])
+ledger = open_ledger(load_settings())
+with session.SessionLocks(ledger).working("w"):
+    time.sleep(3)
+    print(ledger.batches())
+"""
+
+
+@pytest.mark.parametrize(("keep_alive", "status"), [(0.2, 0), (60, 1)])
+def test_session_with_the_locks_outlives_a_gateway_that_ends_idle_ones(
+    server_site, keep_alive, status
+):
+    with proxy_for(server_site) as proxy:
+        proxy.idle_seconds = 2
+        server_site.set(CONNECTION_STRING=f"{proxy.connection_string};ConnectRetryCount=0")
+        command = [sys.executable, "-c", IDLE_WORKER, str(keep_alive)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert done.returncode == status, done.stderr
 
 
 def test_rules_mean_what_they_do_on_the_embedded_warehouse(server_site):
@@ -224,8 +350,8 @@ def test_damaged_stage_file_and_lost_trips_are_found_and_repaired(server_site, d
     assert server_site.count("core.Trip WHERE batch_id = 1") == 20
 
     database.execute("DELETE FROM core.Trip WHERE source_raw_id = 3")
-    assert "`taxi reprocess 1`" in server_site.taxi("verify", status=1).stdout
-    server_site.taxi("reprocess", 1)
+    assert "`taxi verify --repair`" in server_site.taxi("verify", status=1).stdout
+    server_site.taxi("verify", "--repair")
     assert server_site.hashes() == sorted(map(row_hash, trips(20)))
 
 

@@ -16,16 +16,18 @@ from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.settings import Settings
 from taxi_assets.upgrades.schema import upgrades_as_t_sql
 from taxi_assets.warehouse.sqlserver import ddl
-from taxi_assets.warehouse.sqlserver.server import Server
+from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets_tests.trips import trips
+from taxi_assets_tests.warehouse.test_sqlserver_rules import CONDITIONS, as_t_sql
 
 
 def test_all_t_sql_parses_with_microsofts_grammar(site):
     parser = shutil.which("maxdop", path=sysconfig.get_path("scripts"))
     assert parser, "maxdop is missing: install the `test` extra"
     yellow = load_contracts()["yellow"]
+    of_a_batch = {"batch_id": 1, "quoted": sql.bracketed, "is_t_sql": True}
     others = [
-        sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1),
+        sql.render("sqlserver/retention", tables=yellow.tables, batch_id=1, first=1, last=9),
         sql.render("sqlserver/lock_core", contract=yellow),
         sql.render("sqlserver/take_lock", name="it's", mode="Shared", wait_ms=0, keep=False),
         sql.render("sqlserver/release_lock", name="it's"),
@@ -42,7 +44,17 @@ def test_all_t_sql_parses_with_microsofts_grammar(site):
             )
             for contract in load_contracts().values()
         ),
+        *(
+            text
+            for contract in load_contracts().values()
+            for text in (
+                sql.render("sqlserver/batch_totals", contract=contract, totals="t", **of_a_batch),
+                sql.render("column_sums", columns=contract.core_columns, rows="t", **of_a_batch),
+            )
+        ),
+        *(f"SELECT 1 WHERE {as_t_sql(condition)}" for condition in CONDITIONS),
         # The script has these inside strings, which the grammar does not look into.
+        *(one.text for one in ddl.definitions(load_contracts().values())),
         *(statement for *_, statements in upgrades_as_t_sql() for statement in statements),
     ]
     script = "\nGO\n".join([site.taxi("db", "script", "--database", "a]b'c").stdout, *others])
@@ -57,7 +69,7 @@ def test_all_t_sql_parses_with_microsofts_grammar(site):
         )
 
     assert parse(script).stderr == ""
-    assert parse(script.replace("SET NOCOUNT ON;", "SET NOCOUNT;", 1)).returncode
+    assert parse(script.replace("SET NOCOUNT ON;", "SET NOCOUNT;")).returncode
     for name in (
         "ops.usp_start_batch", "ops.usp_finish_batch", "ops.usp_log_error",
         "landing.usp_insert_yellow_trip_raw", "staging.usp_clean_yellow_trip_data",
@@ -93,6 +105,8 @@ def test_sql_is_read_only_before_it_connects(site, query):
         ("Sql Error: 40501: Class 20: State 1: The service is currently busy.", True, 40501),
         ("… was forcibly closed by the remote host. (os error 10054)", True, None),
         ("Sql Error: 9002: Class 17: State 2: The transaction log is full.", False, 9002),
+        ("HYT00 [HYT00] [Microsoft]Query timeout expired (0) (SQLExecDirectW)", False, None),
+        ("42000 … because of excessive transaction log space usage. (40552)", False, 40552),
         ("42000 The database 'x' has reached its size quota. (40544) (SQLExecute)", False, 40544),
     ],
 )  # fmt: skip
@@ -146,6 +160,47 @@ def test_entra_default_logs_in_with_a_token_from_the_usual_sources(site, monkeyp
 
     # The driver takes the token and the settings, and gets as far as the closed port.
     assert "Check the server's name and port" in site.taxi("status", status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands in for the Azure CLI with a script")
+@pytest.mark.parametrize(
+    ("host", "authority", "scope", "timeout"),
+    [
+        ("tcp:x.database.windows.net,1433", "", "database.windows.net", 60),
+        ("X.Database.UsGovCloudApi.net", "", "database.usgovcloudapi.net", 60),
+        ("x.database.chinacloudapi.cn", "", "database.chinacloudapi.cn", 60),
+        ("private", "https://login.microsoftonline.us", "database.usgovcloudapi.net", 30),
+    ],
+)
+def test_token_is_for_the_servers_own_cloud(site, monkeypatch, host, authority, scope, timeout):
+    """Nothing connects: the stand-in answers with its own arguments."""
+    answer = """echo "{\\"accessToken\\": \\"$*\\", \\"expires_on\\": 4102444800}\""""
+    (az := site.file("az", f"#!/bin/sh\n{answer}\n")).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{az.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential")
+    monkeypatch.setenv("AZURE_AUTHORITY_HOST", authority)
+    server = Server(Settings(connection_string=f"Server={host};Database=x"))
+
+    token = server.get_token("https://database.windows.net/.default").token
+
+    assert (token.split()[-1], server.address.login_timeout) == (f"https://{scope}", timeout)
+
+
+def test_login_waits_for_a_serverless_database_to_resume(monkeypatch):
+    pyodbc = pytest.importorskip("pyodbc", reason="unixODBC is not installed", exc_type=ImportError)
+    paused = pyodbc.Error("HY000", "Database 'x' is not currently available. (40613)")
+    answers = [paused, paused, pyodbc.Error("28000", "Login failed. (18456)"), paused]
+
+    def connect(*_, **__):
+        raise answers.pop(0) if len(answers) > 1 else answers[0]
+
+    monkeypatch.setattr(pyodbc, "connect", connect)
+    text = "Driver=d;Server=127.0.0.1,1;Database=x;Timeout=1"
+    server = Server(Settings(connection_string=text, http_backoff_seconds=0.01))
+
+    for said in ("Login failed", "not currently available"):
+        with pytest.raises(ServerError, match=said):
+            server.connect()
 
 
 def test_script_changes_nothing_before_its_guard(site):

@@ -41,7 +41,7 @@ def test_a_history_of_yellow_files(server_site, database):
     assert both.load("resaved.csv", without_seconds(trips(range(5, 15)))) == 15
     assert both.load(JANUARY, [*trips(range(8, 40)), reversal(trip(2))]) == 40
     assert both.load("yellow_tripdata_2024-02.csv", [*trips(5, "2024-02"), trip(39)]) == 45
-    assert both.load(JANUARY, trips(range(8, 39), total_amount=99.0)) == 45
+    assert both.load(JANUARY, trips(range(8, 39), tip_amount=1.25)) == 45
     assert server_site.count("core.Trip WHERE source_month = '2024-02'") == 6
     assert both.taxi("unload", 1) == 40
     assert both.taxi("reprocess", 1) == 45

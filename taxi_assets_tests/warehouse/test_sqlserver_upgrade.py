@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from filelock import FileLock
 
+from taxi_assets.ledger import tables
 from taxi_assets_tests.database import Database
 from taxi_assets_tests.faults.harness import run, said
 from taxi_assets_tests.trips import DROPOFF, PICKUP, reversal, row_hash, trip, trips, write
@@ -85,9 +86,18 @@ def contents(database):
         for table in TABLES:
             cursor = connection.execute(f"SELECT * FROM {table}")
             names = [column[0] for column in cursor.description]
-            kept = sorted(set(names) - ONLY_IN_ONE_FORMAT)
+            new = {"is_reversed"} if table == "core.FhvhvTrip" else set()
+            kept = sorted(set(names) - ONLY_IN_ONE_FORMAT - new)
             found[table] = sorted(repr([row[names.index(n)] for n in kept]) for row in cursor)
     return found
+
+
+def assert_ledger_has_todays_columns(database):
+    for name, table in tables.metadata.tables.items():
+        found = database.execute(
+            f"SELECT name, is_nullable FROM sys.columns WHERE object_id = OBJECT_ID('{name}')"
+        )
+        assert set(found) == {(column.name, column.nullable) for column in table.c}, name
 
 
 def valid_hashes(*files):
@@ -112,8 +122,8 @@ def test_all_is_kept_through_killed_upgrades_and_loads_go_on(site, old, released
     before = contents(old)
 
     for moment in (
-        "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 50",  # well into the DDL
-        "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 110",
+        "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 40",  # well into the DDL
+        "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 90",
     ):
         assert run("db", "init", die_at=moment) == -signal.SIGKILL, said(site)
         assert "must be upgraded. Run `taxi db init`" in site.taxi("status", status=1).stderr
@@ -122,6 +132,7 @@ def test_all_is_kept_through_killed_upgrades_and_loads_go_on(site, old, released
 
     assert contents(old) == before
     assert [table for table in TABLES if not before[table]] == []
+    assert_ledger_has_todays_columns(old)
     assert "Problems: 0" in site.taxi("verify").stdout
     assert "broken.csv" in site.taxi("quarantine", "list").stdout
     assert "added.csv" in site.taxi("trace", 3_000_000_001).stdout
@@ -162,8 +173,14 @@ def test_script_upgrades_and_an_unfinished_load_is_finished(site, old, released)
     with FileLock(of_the_dead_load):
         assert "still loading" in site.taxi("db", "init", status=1).stderr
 
+    old.execute(  # as the released script did
+        "CREATE ROLE taxi_loader",
+        "GRANT SELECT, INSERT, UPDATE, DELETE ON SCHEMA::ops TO taxi_loader",
+    )
     _creation, *batches, _ = re.split(r"(?m)^GO$", site.taxi("db", "script").stdout)
     old.execute(*batches)
+    rights = old.execute("EXEC sp_table_privileges 'ExecutionLog', 'ops'")
+    assert {row[5] for row in rights if row[4] == "taxi_loader"} - {"SELECT"} == {"INSERT"}
     assert site.count() == 20
     site.taxi("load")
 
@@ -179,13 +196,26 @@ def test_format_0002_is_kept_through_a_killed_upgrade(site, old):
     loads = ["load", "2024-01"], ["load", site.file("yellow_tripdata_2024-02.csv", FEBRUARY)]
     assert run_all(released, ["db", "init"], *loads) == [0, 0, 0]
     before = contents(old)
+    old.execute("CREATE VIEW mart.ZoneMonth AS SELECT 1 AS mine")
+    assert "mart.ZoneMonth. Nothing was changed" in site.taxi("db", "init", status=1).stderr
+    old.execute("DROP VIEW mart.ZoneMonth")
 
-    moment = "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 110"
+    moment = "warehouse.sqlserver.setup:sa.Connection.exec_driver_sql 90"
     assert run("db", "init", die_at=moment) == -signal.SIGKILL, said(site)
     assert "must be upgraded. Run `taxi db init`" in site.taxi("status", status=1).stderr
     assert "upgraded from format 0002" in site.taxi("db", "init").stdout
 
     assert contents(old) == before
+    judged = "SELECT source_month, state, verdict FROM mart.FleetMonth ORDER BY 1"
+    assert site.sql(judged) == [(f"2024-0{n}", "out of date", "unconfirmed") for n in (1, 2)]
+    with pytest.raises(Exception, match=r"(?i)CK_Trip_trip_id"):
+        old.execute("UPDATE core.Trip SET trip_id = NULL WHERE source_raw_id = 1 AND batch_id = 1")
+    assert_ledger_has_todays_columns(old)
+    site.taxi("verify")
+    site.taxi("reprocess", "--stale")
     site.taxi("load", site.file("added.csv", ADDED), "--add")
     assert site.hashes() == valid_hashes(JANUARY, FEBRUARY, ADDED)
+    assert site.sql("SELECT cause, trips_added FROM ops.CoreChange WHERE trips_added > 0") == [
+        ("added", 20)
+    ]
     site.taxi("verify")

@@ -1,15 +1,22 @@
 {% import "sqlserver/parts.sql" as parts %}
 {% set carried = ["source_month"] + contract.core_columns | list + contract.zone_sources | list
     + ["trip_duration_minutes", "row_hash", "quality_flags"] %}
-{{ parts.drop_procedure(name) }}
 -- Makes a batch's clean rows agree with {{ marks }}, where the loader has listed those
 -- that are duplicates or reversed in the light of all other batches. Only rows that differ change.
+-- A call by hand only counts: the marks there may be those of a swap that did not happen.
 CREATE PROCEDURE {{ name }}
-    @batch_id BIGINT
+    @batch_id BIGINT,
+    @rows_deduplicated BIGINT = NULL OUTPUT,
+    @has_new_marks BIT = 0
 AS
 BEGIN
     SET NOCOUNT ON;
     SET XACT_ABORT ON;
+    IF @has_new_marks = 0
+    BEGIN
+        SELECT @rows_deduplicated = COUNT_BIG(*) FROM {{ tables.clean }} WHERE batch_id = @batch_id AND is_duplicate = 1;
+        RETURN;
+    END;
     BEGIN TRANSACTION;
 
     -- Retention may have cleared the clean row of a trip that now gives way to a better copy.

@@ -16,10 +16,12 @@ INSERT INTO {{ tables.core }} (trip_id, batch_id, source_raw_id, loaded_at, {{ p
         SELECT @one = MIN(id) FROM ({{ parts.ids(list) }}) AS batches (id) WHERE id > @one;
     END;
 {% endmacro %}
-{{ parts.drop_procedure(name) }}
 -- The swap, all or nothing: some batches leave core, and others come to have in it exactly their
--- rows that are not marked as duplicates.
+-- rows that are not marked as duplicates. Given @batch_id, as by the C# tool, it only adds the
+-- clean rows that core lacks of that batch, which the loader must have admitted.
 CREATE PROCEDURE {{ name }}
+    @batch_id BIGINT = NULL,
+    @rows_loaded BIGINT = NULL OUTPUT,  -- the trips that @batch_id has in core
     @batches VARCHAR(MAX) = '',  -- batch ids, separated by commas
     @leaving VARCHAR(MAX) = ''
 AS
@@ -31,6 +33,11 @@ BEGIN
     BEGIN TRANSACTION;
     {% filter indent %}{% include "sqlserver/lock_core.sql" %}{% endfilter %}
 
+    IF @batch_id IS NOT NULL AND NOT EXISTS (SELECT 1 FROM ops.BatchControl WHERE batch_id = @batch_id AND is_current = 1)
+    BEGIN
+        COMMIT TRANSACTION;
+        THROW 51005, 'That batch is not current. `taxi load` compares a batch with the others before it enters core', 1;
+    END;
 
 {% call each("@leaving") %}
         DELETE FROM {{ tables.core }} WHERE batch_id = @one;
@@ -58,6 +65,7 @@ BEGIN
 {% endif %}
 {%- endcall %}
 
+    IF @batch_id IS NOT NULL SET @batches = CAST(@batch_id AS VARCHAR(20));
 {% call each("@batches") %}
         IF NOT EXISTS (SELECT 1 FROM {{ tables.core }} WHERE batch_id = @one)
             {{ insert() }}
@@ -68,5 +76,6 @@ BEGIN
             OPTION (RECOMPILE);
 {%- endcall %}
 
+    IF @batch_id IS NOT NULL SELECT @rows_loaded = COUNT_BIG(*) FROM {{ tables.core }} WHERE batch_id = @batch_id;
     COMMIT TRANSACTION;
 END;

@@ -26,9 +26,11 @@ from taxi_assets.warehouse.delta.table import PARTITION, Snapshot
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
     CODE_TABLES,
+    RULES,
     ZONE_MONTHS,
     all_trips_query,
     code_table_query,
+    rules_query,
     zone_months_query,
 )
 from taxi_assets.warehouse.small_tables import FLEET_MONTHS, SMALL_TABLES, ZONES, SmallTable
@@ -63,6 +65,7 @@ class Views:
 
         shared: dict[str, Callable[[], str]] = {ALL_TRIPS: all_trips}
         shared[ZONE_MONTHS] = lambda: zone_months_query(f"({all_trips()})")
+        shared[RULES] = partial(rules_query, [one.configured for one in fleets], sql.identifier)
         for fleet in fleets:
             if name := fleet.configured.other_core_name:
                 shared[name] = partial(fleet.query, "core")

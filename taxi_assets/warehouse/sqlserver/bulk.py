@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from taxi_assets.warehouse.sqlserver.connection_string import ENTRA_DEFAULT, PUBLIC_CLOUD
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 
 Chunks = Iterable[pa.RecordBatch]
@@ -32,7 +33,7 @@ def obstacle_to_bulk_copy(server: Server, table: str) -> str | None:
 
 
 def bulk_copy(server: Server, table: str, chunks: Chunks) -> None:
-    """One stream and one commit, on a connection of its own. There must be a first chunk."""
+    """One stream, committed in pieces, on a connection of its own. There must be a first chunk."""
     import mssql_python
 
     rest, own_errors = iter(chunks), list[BaseException]()
@@ -50,15 +51,19 @@ def bulk_copy(server: Server, table: str, chunks: Chunks) -> None:
 
     mssql_python.pooling(enabled=False)
     size = server.address.packet_size
-    text = server.address.odbc(Driver=None, PacketSize=str(size) if size else None)
+    changes = {"Driver": None, "PacketSize": str(size) if size else None}
+    options: dict[str, Any] = {"autocommit": True, "timeout": server.address.login_timeout}
+    is_entra = server.address.values.get("Authentication") == ENTRA_DEFAULT
+    if is_entra and server.cloud != PUBLIC_CLOUD:
+        changes |= dict.fromkeys(("Authentication", "UID", "PWD", "Trusted_Connection"))
+        options["token_provider"] = server
     try:
-        with closing(
-            mssql_python.connect(text, autocommit=True, timeout=server.address.login_timeout)
-        ) as connection:
+        with closing(mssql_python.connect(server.address.odbc(**changes), **options)) as connection:
             connection.cursor().bulkcopy_arrow(
                 table,
                 stream(),
                 column_mappings=first.schema.names,
+                batch_size=server.rows_in_a_commit,
                 keep_nulls=True,
                 timeout=server.timeout,
             )

@@ -47,6 +47,13 @@ _AUTHENTICATIONS = {
     "ActiveDirectoryWorkloadIdentity": ENTRA_DEFAULT,
     ENTRA_DEFAULT: ENTRA_DEFAULT,
 }
+# Each Azure cloud's domain for servers, which is also its tokens' scope, and who issues those.
+PUBLIC_CLOUD = "database.windows.net"
+AUTHORITIES = {
+    PUBLIC_CLOUD: "login.microsoftonline.com",
+    "database.usgovcloudapi.net": "login.microsoftonline.us",
+    "database.chinacloudapi.cn": "login.chinacloudapi.cn",
+}
 
 _HOLDS_A_PASSWORD = r"(?i)(pwd|password)\s*[=:]"
 _BRACED = r"\{(?:[^}]|\}\})*\}"
@@ -95,16 +102,21 @@ class ConnectionString:
 
     @property
     def login_timeout(self) -> int:
-        return int(self.values.get("Timeout", 15))
+        """Nothing in an Azure name says whether it is serverless, which takes longer to wake."""
+        return int(self.values.get("Timeout", 60 if self.is_azure else 30))
 
     @property
     def packet_size(self) -> int | None:
         return min(int(self.values.get("PacketSize", 0)), 32767) or None  # .NET allows one more
 
     @property
+    def azure_domain(self) -> str | None:
+        server = self.values.get("Server", "").lower()
+        return next((name for name in AUTHORITIES if re.search(rf"\.{name}\b", server)), None)
+
+    @property
     def is_azure(self) -> bool:
-        server = self.values.get("Server", "")
-        return bool(re.search(r"(?i)\.database\.(windows\.net|\w+cloudapi\.\w+)\b", server))
+        return bool(self.azure_domain)
 
     def odbc(self, **changes: str | None) -> str:
         values = self.values | {"Timeout": None} | changes

@@ -1,9 +1,10 @@
-"""The database's definition, as batches of T-SQL that can all be run again."""
+"""The database's tables, views and procedures, with the T-SQL that makes each."""
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql
@@ -12,24 +13,24 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from taxi_assets import sql
 from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract, snake_case
 from taxi_assets.ledger import statements, tables
-from taxi_assets.ledger.tables import version_table
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.months import month_range
 from taxi_assets.warehouse.catalog import described_tables
 from taxi_assets.warehouse.columns import DAILY_TOTALS, TableColumn, table_columns
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
     CODE_TABLES,
+    RULES,
     ZONE_MONTHS,
     all_trips_query,
     code_table_query,
+    rules_query,
     zone_months_query,
 )
 from taxi_assets.warehouse.small_tables import SMALL_TABLES, ZONES
+from taxi_assets.warehouse.sqlserver.conditions import rules_as_t_sql
 
 SCHEMAS = ("ops", "landing", "staging", "core", "mart", "reference")
 _DIALECT = mssql.dialect()  # type: ignore[no-untyped-call]
-_PARTITIONED_MONTHS = ("2009-01", "2049-12")  # any later ones share the last partition
 _KEYS = {
     "raw": ["batch_id", "raw_id"],
     "clean": ["batch_id", "raw_id"],
@@ -40,9 +41,7 @@ _KEYS = {
 _MARK_COLUMNS = dict.fromkeys(("batch_id", "raw_id", "duplicate_of"), "BIGINT")
 _MARK_COLUMNS |= dict.fromkeys(("is_duplicate", "is_reversed"), "BIT")
 
-CROSS_FLEET = "cross_fleet"  # in ops.Deployment, once the objects that serve all fleets are ours
-FOR_READERS = "for_readers"  # likewise, for the views that format 0003 added
-# What has been rendered into this database, and which data folder loads it.
+# Each fleet's `fingerprint`, and which data folder loads this database.
 deployment = sa.Table(
     "Deployment",
     sa.MetaData(),
@@ -52,7 +51,26 @@ deployment = sa.Table(
 )
 
 
+@dataclass(frozen=True)
+class Definition:
+    """A table's `text` can be run again, and adds what is missing. Any other's is its CREATE."""
+
+    name: str
+    kind: Literal["TABLE", "VIEW", "PROCEDURE"]
+    text: str
+    comments: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.text, repr(self.comments))
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256("".join(texts).encode()).hexdigest()
+
+
 def procedures(contract: Contract) -> dict[str, str]:
+    """Those that a load calls."""
     fleet = contract.fleet
     return {
         "insert_raw": f"landing.usp_insert_{fleet}_trip_raw",
@@ -61,6 +79,10 @@ def procedures(contract: Contract) -> dict[str, str]:
         "deduplicate": f"staging.usp_deduplicate_{fleet}_trip_data",
         "load": f"core.usp_load_{snake_case(contract.tables['core'].partition('.')[2])}",
     }
+
+
+def check_procedure(contract: Contract) -> str:
+    return procedures(contract)["load"].replace("usp_load_", "usp_check_", 1)
 
 
 def totals_table(contract: Contract) -> str:
@@ -81,100 +103,84 @@ def fleet_columns(contract: Contract) -> dict[str, dict[str, str]]:
     }
 
 
-def shared_objects() -> list[str]:
-    ledger = [*tables.metadata.tables, *tables.views, deployment.fullname, ZONES.name]
-    return ledger + [f"ops.{statement.procedure}" for statement in statements.ALL]
-
-
-def cross_fleet_objects() -> list[str]:
-    """Until ops.Deployment lists CROSS_FLEET, objects with these names are somebody else's."""
-    return [*(table.name for table in SMALL_TABLES if table != ZONES), *CODE_TABLES, ALL_TRIPS]
-
-
-def fleet_objects(contract: Contract) -> list[str]:
-    return [
-        *fleet_tables(contract).values(),
-        contract.tables["daily"],
-        totals_table(contract),
-        *procedures(contract).values(),
-    ]
-
-
-def _shared_ddl(upgrades: Sequence[str]) -> list[str]:
-    parts = [sql.render("sqlserver/schemas", schemas=SCHEMAS)]
-    for table in (version_table, deployment, *tables.metadata.tables.values()):
-        creation = [
-            CreateTable(table),
-            *map(CreateIndex, sorted(table.indexes, key=lambda i: str(i.name))),
-        ]
-        steps = [_compiled(step) for step in creation]
-        if table is version_table:
-            steps.append(_compiled(table.insert().values(version_num=FORMAT_VERSION)))
-        parts.append(
-            f"IF OBJECT_ID('{table.fullname}') IS NULL\nBEGIN\n" + ";\n".join(steps) + ";\nEND;"
-        )
-        if table is version_table:
-            parts += upgrades
+def definitions(contracts: Collection[Contract]) -> list[Definition]:
+    """Each comes after those that it names."""
+    found = [*ledger_definitions()]
     for small in SMALL_TABLES:
         added_later = [name for name in small.types if name not in small.key]
-        parts.append(_table(small.name, typed(small.columns), small.key, added_later))
-    parts += [sql.render("sqlserver/view", name=n, query=code_table_query(n)) for n in CODE_TABLES]
-    parts += [
-        sql.render("sqlserver/view", name=n, query=_compiled(q)) for n, q in tables.views.items()
-    ]
-    for statement in statements.ALL:
-        parts.append(
-            sql.render(
-                "sqlserver/procedures/ledger",
-                name=statement.procedure,
-                parameters={c.name: c.type.compile(_DIALECT) for c in statement.parameters},
-                statement=_compiled(statement.build(lambda c: sa.literal_column(f"@{c.name}"))),
-            )
-        )
-    return _batches(parts)
-
-
-def fleet_ddl(contract: Contract) -> list[str]:
-    columns, totals = fleet_columns(contract), totals_table(contract)
-    context = {
-        "contract": contract,
-        "tables": contract.tables,
-        "columns": columns,
-        "totals": totals,
-        "marks": fleet_tables(contract)["marks"],
+        found.append(_table(small.name, typed(small.columns), small.key, added_later))
+    found += [_view(name, code_table_query(name)) for name in CODE_TABLES]
+    for contract in contracts:
+        found += [*fleet_definitions(contract), _check(contract)]
+        if name := contract.other_core_name:
+            columns = ", ".join(map(sql.bracketed, fleet_columns(contract)["core"]))
+            found.append(_view(name, f"SELECT {columns} FROM {contract.tables['core']}"))
+    all_trips = _all_trips_query(contracts)
+    found += [_view(ALL_TRIPS, all_trips), _view(ZONE_MONTHS, zone_months_query(f"({all_trips})"))]
+    found.append(_view(RULES, rules_query(contracts, sql.bracketed)))
+    # Landing and staging have the same columns as core.
+    comments = {
+        table.name: {name: " ".join(text.split())[:3000] for name, text in table.comments.items()}
+        for table in described_tables(contracts)
+        if not table.name.startswith(("landing.", "staging."))
     }
+    return [replace(one, comments=comments.get(one.name, {})) for one in found]
+
+
+def ledger_definitions() -> Iterator[Definition]:
+    for table in (tables.version_table, deployment, *tables.metadata.tables.values()):
+        indexes = sorted(table.indexes, key=lambda index: str(index.name))
+        steps: list[Any] = [CreateTable(table), *map(CreateIndex, indexes)]
+        if table is tables.version_table:
+            steps.append(table.insert().values(version_num=FORMAT_VERSION))
+        creation = ";\n".join(map(_compiled, steps))
+        text = f"IF OBJECT_ID('{table.fullname}') IS NULL\nBEGIN\n{creation};\nEND;"
+        yield Definition(table.fullname, "TABLE", text)
+    yield from (_view(name, _compiled(query)) for name, query in tables.views.items())
+    for statement in statements.ALL:
+        yield _procedure(
+            statement.procedure.removeprefix("usp_"),
+            f"ops.{statement.procedure}",
+            parameters={c.name: c.type.compile(_DIALECT) for c in statement.parameters},
+            statement=_compiled(statement.build(lambda c: sa.literal_column(f"@{c.name}"))),
+        )
+
+
+def fleet_definitions(contract: Contract) -> list[Definition]:
+    """What a load of the fleet needs."""
+    columns, names, totals = fleet_columns(contract), fleet_tables(contract), totals_table(contract)
     added_later = ["is_reversed", "duplicate_of", *contract.zone_sources, "quality_flags"]
     may_be_new = [*contract.columns, *added_later]
-    mart = sql.render("daily_zone", rows=totals, zones=ZONES.name)
-    return _batches(
-        [
-            *(
-                _table(fleet_tables(contract)[layer], columns[layer], key, may_be_new)
-                for layer, key in _KEYS.items()
-                if layer != "core"
-            ),
-            _core_table(contract, may_be_new),
-            _table(totals, {"batch_id": "BIGINT"} | typed(DAILY_TOTALS), []),
-            sql.render("sqlserver/indexes", **context),
-            sql.render("sqlserver/view", name=contract.tables["daily"], query=mart),
-            *(
-                sql.render(
-                    f"sqlserver/procedures/{kind}", name=name, quoted=sql.bracketed, **context
-                )
-                for kind, name in procedures(contract).items()
-            ),
-        ]
-    )
+    of_core = {
+        "required": ["trip_id"],
+        # A fleet without reversals gets that column by its default, so no row need be written.
+        "false_by_default": [] if contract.reversals else ["is_reversed"],
+        "dropped": [name for name in contract.columns if name not in contract.core_columns],
+    }
+    context = {"contract": contract, "tables": names, "columns": columns, "marks": names["marks"]}
+    return [
+        *(
+            _table(
+                names[layer], columns[layer], key, may_be_new, **of_core if layer == "core" else {}
+            )
+            for layer, key in _KEYS.items()
+        ),
+        _table(totals, {"batch_id": "BIGINT"} | typed(DAILY_TOTALS), []),
+        _view(contract.tables["daily"], sql.render("daily_zone", rows=totals, zones=ZONES.name)),
+        *(_procedure(kind, name, **context) for kind, name in procedures(contract).items()),
+    ]
+
+
+def indexes(contract: Contract) -> str:
+    """It makes only those that are missing."""
+    return sql.render("sqlserver/indexes", contract=contract, totals=totals_table(contract))
 
 
 def fingerprint(contract: Contract) -> str:
+    """Loads wait for `taxi db init` while this differs. A new rule or description leaves it."""
+    texts = [one.text for one in fleet_definitions(contract)]
     codes = map(code_table_query, CODE_TABLES)
-    text = "".join([*fleet_ddl(contract), _all_trips([contract]), *codes])
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _all_trips(contracts: Iterable[Contract]) -> str:
-    return sql.render("sqlserver/view", name=ALL_TRIPS, query=_all_trips_query(contracts))
+    return digest(*texts, indexes(contract), _all_trips_query([contract]), *codes)
 
 
 def _all_trips_query(contracts: Iterable[Contract]) -> str:
@@ -182,110 +188,27 @@ def _all_trips_query(contracts: Iterable[Contract]) -> str:
     return all_trips_query(cores, ZONES.name, sql.bracketed)
 
 
-def _views_for_readers(contracts: Collection[Contract]) -> list[str]:
-    views = {ZONE_MONTHS: zone_months_query(f"({_all_trips_query(contracts)})")}
-    for contract in contracts:
-        if name := contract.other_core_name:
-            columns = ", ".join(map(sql.bracketed, fleet_columns(contract)["core"]))
-            views[name] = f"SELECT {columns} FROM {contract.tables['core']}"
-    return [sql.render("sqlserver/view", name=name, query=query) for name, query in views.items()]
-
-
-def objects_for_readers(contracts: Iterable[Contract]) -> list[str]:
-    """Until ops.Deployment lists FOR_READERS, objects with these names are somebody else's."""
-    others = filter(None, (contract.other_core_name for contract in contracts))
-    return [ZONE_MONTHS, "reference.HvfhsBase", *others]
-
-
-def _comments(contracts: Collection[Contract]) -> list[str]:
-    """Landing and staging have the same columns as core, and are not worth the time."""
-    stored = {*(c.tables["core"] for c in contracts), *(table.name for table in SMALL_TABLES)}
-    return [
-        sql.render(
-            "sqlserver/comments",
-            table=table.name,
-            kind="TABLE" if table.name in stored else "VIEW",
-            comments=table.comments,
-        )
-        for table in described_tables(contracts)
-        if not table.name.startswith(("landing.", "staging."))
-    ]
-
-
-def whole_ddl(
-    contracts: Collection[Contract], upgrades: Sequence[str], *, columnstore: bool
-) -> list[str]:
-    """`upgrades` bring the ledger of an earlier format up to date."""
-    batches = _shared_ddl(upgrades)
-    for contract in contracts:
-        batches += [*fleet_ddl(contract), _record(contract.fleet, fingerprint(contract))]
-    batches += [*_batches([_all_trips(contracts)]), _record(CROSS_FLEET, FORMAT_VERSION)]
-    batches += _batches(_views_for_readers(contracts))
-    batches += [_record(FOR_READERS, FORMAT_VERSION), *_batches(_comments(contracts))]
-    if columnstore:
-        cores = [contract.tables["core"] for contract in contracts]
-        months = month_range(*_PARTITIONED_MONTHS)
-        batches += _batches([sql.render("sqlserver/columnstore", tables=cores, months=months)])
-    return batches
-
-
-def _record(name: str, value: str) -> str:
-    forget = deployment.delete().where(deployment.c.name == name)
-    return f"{_compiled(forget)};\n{_compiled(deployment.insert().values(name=name, value=value))};"
-
-
-def database_ddl(database: str) -> list[str]:
-    """Two statements: one creates it, and one turns on snapshot reads."""
-    steps = ("create_database", "snapshot_reads")
-    return _batches(sql.render(f"sqlserver/{step}", database=database) for step in steps)
-
-
-def script(
-    database: str,
-    contracts: Sequence[Contract],
-    upgrades: Sequence[str],
-    *,
-    is_azure: bool,
-    columnstore: bool,
-) -> str:
-    """For a DBA to run with sqlcmd or Management Studio.
-
-    On Azure SQL a connection cannot change its database, so the script runs in one that exists.
-    """
-    names = shared_objects() + cross_fleet_objects() + objects_for_readers(contracts)
-    names += [name for contract in contracts for name in fleet_objects(contract)]
-    guard = sql.render("sqlserver/script_guard", database=database, names=names, is_azure=is_azure)
-    grants = sql.render("sqlserver/grants", schemas=SCHEMAS)
-    create, snapshot_reads = database_ddl(database)
-    batches = [
-        *([] if is_azure else [create]),
-        *_batches([guard]),
-        snapshot_reads,
-        *whole_ddl(contracts, upgrades, columnstore=columnstore),
-        *_batches([grants]),
-    ]
-    return "\nGO\n\n".join([*batches, "SET NOEXEC OFF;"]) + "\nGO"
-
-
-def _core_table(contract: Contract, may_be_new: Sequence[str]) -> str:
-    """A fleet without reversals gets that column by its default, so no row need be written."""
-    columns = fleet_columns(contract)["core"]
-    return sql.render(
-        "sqlserver/table",
-        table=contract.tables["core"],
-        columns=columns,
-        key=_KEYS["core"],
-        may_be_new=[name for name in may_be_new if name in columns],
-        false_by_default=[] if contract.reversals else ["is_reversed"],
-        dropped=[name for name in contract.columns if name not in contract.core_columns],
-    )
+def _check(contract: Contract) -> Definition:
+    conditions = rules_as_t_sql(contract, contract.core_columns)
+    return _procedure("check", check_procedure(contract), contract=contract, conditions=conditions)
 
 
 def _table(
-    table: str, columns: dict[str, str], key: list[str], may_be_new: Sequence[str] = ()
-) -> str:
-    added = [name for name in may_be_new if name in columns]
-    return sql.render("sqlserver/table", table=table, columns=columns, key=key, may_be_new=added)
+    name: str, columns: dict[str, str], key: list[str], may_be_new: Sequence[str] = (), **more: Any
+) -> Definition:
+    added = [column for column in may_be_new if column in columns]
+    values = {"table": name, "columns": columns, "key": key, "may_be_new": added}
+    return Definition(name, "TABLE", sql.render("sqlserver/table", **values, **more).strip())
+
+
+def _view(name: str, query: str) -> Definition:
+    schema, _, own = name.partition(".")
+    return Definition(name, "VIEW", f"CREATE VIEW {schema}.[{own}] AS\n{query.strip()}")
+
+
+def _procedure(template: str, name: str, **values: Any) -> Definition:
+    text = sql.render(f"sqlserver/procedures/{template}", name=name, **values)
+    return Definition(name, "PROCEDURE", text.strip())
 
 
 def typed(columns: Iterable[TableColumn]) -> dict[str, str]:
@@ -300,8 +223,3 @@ def _compiled(statement: Any) -> str:
     options = {} if is_ddl else {"compile_kwargs": {"literal_binds": True}}
     text = str(statement.compile(dialect=_DIALECT, **options))
     return re.sub(r" +\n", "\n", text).replace("\t", "    ").strip()
-
-
-def _batches(parts: Iterable[str]) -> list[str]:
-    batches = (batch.strip() for part in parts for batch in re.split(r"(?m)^GO$", part))
-    return [*filter(None, batches)]

@@ -8,10 +8,12 @@ import sqlalchemy as sa
 
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import Diagnosis, TaxiError, examine
-from taxi_assets.ledger import statements, tables
+from taxi_assets.ledger import statements
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import bulk, ddl
+from taxi_assets.warehouse.sqlserver.deployment import Deployment
+from taxi_assets.warehouse.sqlserver.grants import WRITING, rights_by_table
 from taxi_assets.warehouse.sqlserver.ledger import open_server_ledger
 from taxi_assets.warehouse.sqlserver.server import Server, ServerError
 from taxi_assets.warehouse.sqlserver.setup import check_deployment, check_store, has_snapshot_reads
@@ -36,6 +38,7 @@ def diagnose_server(settings: Settings, contracts: Collection[Contract]) -> Iter
         schema = examine("schema version", partial(_schema, settings, contracts))
         yield schema
         if schema.passed:
+            yield examine("definitions", partial(_definitions, connection, contracts))
             yield examine("permissions", partial(_permissions, connection, contracts))
             yield examine("loading", partial(_loading_method, server, next(iter(contracts))))
     engine.dispose()
@@ -74,16 +77,21 @@ def _schema(settings: Settings, contracts: Collection[Contract]) -> str:
     return f"{FORMAT_VERSION}, and it matches the contracts"
 
 
+def _definitions(connection: sa.Connection, contracts: Collection[Contract]) -> str:
+    if due := [one.name for one in Deployment(contracts).due(connection)]:
+        raise TaxiError(
+            f"Missing, or behind the contracts: {', '.join(due)}. Run `taxi db init`, or give "
+            "`taxi db script` to a DBA."
+        )
+    return "every table, view and procedure is up to date"
+
+
 def _permissions(connection: sa.Connection, contracts: Collection[Contract]) -> str:
-    written = [
-        *tables.metadata.tables,
-        *(table for contract in contracts for table in ddl.fleet_tables(contract).values()),
-    ]
+    of_trips = (table for contract in contracts for table in ddl.fleet_tables(contract).values())
+    written = dict.fromkeys(of_trips, WRITING) | rights_by_table(contracts)
     called = [f"ops.{statement.procedure}" for statement in statements.ALL]
     called += [name for contract in contracts for name in ddl.procedures(contract).values()]
-    needed = [
-        (name, right) for name in written for right in ("SELECT", "INSERT", "UPDATE", "DELETE")
-    ]
+    needed = [(name, right) for name, rights in written.items() for right in ("SELECT", *rights)]
     query = "SELECT HAS_PERMS_BY_NAME(?, 'OBJECT', ?)"
     missing = [
         f"{right} on {name}"

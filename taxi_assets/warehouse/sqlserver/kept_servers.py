@@ -36,7 +36,8 @@ def disconnect_all() -> None:
 def server_for(settings: "Settings") -> "Server":
     from taxi_assets.warehouse.sqlserver.server import Server
 
-    key = settings.connection_string, settings.storage_url, settings.bulk_copy_timeout_seconds
+    sending = settings.bulk_copy_timeout_seconds, settings.bulk_copy_batch_size
+    key = settings.connection_string, settings.storage_url, sending
     return _kept.setdefault(key, Server(settings)) if _blocks else Server(settings)
 
 

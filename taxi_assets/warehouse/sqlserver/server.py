@@ -1,7 +1,9 @@
 """The connection to SQL Server, and its errors in words that say what to do."""
 
+import os
 import re
 import struct
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,12 @@ import sqlalchemy as sa
 from taxi_assets.errors import TaxiError, first_line
 from taxi_assets.runtime.reporter import Reporter
 from taxi_assets.settings import Settings
-from taxi_assets.warehouse.sqlserver.connection_string import ENTRA_DEFAULT, ConnectionString
+from taxi_assets.warehouse.sqlserver.connection_string import (
+    AUTHORITIES,
+    ENTRA_DEFAULT,
+    PUBLIC_CLOUD,
+    ConnectionString,
+)
 
 _INSTALL_DRIVER = (
     "Install Microsoft's ODBC Driver 18 for SQL Server (on Linux and macOS it brings unixODBC)."
@@ -19,8 +26,9 @@ _INSTALL_DRIVER = (
 _RETRIES = 3
 # Attributes of an ODBC connection that its string cannot carry.
 _PACKET_SIZE, _ACCESS_TOKEN = 112, 1256
-_TOKEN_SCOPE = "https://database.windows.net/.default"
+_WAKING = 40613  # what a paused serverless database answers until it has resumed
 _AGAIN = "Run the command again; nothing is half loaded."
+_MORE_TIME = "Run the command again, or raise TAXIPIPELINE_BULK_COPY_TIMEOUT_SECONDS."
 # The first that matches an error's text gives its kind and its remedy.
 _REMEDIES = [
     ("driver", r"IM002|Can't open lib", _INSTALL_DRIVER),
@@ -37,9 +45,15 @@ _REMEDIES = [
         "command again.",
     ),
     (
+        "space",
+        r"\((3958|3959|9002|40551|40552)\)",
+        "Give the log and tempdb the room that one swap needs (see docs/sqlserver.md), or free the "
+        "log with a backup. Then run the command again.",
+    ),
+    (
         "database",
         r"\(4060\)|\(911\)|database \S+ does not exist",
-        "Run `taxi db init`, or have a DBA give this login a user there.",
+        "Check its name. Then run `taxi db init`, or have a DBA give this login a user there.",
     ),
     (
         "login",
@@ -56,22 +70,20 @@ _REMEDIES = [
         r"08001|Login timeout",
         "Check the server's name and port, and that it is running.",
     ),
+    # After a timeout, the driver gives the connection up if the statement is slow to stop.
+    ("timeout", r"failed to respond to a command cancellation", _MORE_TIME),
     (
         "passing",
         r"08S01|08003|40001|\((1205|596|10928|10929|40197|40501|40613|49918|49919|49920)\)|"
         r"[Cc]onnection (closed|reset|is closed)|Broken pipe|IO error|\(os error \d+\)",
         _AGAIN,
     ),
-    (
-        "passing",
-        r"HYT00|[Tt]imeout",
-        "Run the command again, or raise TAXIPIPELINE_BULK_COPY_TIMEOUT_SECONDS.",
-    ),
+    ("timeout", r"HYT00|[Tt]imeout", _MORE_TIME),
     ("permission", r"permission", "`taxi db script` prints the grants that a DBA can give."),
     (
         "space",
-        r"\((1101|1105|1827|9002)\)",
-        "Give the database or its log more room (SQL Server Express stops at 10 GB), and run the "
+        r"\((1101|1105|1827)\)",
+        "Give the database or tempdb more room (SQL Server Express stops at 10 GB), and run the "
         "command again.",
     ),
     ("level", r"(?i)'STRING_SPLIT'", "Raise the database's compatibility level to 130 or more."),
@@ -101,6 +113,7 @@ class Server:
         if settings.storage_url:  # a session that came back unnoticed would not have its locks
             self.address.values["ConnectRetryCount"] = "0"
         self.timeout = settings.bulk_copy_timeout_seconds
+        self.rows_in_a_commit = settings.bulk_copy_batch_size
         self._backoff_seconds = settings.http_backoff_seconds
         self.bulk_copy_works: bool | None = None  # until it has been tried
         self._engine: sa.Engine | None = None
@@ -127,22 +140,38 @@ class Server:
         if self.address.values.get("Authentication") == ENTRA_DEFAULT:
             settings |= dict.fromkeys(("Authentication", "UID", "PWD", "Trusted_Connection"))
             attributes[_ACCESS_TOKEN] = self._access_token()
-        try:
-            connection = odbc().connect(
-                self.address.odbc(APP="taxi-assets", **settings | changes),
-                autocommit=autocommit,
-                timeout=self.address.login_timeout,
-                attrs_before=attributes,
-            )
-        except odbc().Error as error:
-            raise self.explained(error) from None
-        connection.timeout = self.timeout
-        return connection
+        deadline = time.monotonic() + self.address.login_timeout
+        while True:
+            try:
+                connection = odbc().connect(
+                    self.address.odbc(APP="taxi-assets", **settings | changes),
+                    autocommit=autocommit,
+                    timeout=self.address.login_timeout,
+                    attrs_before=attributes,
+                )
+            except odbc().Error as error:
+                if f"({_WAKING})" not in str(error) or time.monotonic() >= deadline:
+                    raise self.explained(error) from None
+                time.sleep(5 * self._backoff_seconds)
+            else:
+                connection.timeout = self.timeout
+                return connection
+
+    @property
+    def cloud(self) -> str:
+        """By the server's name or, for a private name, by the authority that the user has set."""
+        authority = os.environ.get("AZURE_AUTHORITY_HOST", "")
+        named = (domain for domain, host in AUTHORITIES.items() if host in authority)
+        return self.address.azure_domain or next(named, PUBLIC_CLOUD)
+
+    def get_token(self, *_: object) -> Any:
+        """Also for bulk copy's client, which would ask for the public cloud's scope."""
+        return self._credential.get_token(f"https://{self.cloud}/.default")
 
     def _access_token(self) -> bytes:
         """From the environment, a managed identity or the Azure CLI, in the form for ODBC."""
         try:
-            token = self._credential.get_token(_TOKEN_SCOPE).token.encode("utf-16-le")
+            token = self.get_token().token.encode("utf-16-le")
         except ImportError:
             remedy = "Install taxi-assets with its `sqlserver` extra."
             raise ServerError(f"{ENTRA_DEFAULT} needs azure-identity", remedy, "driver") from None
@@ -162,14 +191,17 @@ class Server:
         # As in .NET, a user names the identity to use where a machine has several.
         identity = self.address.values.get("UID")
         names = ("managed_identity_client_id", "workload_identity_client_id")
-        return DefaultAzureCredential(**dict.fromkeys(names if identity else (), identity))
+        return DefaultAzureCredential(
+            authority=os.environ.get("AZURE_AUTHORITY_HOST") or AUTHORITIES[self.cloud],
+            **dict.fromkeys(names if identity else (), identity),
+        )
 
     def engine(self) -> sa.Engine:
         self._engine = self._engine or self._new_engine()
         return self._engine
 
     def retry_if_it_may_pass(self, attempt: Callable[[], None], reporter: Reporter) -> None:
-        """Repeat some work after a deadlock, a timeout or a dropped connection."""
+        """Repeat some work after a deadlock or a dropped connection. A timeout would only recur."""
         for retry in range(_RETRIES + 1):
             try:
                 attempt()

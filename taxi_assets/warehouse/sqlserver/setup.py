@@ -7,11 +7,13 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
+from taxi_assets import sql
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError
 from taxi_assets.ledger.version import FORMAT_VERSION
 from taxi_assets.settings import Settings
 from taxi_assets.warehouse.sqlserver import ddl
+from taxi_assets.warehouse.sqlserver.deployment import Deployment
 from taxi_assets.warehouse.sqlserver.ledger import (
     SqlServerLedger,
     exists,
@@ -22,6 +24,7 @@ from taxi_assets.warehouse.sqlserver.server import Server, ServerError, odbc
 
 _DATA_FOLDER = "data_folder"
 _IN_STORAGE = "storage "
+_BILLED_BY_THE_DATABASE = (5, 6)  # the EngineEdition of Azure SQL Database, and of Synapse
 
 
 def initialize(
@@ -39,24 +42,25 @@ def initialize(
     except ServerError as error:
         if error.kind != "database":
             raise
-        _prepare_database(server)
+        _prepare_database(server, create=True)
     engine = server.engine()
     try:
         with engine.connect() as connection:
             version = ledger_version(connection, server)
             earlier = None if version == FORMAT_VERSION else version
-            upgrades = begin_upgrade() if earlier else []
+            deployment = Deployment(contracts, begin_upgrade() if earlier else [], columnstore)
+            _refuse_foreign_objects(connection, deployment, server)
             if version:
                 there = [c for c in contracts if exists(connection, ddl.totals_table(c))]
                 refuse_older_ledger(connection, server, there)
-            _refuse_foreign_objects(connection, contracts, version, server)
             _refuse_changed_types(connection, contracts)
             snapshot_reads = has_snapshot_reads(connection)
         if not snapshot_reads:
             engine.dispose()  # the option can only change while no session is in the database
-            _prepare_database(server)
+            _prepare_database(server, create=False)
         with engine.begin() as connection:
-            for batch in ddl.whole_ddl(contracts, upgrades, columnstore=columnstore):
+            _lock_deployment(connection)
+            for batch in deployment.batches(deployment.due(connection)):
                 connection.exec_driver_sql(batch)
             if take_over:
                 connection.execute(
@@ -91,7 +95,7 @@ def check_store(ledger: SqlServerLedger, settings: Settings, *, claim: bool) -> 
     if not (owner := ledger.select(whose)) and claim:
         with ledger.transaction() as connection:
             # Of two folders that claim it at once, the second waits here and then sees the first.
-            connection.execute(ddl.deployment.update().values(value=ddl.deployment.c.value))
+            _lock_deployment(connection)
             if not (owner := ledger.select(whose)):
                 connection.execute(ddl.deployment.insert().values(name=_DATA_FOLDER, value=own_id))
     if owner and owner[0].value != own_id:
@@ -116,11 +120,30 @@ def _id_of_store(settings: Settings, *, create: bool) -> str:
     return marker.read_text()
 
 
-def _prepare_database(server: Server) -> None:
+def _lock_deployment(connection: sa.Connection) -> None:
+    # Reading a table starts ODBC's implicit transaction, which sp_getapplock needs.
+    connection.exec_driver_sql("SELECT TOP (1) name FROM sys.schemas").all()
+    connection.exec_driver_sql(sql.render("sqlserver/lock_core", resource="ops.Deployment"))
+
+
+def _prepare_database(server: Server, *, create: bool) -> None:
+    address = server.address
+    not_on_azure = TaxiError(
+        f"The database {address.place} does not exist, or this login has no user in it. Azure "
+        "bills each database, so none was created. Check its name, or create it with the tier "
+        "that you want and run `taxi db init` again."
+    )
+    if create and address.is_azure:
+        raise not_on_azure
     with closing(server.connect(autocommit=True, Database="master")) as master:
         try:
-            for batch in ddl.database_ddl(server.address.database):
-                master.execute(batch)
+            if create:
+                # A private endpoint can give an Azure server any name.
+                edition = master.execute("SELECT CAST(SERVERPROPERTY('EngineEdition') AS INT)")
+                if edition.fetchall()[0][0] in _BILLED_BY_THE_DATABASE:
+                    raise not_on_azure
+                master.execute(sql.render("sqlserver/create_database", database=address.database))
+            master.execute(sql.render("sqlserver/snapshot_reads", database=address.database))
         except odbc().Error as error:
             raise TaxiError(
                 f"{server.explained(error)} The database must exist, with "
@@ -130,14 +153,9 @@ def _prepare_database(server: Server) -> None:
 
 
 def _refuse_foreign_objects(
-    connection: sa.Connection, contracts: Collection[Contract], version: str | None, server: Server
+    connection: sa.Connection, deployment: Deployment, server: Server
 ) -> None:
-    ours = set(connection.scalars(sa.select(ddl.deployment.c.name))) if version else set()
-    names = [] if version else ddl.shared_objects()
-    names += [] if ddl.CROSS_FLEET in ours else ddl.cross_fleet_objects()
-    names += [] if ddl.FOR_READERS in ours else ddl.objects_for_readers(contracts)
-    names += [name for c in contracts if c.fleet not in ours for name in ddl.fleet_objects(c)]
-    if found := [name for name in dict.fromkeys(names) if exists(connection, name)]:
+    if found := deployment.foreign_objects(connection):
         raise TaxiError(
             f"The database {server.address.place} has objects that taxi-assets did not make, "
             f"perhaps the C# tool's: {', '.join(found)}. Nothing was changed; name a new "

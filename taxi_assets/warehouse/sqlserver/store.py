@@ -38,9 +38,7 @@ class SqlServerWarehouse(Warehouse):
         self.ledger = ledger = open_server_ledger(worker.settings)
         self._copies = worker.scratch.new_folder()  # of stage files that are in object storage
         self._server = ledger.server
-        self._sender = Sender(
-            ledger, worker.scratch, worker.reporter, worker.settings.bulk_copy_batch_size
-        )
+        self._sender = Sender(ledger, worker.scratch, worker.reporter)
         with ExitStack() as opened:
             opened.callback(ledger.close)
             if worker.settings.storage_url:
@@ -63,12 +61,9 @@ class SqlServerWarehouse(Warehouse):
             self.ledger.update_batch(batch.batch_id, rows_cleared="landing")
             return batch.rows
         rows = read_rows()
-
-        def attempt() -> None:
-            self._empty(contract, batch.batch_id, "raw")
-            self._send(contract, "raw", batch.rows, batch=batch, rows=rows, only=None)
-
-        self._retry_if_it_may_pass(attempt)
+        self._retry_if_it_may_pass(
+            partial(self._send, contract, "raw", batch.rows, batch=batch, rows=rows, only=None)
+        )
         return self._count(contract, "raw", batch)
 
     def stage(
@@ -81,12 +76,12 @@ class SqlServerWarehouse(Warehouse):
 
         def attempt() -> None:
             if self.ledger.batch(batch.batch_id).rows_cleared:
-                self._empty(contract, batch.batch_id, "raw")
                 send("raw", rejected_rows, only=files.scan(rejected))
-            self._empty(contract, batch.batch_id, "rejected", "clean")
             send("clean", valid_rows, trips=files.scan(valid))
             send("rejected", rejected_rows, trips=files.scan(rejected))
-            self._call(contract, "reject", batch_id=batch.batch_id)
+            for first, last in self._sender.pieces(batch.batch_id, contract.tables["rejected"]):
+                piece = {"first_raw_id": first, "last_raw_id": last}
+                self._call(contract, "reject", batch_id=batch.batch_id, **piece)
             self._call(contract, "clean", batch_id=batch.batch_id)
 
         self._retry_if_it_may_pass(attempt)
@@ -101,9 +96,9 @@ class SqlServerWarehouse(Warehouse):
         files = self.files(contract)
 
         def send_marks(batch: Batch, stored: Sequence[StoredFile]) -> None:
-            self._empty(contract, batch.batch_id, "marks")
             trips = files.scan(of_kind(stored, "clean", "repeats"))
-            self._send(contract, "marks", None, trips=trips, marks=files.scan_marks(stored))
+            marks = files.scan_marks(stored)
+            self._send(contract, "marks", None, batch=batch, trips=trips, marks=marks)
 
         core, is_committing = contract.tables["core"], False
         try:
@@ -111,7 +106,7 @@ class SqlServerWarehouse(Warehouse):
                 self._retry_if_it_may_pass(partial(send_marks, batch, stored))
             with self._holding_core(contract):
                 for batch, _ in changed:
-                    self._call(contract, "deduplicate", batch_id=batch.batch_id)
+                    self._call(contract, "deduplicate", batch_id=batch.batch_id, has_new_marks=1)
                 if changed or leaving:
                     batches = _ids([batch for batch, _ in changed])
                     self._call(contract, "load", batches=batches, leaving=_ids(leaving))
@@ -146,19 +141,24 @@ class SqlServerWarehouse(Warehouse):
             batch.state.not_in(WITH_ROWS),
         )
         for layer in ("raw", "clean", "rejected", "marks"):
-            schema, name = ddl.fleet_tables(contract)[layer].split(".")
+            schema, name = (qualified := ddl.fleet_tables(contract)[layer]).split(".")
             table = sa.table(name, sa.column("batch_id"), schema=schema)
             for (batch_id,) in self.ledger.select(
                 gone.where(sa.exists().where(table.c.batch_id == batch.batch_id))
             ):
-                self._retry_if_it_may_pass(partial(self._empty, contract, batch_id, layer))
+                self._retry_if_it_may_pass(partial(self._sender.empty, qualified, batch_id))
 
     def clear_rebuildable_rows(self, contract: Contract, batch: Batch) -> None:
-        with self._holding_core(contract) as connection:
-            connection.exec_driver_sql(
-                sql.render("sqlserver/retention", tables=contract.tables, batch_id=batch.batch_id),
-            )
-            self.ledger.update_batch(batch.batch_id, rows_cleared="landing, staging")
+        # First, so that after a kill the tables' rows are not taken for all of the batch's.
+        self.ledger.update_batch(batch.batch_id, rows_cleared="landing, staging")
+        for first, last in self._sender.pieces(
+            batch.batch_id, contract.tables["raw"], contract.tables["clean"]
+        ):
+            piece = {"batch_id": batch.batch_id, "first": first, "last": last}
+            with self._holding_core(contract) as connection:
+                connection.exec_driver_sql(
+                    sql.render("sqlserver/retention", tables=contract.tables, **piece)
+                )
         for file in of_kind(self.ledger.files_of(batch), "raw", "clean"):
             self.files(contract).place(file).unlink(missing_ok=True)
 
@@ -216,10 +216,12 @@ class SqlServerWarehouse(Warehouse):
     def _retry_if_it_may_pass(self, attempt: Callable[[], None]) -> None:
         self._server.retry_if_it_may_pass(attempt, self._worker.reporter)
 
-    def _send(self, contract: Contract, layer: str, expected: int | None, **values: Any) -> None:
-        template = f"duckdb/for_server/{layer}"
-        query = sql.render(template, contract=contract, width=MAX_TEXT_LENGTH, **values)
-        self._sender.send(contract, layer, query, expected)
+    def _send(
+        self, contract: Contract, layer: str, expected: int | None, batch: Batch, **values: Any
+    ) -> None:
+        values |= {"contract": contract, "batch": batch, "width": MAX_TEXT_LENGTH}
+        query = sql.render(f"duckdb/for_server/{layer}", **values)
+        self._sender.send(contract, layer, batch.batch_id, query, expected)
 
     def _call(self, contract: Contract, procedure: str, **arguments: object) -> None:
         named = ", ".join(f"@{name} = :{name}" for name in arguments)
@@ -227,13 +229,6 @@ class SqlServerWarehouse(Warehouse):
             connection.execute(
                 sa.text(f"EXEC {ddl.procedures(contract)[procedure]} {named}"), arguments
             )
-
-    def _empty(self, contract: Contract, batch_id: int, *layers: str) -> None:
-        with self.ledger.transaction() as connection:
-            for layer in layers:
-                connection.exec_driver_sql(
-                    f"DELETE FROM {ddl.fleet_tables(contract)[layer]} WHERE batch_id = {batch_id}"
-                )
 
     def _count(self, contract: Contract, layer: str, batch: Batch, condition: str = "1 = 1") -> int:
         rows = f"{contract.tables[layer]} WHERE batch_id = {batch.batch_id} AND {condition}"

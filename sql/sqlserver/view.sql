@@ -1,4 +1,0 @@
-IF OBJECT_ID('{{ name }}') IS NOT NULL DROP VIEW {{ name }};
-GO
-CREATE VIEW {{ name }} AS
-{{ query }}
