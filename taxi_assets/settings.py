@@ -222,6 +222,11 @@ class Settings(BaseSettings):
         return self.real.store / "reference" / "taxi_zones.zip"
 
     @property
+    def saved_report(self) -> Place:
+        """Where a user may put the TLC's monthly report, if it cannot be fetched."""
+        return self.store / "reference" / "data_reports_monthly.csv"
+
+    @property
     def alert_addresses(self) -> list[str]:
         text = self.alert_urls.get_secret_value().strip() if self.alert_urls else ""
         return re.split(r"[\s,]+(?=\w+://)", text) if text else []

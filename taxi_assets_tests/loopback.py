@@ -50,6 +50,7 @@ class Cdn:
     def __init__(self, folder):
         self.folder = folder
         self.requests = []
+        self.agents = set()
         self.faults = []  # functions of (request, body) that answer the next requests instead
         self.blocked = False
         self.sends_etags = True
@@ -59,6 +60,7 @@ class Cdn:
     def __call__(self, request):
         path = self.folder / request.path.partition("?")[0].lstrip("/")
         self.requests.append((request.command, path.name))
+        self.agents.add(request.headers["User-Agent"])
         body = path.read_bytes() if path.is_file() else None
         if self.faults:
             return self.faults.pop(0)(request, body)

@@ -14,7 +14,7 @@ from taxi_assets.defs.month_step import version_tags
 from taxi_assets.defs.resources import TaxiTlc, TaxiWarehouse
 from taxi_assets.defs.step import Step, open_step
 from taxi_assets.errors import TaxiError
-from taxi_assets.sources.tlc.base import ZONE_LOOKUP, Tlc
+from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, ZONE_LOOKUP, Tlc
 from taxi_assets.stages.reference import ALL_FILES, Reference
 from taxi_assets.warehouse.small_tables import ZONES, Row
 
@@ -65,8 +65,12 @@ def fetch_missing_reference(
     with step.worker.locks.named("reference"):
         missing = reference.missing(contract, month)
         failed = reference.fetch(tlc, missing)
-    for why in failed.values():
-        context.log.warning(f"The load goes on without some reference data. {why}")
+        for name, why in failed.items():
+            said = f"The load goes on without some reference data. {why}"
+            if name != MONTHLY_REPORT_FILE:
+                context.log.warning(said)
+            elif reference.is_news(why):
+                step.worker.reporter.warn(said)
     if ZONE_LOOKUP in missing and ZONE_LOOKUP not in failed:
         zones = step.warehouse.rows_of(ZONES)
         context.log_event(

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Callable, Collection
+from importlib.metadata import version
 from typing import Any, TypeVar
 from urllib.parse import urlsplit, urlunsplit
 
@@ -65,6 +66,9 @@ class HttpClient:
         self._reporter = reporter
         self._failures_in_a_row = 0
         self._session = requests.Session()  # one TLS handshake for many requests
+        # www.nyc.gov is reported to refuse the default. This is the form that crawlers use.
+        agent = f"Mozilla/5.0 (compatible; taxi-assets/{version('taxi-assets')})"
+        self._session.headers["User-Agent"] = agent
 
     def request(
         self, method: str, url: str, *, first_byte_seconds: float = 0, **options: Any

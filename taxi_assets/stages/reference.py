@@ -10,7 +10,7 @@ from taxi_assets.runtime.worker import Worker
 from taxi_assets.sources.tlc.base import MONTHLY_REPORT_FILE, ZONE_LOOKUP, ZONE_SHAPES, Tlc
 from taxi_assets.sources.tlc.reference import read_monthly_report, read_zone_lookup
 from taxi_assets.stages.fleet_months import refresh_fleet_months
-from taxi_assets.storage.files import link_or_copy
+from taxi_assets.storage.files import bytes_if_there, link_or_copy, write_whole
 from taxi_assets.warehouse.base import Warehouse
 from taxi_assets.warehouse.small_tables import MONTHLY_REPORT, REPORTED_FIGURES, ZONES
 
@@ -26,11 +26,10 @@ class Reference:
 
     def missing(self, contract: Contract, month: str) -> list[str]:
         """The report counts as missing until it reaches the month."""
-        reported = (row["report_month"] for row in self.warehouse.rows_of(MONTHLY_REPORT))
         is_there = {
             ZONE_LOOKUP: bool(self.warehouse.rows_of(ZONES)),
             ZONE_SHAPES: self.worker.settings.zone_shapes.exists(),
-            MONTHLY_REPORT_FILE: not contract.reported_as or max(reported, default="") >= month,
+            MONTHLY_REPORT_FILE: not contract.reported_as or self._last_reported() >= month,
         }
         return [name for name in ALL_FILES if not is_there[name]]
 
@@ -46,7 +45,40 @@ class Reference:
                 continue
             if problem := self._keep(name, folder / Path(name).name):
                 failed[name] = f"{location} was not taken. {problem}"
+        if MONTHLY_REPORT_FILE in failed and (
+            why := self._take_saved_report(failed.pop(MONTHLY_REPORT_FILE))
+        ):
+            failed[MONTHLY_REPORT_FILE] = why
         return failed
+
+    def _take_saved_report(self, why_not_fetched: str) -> str | None:
+        """The TLC's site may refuse all but a browser. Returns what is still wrong."""
+        place = self.worker.settings.saved_report
+        if place.is_file():
+            copy = self.worker.scratch.new_folder() / place.name
+            link_or_copy(place, copy)
+            try:
+                rows = read_monthly_report(copy, REPORTED_FIGURES)
+            except TaxiError as problem:
+                return f"{place} was not taken. {problem}"
+            if max(row["report_month"] for row in rows) > self._last_reported():
+                return self._keep(MONTHLY_REPORT_FILE, copy)
+        return f"{why_not_fetched} Download it in a browser, and save it as {place}."
+
+    def is_news(self, why_the_report_failed: str) -> bool:
+        """A backfill would otherwise say the same for each month."""
+        said = self.worker.settings.saved_report.with_name("last_failure.txt")
+        words = f"{why_the_report_failed} It reaches {self._last_reported()}.".encode(
+            errors="replace"
+        )
+        if bytes_if_there(said) == words:
+            return False
+        write_whole(said, words, durable=False)
+        return True
+
+    def _last_reported(self) -> str:
+        months = (row["report_month"] for row in self.warehouse.rows_of(MONTHLY_REPORT))
+        return str(max(months, default=""))
 
     def _keep(self, name: str, file: Path) -> str | None:
         try:

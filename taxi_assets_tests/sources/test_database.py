@@ -3,10 +3,14 @@
 import random
 from datetime import datetime, timedelta
 
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
 from taxi_assets.contracts.catalog import load_contracts
+from taxi_assets.contracts.source import DatabaseSource
+from taxi_assets.runtime.reporter import Reporter
+from taxi_assets.sources.database.table import Table
 from taxi_assets.storage.files import shipped
 from taxi_assets_tests.faults.harness import run
 from taxi_assets_tests.sources.origin import LOAD, NOON, TYPES
@@ -235,3 +239,20 @@ def test_example_reads_sql_server(site, database, monkeypatch):
 
     assert site.hashes() == sorted(map(row_hash, trips(12)))
     assert "nothing new" in site.taxi("load", "--source", "old_taxi_pipeline").stdout
+
+
+def test_money_keeps_its_four_decimals(server_site, database, tmp_path):
+    query = (
+        "SELECT CAST(a AS MONEY) AS big, CAST(a AS SMALLMONEY) AS small, "
+        "CAST(a AS DECIMAL(10, 4)) AS plain FROM (VALUES (1234.5678), (-0.004), (12.5)) AS t (a)"
+    )
+    fields = {"name": "old", "source_type": "database", "source_system": "old"}
+    source = DatabaseSource(**fields, load_type="full", query=query)
+    engine = database.server.engine()
+
+    with engine.connect() as connection:
+        (extract,) = Table(source, connection, Reporter()).files(sa.true(), tmp_path)
+
+    engine.dispose()
+    for texts in pq.read_table(extract.path).to_pydict().values():
+        assert [*map(float, texts)] == [1234.5678, -0.004, 12.5]

@@ -20,6 +20,7 @@ from taxi_assets.sources.text_rows import Rows, as_text_array, spelled, text_wri
 
 Condition = sa.ColumnElement[bool]
 _ROWS_AT_A_TIME = 10_000
+_SCALE_OF_MONEY = 4
 # By the name of a watermark's type: how to get its value back from its text.
 PARSERS: dict[str, Callable[[str], Any]] = {
     "int": int,
@@ -51,6 +52,7 @@ class Table:
             self._rows = sa.table(name, schema=schema or None)
         peek = connection.execute(self.select(sa.text("*")).limit(100))
         self.names: list[str] = list(peek.keys())
+        self._scales = [column[5] for column in peek.cursor.description or ()]
         self._sample = peek.all()
         self.mark_name = source.watermark_column and self._as_named(source.watermark_column)
         self.mark = _column(self.mark_name or "")
@@ -182,9 +184,16 @@ class Table:
     def _selected(self, name: str) -> sa.ColumnElement[Any]:
         # Decimals come as text: making objects of them would take longer than all the rest.
         at = self.names.index(name)
-        if name != self.mark_name and any(isinstance(row[at], Decimal) for row in self._sample):
-            return sa.cast(_column(name), sa.String(80)).label(name)
-        return _column(name)
+        column = _column(name)
+        if name == self.mark_name or not any(isinstance(row[at], Decimal) for row in self._sample):
+            return column
+        text: sa.ColumnElement[Any] = sa.cast(column, sa.String(80))
+        if self._connection.dialect.name == "mssql" and self._scales[at] == _SCALE_OF_MONEY:
+            # As text, `money` keeps two decimals. Whole cents stay so, or each row would differ
+            # from its earlier extract.
+            exact = sa.cast(sa.cast(column, sa.DECIMAL(38, _SCALE_OF_MONEY)), sa.String(80))
+            text = sa.case((sa.func.round(column, sa.text("2")) == column, text), else_=exact)
+        return text.label(name)
 
     def _as_named(self, wanted: str) -> str:
         """As the database spells it."""
