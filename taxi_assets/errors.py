@@ -74,7 +74,11 @@ def first_line(error: object) -> str:
     ):
         return "Its run was cancelled"
     lines = str(error).strip().splitlines()
-    line = lines[0][:400].rstrip(".") if lines else type(error).__name__
+    line = lines[0] if lines else type(error).__name__
+    # DuckDB wraps the error of a write in JSON.
+    if wrapped := re.search(r'"exception_message":"((?:[^"\\]|\\.)*)"', line):
+        line = wrapped[1].replace('\\"', '"')
+    line = line[:400].rstrip(".")
     is_duckdbs_limit = type(error).__name__ == "OutOfMemoryException"
     return f"{line}; TAXIPIPELINE_MEMORY_LIMIT_MB sets the limit" if is_duckdbs_limit else line
 

@@ -4,7 +4,6 @@ import errno
 import io
 import os
 import re
-import signal
 import sys
 
 import click
@@ -27,6 +26,7 @@ from taxi_assets.cli import (
 from taxi_assets.cli.commands import StrictGroup
 from taxi_assets.cli.output import error
 from taxi_assets.errors import TaxiError, WrongCall, first_line
+from taxi_assets.runtime.ctrl_c import unwrapping_ctrl_c, watch_for_ctrl_c
 from taxi_assets.runtime.machine import spare_the_collector
 from taxi_assets.warehouse.sqlserver.kept_servers import keeping_servers
 
@@ -40,7 +40,7 @@ class _Commands(StrictGroup):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            with keeping_servers():
+            with keeping_servers(), unwrapping_ctrl_c():
                 return super().invoke(ctx)
         except WrongCall as problem:
             raise click.UsageError(str(problem)) from None
@@ -56,7 +56,7 @@ class _Commands(StrictGroup):
             said = first_line(problem)
             is_a_denial = re.search(r"(?i)read-?only|permission denied", said)
             step = (
-                "Check the data folder's permissions"
+                "Check the data folder's permissions, and that its disk has room"
                 if is_a_denial
                 else "If a disk is full, make room"
             )
@@ -114,7 +114,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only sorts here
     spare_the_collector()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    watch_for_ctrl_c()
     taxi(prog_name="taxi")
 
 

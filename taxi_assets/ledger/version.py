@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from taxi_assets.errors import TaxiError
@@ -15,18 +16,29 @@ def ledger_path(data_dir: Path) -> Path:
     return data_dir / "warehouse" / "ledger.sqlite"
 
 
+_NO_ROOM_FOR_THE_INDEX = ("SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN", "SQLITE_CANTOPEN")
+
+
 def connect_sqlite(path: Path) -> sqlite3.Connection:
-    """Connect to the ledger, even if this user may only read its folder."""
-    address = path.absolute().as_uri()
-    if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
-        # SQLite's readers share an index with its writers, and this one could not create it.
-        is_in_use = path.with_name(f"{path.name}-wal").exists()
-        address += "?mode=ro" if is_in_use else "?immutable=1"
-    else:
-        address = str(path)
-    return sqlite3.connect(
-        address, timeout=120, isolation_level=None, check_same_thread=False, uri=True
+    """Connect to the ledger, even if this user may only read its folder, or its disk is full.
+
+    SQLite's readers share an index with its writers, and could then not create it.
+    """
+    connect = partial(
+        sqlite3.connect, timeout=120, isolation_level=None, check_same_thread=False, uri=True
     )
+    address, log = path.absolute().as_uri(), path.with_name(f"{path.name}-wal")
+    if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        return connect(address + ("?mode=ro" if log.exists() else "?immutable=1"))
+    connection = connect(str(path))
+    try:
+        connection.execute("PRAGMA schema_version")
+    except sqlite3.DatabaseError as error:  # any other is raised again by the first statement
+        has_no_room = error.sqlite_errorname in _NO_ROOM_FOR_THE_INDEX
+        if has_no_room and not (log.exists() and log.stat().st_size):
+            connection.close()
+            return connect(f"{address}?immutable=1")
+    return connection
 
 
 def sqlite_version(path: Path) -> str | None:

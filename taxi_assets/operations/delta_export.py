@@ -27,11 +27,11 @@ from taxi_assets.operations.delta_files import (
     NAME_PREFIX,
     Part,
     WrittenFile,
-    folder_aside,
     write_at_once,
     write_each,
 )
 from taxi_assets.operations.delta_types import for_delta
+from taxi_assets.runtime.scratch import folder_aside
 from taxi_assets.storage.delta_lake import statistics, storage_options
 from taxi_assets.storage.files import files_below, link_or_copy
 from taxi_assets.storage.objects import ObjectPath, Place
@@ -71,7 +71,7 @@ class DeltaExport:
         change = _Change(self, schema, _keys(schema))
         with _explained(self.place):
             change.check(_open(self.place), expected)
-        with folder_aside(self.place) as folder:
+        with folder_aside(self.place if isinstance(self.place, Path) else None) as folder:
             rows.create_view("exported")
             if can_reread and sum(expected.values()) > _ROWS_WORTH_A_QUERY * len(expected):
                 files = write_each(db, folder, change.keys, expected)

@@ -1,15 +1,12 @@
 """Writing a Delta export's Parquet files from the view `exported`, by month and fleet."""
 
-import tempfile
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from taxi_assets import sql
 from taxi_assets.errors import TaxiError
-from taxi_assets.storage.objects import Place
 
 # The values of source_month and of fleet, as far as the rows have those columns.
 Part = tuple[str | None, ...]
@@ -22,16 +19,6 @@ class WrittenFile:
     path: Path
     part: Part
     rows: int
-
-
-@contextmanager
-def folder_aside(place: Place) -> Iterator[Path]:
-    """On the table's own disk if it has one, so that nothing need be copied."""
-    beside = place if isinstance(place, Path) else None
-    if beside:
-        beside.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=NAME_PREFIX, dir=beside) as folder:
-        yield Path(folder)
 
 
 def write_each(

@@ -3,7 +3,6 @@
 DuckDB writes the rows aside. They get their final name only once they are whole.
 """
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +13,9 @@ from duckdb import DuckDBPyRelation
 from taxi_assets import sql
 from taxi_assets.errors import TaxiError
 from taxi_assets.operations.reading import exact_values, inert_name, inert_text, querying
+from taxi_assets.runtime.scratch import folder_aside
 from taxi_assets.settings import Settings
-from taxi_assets.storage.files import link_or_copy, replacing
+from taxi_assets.storage.files import move_whole
 from taxi_assets.storage.objects import Place
 from taxi_assets.warehouse.shared_views import ALL_TRIPS
 
@@ -65,8 +65,15 @@ def check_target(settings: Settings, target: Place, *, overwrite: bool) -> None:
 
 
 def write_rows(db: sql.Duck, rows: DuckDBPyRelation, target: Place, form: str) -> int:
-    with _written_aside(target) as file:
-        return _copy(db, _for_a_spreadsheet(rows) if form == "csv" else rows, file, form)
+    with folder_aside(target.parent if isinstance(target, Path) else None) as folder:
+        count = _copy(
+            db, _for_a_spreadsheet(rows) if form == "csv" else rows, folder / "rows", form
+        )
+        if isinstance(target, Path):
+            move_whole(folder / "rows", target)
+        else:
+            target.put(folder / "rows")
+    return count
 
 
 def export_table(
@@ -101,18 +108,6 @@ def _refuse_our_own(settings: Settings, target: Place) -> None:
     for folder in (*ours, settings.bronze):
         if folder in (target.resolve(), *target.resolve().parents):
             raise TaxiError(f"{folder} is the pipeline's own. Export to another place.")
-
-
-@contextmanager
-def _written_aside(target: Place) -> Iterator[Path]:
-    """A file to write, which becomes the target if the block succeeds."""
-    if isinstance(target, Path):
-        with replacing(target) as partial:
-            yield partial
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder, "rows")
-            link_or_copy(Path(folder, "rows"), target)
 
 
 def _copy(db: sql.Duck, rows: DuckDBPyRelation, file: Path, form: str) -> int:

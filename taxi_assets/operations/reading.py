@@ -14,6 +14,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.contracts.model import Contract
 from taxi_assets.errors import TaxiError, first_line
+from taxi_assets.runtime.ctrl_c import cancelled_by_ctrl_c
 from taxi_assets.settings import Settings, load_settings
 from taxi_assets.sql import TRIP_ID_STRIDE
 from taxi_assets.upgrades import upgraded
@@ -31,12 +32,18 @@ def querying(
 ) -> Iterator[tuple[sql.Duck, DuckDBPyRelation]]:
     """A query's connection and its result. DuckDB's errors in the block become ours."""
     contracts = load_contracts(settings.contracts_dir, try_rules=False)
-    with tempfile.TemporaryDirectory() as spill, sql.connect(Path(spill), memory_mb) as db:
+    with (
+        tempfile.TemporaryDirectory() as spill,
+        sql.connect(Path(spill), memory_mb) as db,
+        cancelled_by_ctrl_c(db.interrupt),
+    ):
         try:
             yield db, run_query(db, settings, contracts, query)
         except duckdb.CatalogException as error:
             raise TaxiError(f'{error}\n`taxi sql "SHOW ALL TABLES"` lists the tables.') from None
         except duckdb.Error as error:
+            if "No space left" in str(error):
+                raise TaxiError(f"{first_line(error)}. Make room, or name another disk.") from None
             step = ""
             if f"{sql.file_name(settings.store)}/" in first_line(error):
                 step = "\nIf that file is damaged, `taxi verify` names the repair."

@@ -34,18 +34,19 @@ class TextReader:
     def __init__(self, stream: pa.NativeFile, marks: dict[str, int]) -> None:
         self._stream = stream
         self._marks = marks
-        self._surplus = 0
+        self._too_short = 0
 
     def read(self, size: int) -> bytes:
         text: bytes = self._stream.read(size)
         codes = np.frombuffer(text, np.uint8)
-        surpluses = [
-            int(np.count_nonzero(codes == ord(mark))) - len(text) // least_bytes
-            for mark, least_bytes in self._marks.items()
-            if ord(mark) in text
-        ]
-        self._surplus += max([0, *surpluses])
-        limits.enforce(self._surplus, limits.EMPTY_LINES, "lines or values too short for a trip")
+        too_short = [0]
+        for mark, least_bytes in self._marks.items():
+            # Trips have some short stretches too, so only a block that is short on average counts.
+            if ord(mark) in text and np.count_nonzero(codes == ord(mark)) > len(text) / least_bytes:
+                lengths = np.diff(np.flatnonzero(codes == ord(mark)))
+                too_short.append(int(np.count_nonzero(lengths < least_bytes)))
+        self._too_short += max(too_short)
+        limits.enforce(self._too_short, limits.EMPTY_LINES, "lines or values too short for a trip")
         return text
 
 

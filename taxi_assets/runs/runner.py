@@ -5,6 +5,7 @@ while this process is still doing that.
 """
 
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import threading
@@ -18,8 +19,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from taxi_assets.errors import TaxiError
 from taxi_assets.runs.requests import Outcome, Run
@@ -136,7 +136,8 @@ class _Workers:
 _worker_launchers: list[_LazyLauncher] = []
 
 
-def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Connection) -> None:
+def _start_worker(settings: Settings, reporter_class: type[Reporter], parent: Any) -> None:
+    """`parent` is the end of a pipe, whose type differs between systems."""
     spare_the_collector()
     reporter = reporter_class()
     _worker_launchers.append(_LazyLauncher(settings, reporter))

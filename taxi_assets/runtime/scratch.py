@@ -4,11 +4,14 @@ Opening a DuckDB takes as long as staging a small file, so a process keeps one s
 worker. They hold no tables, only the reading macros.
 """
 
+import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from taxi_assets import sql
 from taxi_assets.runtime.reporter import Reporter, Stopped
@@ -17,6 +20,7 @@ from taxi_assets.storage.objects import Place
 
 _spare: dict[int, sql.Duck] = {}  # by its memory limit
 _SECONDS_BETWEEN_LOOKS = 1
+_ASIDE, _ALIVE = ".taxi-export-", ".alive"
 
 
 class Scratch:
@@ -91,6 +95,24 @@ class Database:
         else:
             _spare.clear()
             _spare[self._memory_mb] = self._db
+
+
+@contextmanager
+def folder_aside(parent: Path | None) -> Iterator[Path]:
+    """Scratch space on a user's disk, or else the system's. The next clears what a kill leaves."""
+    parent = parent or Path(tempfile.gettempdir())
+    parent.mkdir(parents=True, exist_ok=True)
+    for lock in parent.glob(f"{_ASIDE}*/{_ALIVE}"):
+        with suppress(OSError):  # it is in use, or another user's
+            with FileLock(lock, timeout=0):
+                pass
+            remove(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_ASIDE, dir=parent) as folder,
+        FileLock(Path(folder, _ALIVE)),
+    ):
+        (empty := Path(folder, "files")).mkdir()
+        yield empty
 
 
 @contextmanager

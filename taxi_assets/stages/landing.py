@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
+import duckdb
+
 from taxi_assets.contracts.model import Contract
-from taxi_assets.errors import Refusal, TaxiError
+from taxi_assets.errors import Cause, Refusal, TaxiError, first_line
 from taxi_assets.ledger.contracts import record_contract_in_use
 from taxi_assets.ledger.month_state import awaiting_zones
 from taxi_assets.ledger.records import Batch, LoggedStep, Stage, StageOutput
@@ -72,6 +74,16 @@ def working_on(worker: Worker, ledger: Ledger, contract: Contract, batch: Batch)
     except Overtaken:
         pass  # a later try of its file has taken its place
     except BaseException as error:
+        # Each later try would meet this file again, and the month's others would wait for good.
+        is_too_large = isinstance(error, MemoryError | duckdb.OutOfMemoryException)
+        if is_too_large and len(ledger.waiting(fleet=batch.fleet, source_month=batch.month)) > 1:
+            too_large = Refusal(
+                Cause.TOO_LARGE,
+                f"It needs more memory than this load has: {first_line(error)}.",
+                "Give the load more, and run `taxi quarantine release {batch}`.",
+            )
+            refuse_from_bronze(worker, ledger, contract, batch, too_large)
+            return
         ledger.record_interruption(batch, error)
         raise
 

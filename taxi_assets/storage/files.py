@@ -53,13 +53,15 @@ def replacing(target: Path, *, durable: bool = True) -> Iterator[Path]:
     partial = target.with_name(f".{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     try:
         yield partial
-        if durable:
-            flush(partial)
-        _rename(partial, target)
-        if durable:
-            flush_folder(target.parent)
+        (move_whole if durable else _rename)(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def move_whole(source: Path, target: Path) -> None:
+    flush(source)
+    _rename(source, target)
+    flush_folder(target.parent)
 
 
 def write_json(target: Place, content: object) -> None:

@@ -4,7 +4,6 @@ import math
 import os
 import random
 import signal
-import subprocess
 import time
 from contextlib import suppress
 
@@ -176,11 +175,10 @@ def test_four_processes_load_the_same_and_neighbouring_months(any_site, monkeypa
     assert_sound(any_site, keys(OLD, FEBRUARY, march), monkeypatch)
 
 
-@pytest.mark.parametrize(
-    ("months", "how"), [(2, signal.SIGINT), (4, signal.SIGINT), (4, signal.SIGKILL)]
-)
-def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch, months, how):
+@pytest.mark.parametrize(("months", "name"), [(2, "SIGINT"), (4, "SIGINT"), (4, "SIGKILL")])
+def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch, months, name):
     """Four months or more bring in worker processes. Ctrl-C reaches them all; a kill does not."""
+    how = signal.Signals[name]
     rows = {f"2024-{n:02}": trips(200, f"2024-{n:02}") for n in range(1, months + 1)}
     for month, content in rows.items():
         site.publish(month, content)
@@ -202,19 +200,6 @@ def test_stopped_range_ends_soon_leaves_no_process_and_resumes(site, monkeypatch
     site.set(**ONE_MONTH_AT_A_TIME)
     site.taxi("load", *rows)
     assert_sound(site, keys(*rows.values()), monkeypatch)
-
-
-@pytest.fixture
-def small_disk(site):
-    site.data.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", site.data],
-        capture_output=True,
-        check=False,
-    ).returncode:
-        pytest.skip("mounting a small disk needs root on Linux")
-    yield site.data
-    subprocess.run(["umount", "--lazy", site.data], check=True)
 
 
 @pytest.mark.parametrize("free_kb", [0, 200, 500, 900, 1400, 2000, 3000])

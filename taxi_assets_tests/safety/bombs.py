@@ -167,6 +167,16 @@ def empty_objects_in_an_array(path):
     packed(path, f"[{JSON}", ",{}", 45, "]")
 
 
+@bomb(".json")
+def empty_objects_just_past_the_limit(path):
+    path.write_text(f"[{JSON}{', {}' * 1_200_000}]")
+
+
+@bomb(".csv")
+def short_lines_just_past_the_limit(path):
+    path.write_text(CSV + "x,y\n" * 1_200_000)
+
+
 @bomb(".xml.gz")
 def empty_xml_elements(path):
     packed(path, "<a><b><c>1</c><d>2</d></b>", "<b><c/><d/></b>", 45, "</a>")

@@ -104,3 +104,22 @@ def test_a_damaged_file_keeps_no_other_of_its_group_out(site):
     load_together(site, paths, damage_the_second)
     assert [batch.state for batch in site.batches()] == ["current", "refused", "current"]
     assert site.count() == 100
+
+
+def test_file_that_exhausts_memory_is_set_aside_and_the_others_load(site, monkeypatch):
+    sort = month._sort
+
+    def with_little_memory(worker, warehouse, contract, group, **options):
+        if sum(one.batch.rows for one in group) > 20:
+            raise MemoryError("Unable to allocate 256 MiB")
+        return sort(worker, warehouse, contract, group, **options)
+
+    files = site.file("large.csv", trips(30)), site.file("small.csv", trips(range(30, 35)))
+    with monkeypatch.context() as capped:
+        capped.setattr(month, "_sort", with_little_memory)
+        said = site.taxi("load", *files, status=1).stderr
+
+    assert "needs more memory" in said
+    assert site.count() == 5
+    site.taxi("quarantine", "release", 1)
+    assert site.count() == 35

@@ -38,13 +38,13 @@ class Cluster:
             self.processes.append(psutil.Popen(command, start_new_session=True, **options))
         return self.processes[-1]
 
-    def worker(self, moment="", own_signal=signal.SIGKILL, **environment):
+    def worker(self, moment="", own_signal="SIGKILL", **environment):
         url, name = os.environ["TAXI_TEST_REDIS"], f"worker-{len(self.processes)}"
         return self.start(
             *("celery", "-A", "dagster_celery.app", "-b", url, "--result-backend", url, "worker"),
             *("--pool=solo", "--without-mingle", "--prefetch-multiplier=1", "-n", name),
             TAXI_TEST_MOMENT=moment,
-            TAXI_TEST_SIGNAL=own_signal.name,
+            TAXI_TEST_SIGNAL=own_signal,
             **environment,
         )
 
@@ -173,7 +173,7 @@ def test_worker_that_is_cut_off_loses_its_locks_and_changes_nothing(cluster):
     with proxy_for(site) as proxy:
         frozen = cluster.worker(
             "stages.core.distinct_trips:DistinctTrips.count_only_in",
-            signal.SIGSTOP,
+            "SIGSTOP",
             TAXIPIPELINE_CONNECTION_STRING=proxy.connection_string,
         )
         cluster.launch("2024-01")

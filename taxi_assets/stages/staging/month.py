@@ -71,7 +71,7 @@ def stage_month(
             # If that fails, sorting each alone tells whose fault it is.
             with (
                 working_on(worker, ledger, contract, group[0].batch),
-                suppress(Refusal, duckdb.Error),
+                suppress(Refusal, duckdb.Error, MemoryError),
             ):
                 together = sort(group)
         for one in group:

@@ -174,13 +174,14 @@ def _alike_in(
         f"FROM ({queries.only(names)})"
     )
     packed, filled = np.empty(rows, np.uint64), 0
-    has_id = np.zeros(id_limit, bool)  # memory that is not touched takes no room
-    highest = 0
+    has_id, highest = np.zeros(rows + 1, bool), 0
     for chunk in db.sql(query).to_arrow_reader():
         values = packed[filled : filled + len(chunk)] = chunk[0].to_numpy()
         its_ids = values & np.uint64(id_limit - 1)
-        has_id[its_ids] = True
         highest = max(highest, int(its_ids.max(initial=0)))
+        if highest >= len(has_id):  # a batch may be part of a longer file
+            has_id = np.pad(has_id, (0, highest))
+        has_id[its_ids] = True
         filled += len(chunk)
     packed.sort()
     like_the_next = (packed[1:] ^ packed[:-1]) < id_limit

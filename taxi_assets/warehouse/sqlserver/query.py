@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from taxi_assets import sql
 from taxi_assets.errors import TaxiError
+from taxi_assets.runtime.ctrl_c import cancelled_by_ctrl_c
 from taxi_assets.warehouse.sqlserver.server import Server, odbc
 
 # T-SQL needs no semicolon between statements, so each word that can begin one that writes is out.
@@ -76,8 +77,11 @@ def _refuse_writes(query: str) -> None:
 def _stream(server: Server, query: str) -> Iterator[Any]:
     """The schema, then the rows. The connection never commits, and closes with the last row."""
     try:
-        with closing(server.connect()) as connection:
-            cursor = connection.execute(query)
+        with (
+            closing(server.connect()) as connection,
+            cancelled_by_ctrl_c((cursor := connection.cursor()).cancel),
+        ):
+            cursor.execute(query)
             if not cursor.description:
                 raise TaxiError("The query gives no rows to show.")
             rows = cursor.fetchmany(_ROWS_AT_A_TIME)
