@@ -34,7 +34,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-REAL_FILES = Path(__file__).parents[2] / "shared" / "tlc"
+REAL_FILES = Path(__file__).with_name("real_files")
+SHARED = Path(__file__).parents[2] / "shared"  # larger files, which are not in the project
 _IN_MEMORY = "/dev/shm"
 # A test that uses one of these fixtures starts a server, or needs one.
 _SERVERS = {"database", "url", "kafka", "s3_environment", "cdn", "api", "hook", "postgres_url"}
@@ -44,6 +45,13 @@ _ALWAYS_ON_THE_LAKEHOUSE = (
     *("cli/", "figures/", "ledger/", "operations/", "report/", "safety/", "test_marts.py"),
     *("test_steps.py", "test_python.py", "test_changes.py", "test_tables_have_the_columns"),
     "test_kill_in_each_step[lakehouse-FinishBatch]",
+)
+# Long stories of many loads, by parts of their ids. They would double the time of `make test`.
+_SLOW = (
+    *("upgrade/", "test_random_", "test_month_states.py", "test_right_or_held.py", "test_steps.py"),
+    *("test_each_trip_once.py", "test_held_files.py", "test_promises.py", "test_options.py"),
+    *("warehouse/test_embedded.py", "test_rollback.py", "test_tools.py", "test_operating.py"),
+    *("test_summary.py", "test_folders.py", "processes_of_their_own", "../shared/"),
 )
 
 
@@ -60,6 +68,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if _SERVERS & set(item.fixturenames):
             item.add_marker(pytest.mark.server)
+        if any(part in item.nodeid for part in _SLOW):
+            item.add_marker(pytest.mark.slow)
 
 
 def _is_only_on_request(item):
@@ -196,6 +206,11 @@ def cdn(site):
 
 @pytest.fixture
 def real_files():
-    if not REAL_FILES.is_dir():
-        pytest.skip("the real TLC files are not in ../shared/tlc")
     return REAL_FILES
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("there is no ../shared")
+    return SHARED

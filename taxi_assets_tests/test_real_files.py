@@ -6,20 +6,22 @@ from decimal import Decimal
 import pytest
 
 from taxi_assets.contracts.catalog import load_contracts
-from taxi_assets_tests.conftest import REAL_FILES
+from taxi_assets_tests.conftest import REAL_FILES, SHARED
 
 
 def expected_lines():
-    if not REAL_FILES.is_dir():
-        return [pytest.param(None, id="absent")]
-    with (REAL_FILES / "expected.tsv").open() as lines:
-        found = csv.DictReader(lines, delimiter="\t")
-        return [pytest.param(line, id=line["file"]) for line in found]
+    found = {}
+    for folder, place in ((SHARED / "tlc", "../shared/"), (REAL_FILES, "")):
+        for path in folder.glob("expected.tsv"):
+            for line in csv.DictReader(path.read_text().splitlines(), delimiter="\t"):
+                name = line["file"]
+                found[name] = pytest.param(folder / name, line, id=place + name)
+    return found.values()
 
 
-@pytest.mark.parametrize("line", expected_lines())
-def test_file_gives_its_expected_line(any_site, real_files, line):
-    receipt = any_site.load(real_files / line["file"])
+@pytest.mark.parametrize(("path", "line"), [*expected_lines()])
+def test_file_gives_its_expected_line(any_site, path, line):
+    receipt = any_site.load(path)
 
     assert receipt.refusal is None
     batches = any_site.batches(is_current=True)
@@ -74,8 +76,8 @@ def test_download_that_broke_off_is_quarantined(site, real_files):
     assert "partly received" in receipt.problem
 
 
-def test_same_trips_as_csv_and_parquet_load_once(site, real_files):
+def test_same_trips_as_csv_and_parquet_load_once(site, shared):
     for suffix in ("csv", "parquet"):
-        site.load(real_files / "samples" / f"yellow_2025-01_head10k.{suffix}")
+        site.load(shared / "tlc" / "samples" / f"yellow_2025-01_head10k.{suffix}")
 
     assert [batch.total_rows_loaded for batch in site.batches()] == [9995, 0]

@@ -67,3 +67,9 @@ def described_tables(contracts: Iterable[Contract]) -> list[DescribedTable]:
             core = fleet_table(contract, "core")
             found.append(DescribedTable(name, f"The same as {core.name}.", core.columns))
     return found + SHARED_TABLES
+
+
+def commented_tables(contracts: Iterable[Contract]) -> list[DescribedTable]:
+    """Landing and staging repeat core's columns, and a first load waits for each comment."""
+    tables = described_tables(contracts)
+    return [table for table in tables if not table.name.startswith(("landing.", "staging."))]

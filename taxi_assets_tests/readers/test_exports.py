@@ -183,6 +183,11 @@ def test_bad_export_is_quarantined(site, name, content, cause):
     assert site.one("SELECT cause FROM landing.ImportFile") == cause
 
 
+def unfilled(fields):
+    del fields["columns"]["dispatching_base_num"]["filled_from"]
+    del fields["columns"]["dispatching_base_number"]["in_core"]
+
+
 def changed_contract(tmp_path, fleet, change):
     fields = yaml.safe_load((shipped("contracts") / f"{fleet}.yaml").read_text())
     change(fields)
@@ -195,7 +200,7 @@ def changed_contract(tmp_path, fleet, change):
     [
         ("yellow", lambda fields: fields.pop("fleet_signs"), False),
         ("fhvhv", lambda fields: fields.pop("no_key_without"), True),
-        ("fhv", lambda fields: fields["columns"]["dispatching_base_num"].pop("filled_from"), True),
+        ("fhv", unfilled, True),
     ],
 )
 def test_hash_follows_the_fields_that_change_rows(tmp_path, fleet, change, changes_rows):
@@ -206,6 +211,7 @@ def test_hash_follows_the_fields_that_change_rows(tmp_path, fleet, change, chang
 
 def test_column_is_filled_only_from_one_of_its_type(tmp_path):
     def change(fields):
+        unfilled(fields)
         fields["columns"]["dispatching_base_num"]["filled_from"] = "sr_flag"
 
     with pytest.raises(TaxiError, match="filled_from: must name a TEXT column"):

@@ -61,8 +61,8 @@ def erp(site, origin, url, monkeypatch):
     return execute
 
 
-def test_the_standards_contract_works_as_printed(site, erp, real_files):
-    standard = (real_files.parent / "reference" / "landing-zone.txt").read_text()
+def test_the_standards_contract_works_as_printed(site, erp, shared):
+    standard = (shared / "reference" / "landing-zone.txt").read_text()
     printed = re.search(r"source_system: erp\n.*?quarantine\n", standard, re.DOTALL)[0]
     write(site.root / "contracts" / "clientes.yaml", printed)
 

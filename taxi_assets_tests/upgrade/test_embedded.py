@@ -160,6 +160,8 @@ def assert_same_rows(site, old, tables=TABLES):
     for table in tables:
         now = json.loads(site.taxi("sql", "--format", "json", f"FROM {table}").stdout)
         names = [name for row in old.rows[table][:1] for name in row if name not in INTERNAL]
+        if table == "core.FhvTrip":  # which has the base in dispatching_base_num alone
+            names.remove("dispatching_base_number")
         found, expected = (
             sorted(json.dumps({name: value_of(row, name) for name in names}) for row in rows)
             for rows in (now, old.rows[table])

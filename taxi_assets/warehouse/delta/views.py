@@ -19,7 +19,7 @@ from taxi_assets.ledger.version import ledger_path, published_fleets
 from taxi_assets.settings import Settings
 from taxi_assets.storage.files import bytes_if_there
 from taxi_assets.storage.objects import Place
-from taxi_assets.warehouse.catalog import described_tables
+from taxi_assets.warehouse.catalog import commented_tables
 from taxi_assets.warehouse.columns import DAILY_TOTALS
 from taxi_assets.warehouse.delta.folder import ViewsFolder, WarehouseFolder
 from taxi_assets.warehouse.delta.table import PARTITION, Snapshot
@@ -161,7 +161,7 @@ def create_view(db: sql.Duck, table: str, query: str) -> None:
 
 def comment_on_views(db: sql.Duck, contracts: Iterable[Contract]) -> None:
     statements = []
-    for table in described_tables(contracts):
+    for table in commented_tables(contracts):
         statements.append(f"COMMENT ON VIEW {table.name} IS {sql.literal(table.description)}")
         statements += [
             f"COMMENT ON COLUMN {table.name}.{sql.identifier(name)} IS {sql.literal(comment)}"

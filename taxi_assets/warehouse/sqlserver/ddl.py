@@ -14,7 +14,7 @@ from taxi_assets import sql
 from taxi_assets.contracts.model import MAX_TEXT_LENGTH, Contract, snake_case
 from taxi_assets.ledger import statements, tables
 from taxi_assets.ledger.version import FORMAT_VERSION
-from taxi_assets.warehouse.catalog import described_tables
+from taxi_assets.warehouse.catalog import commented_tables
 from taxi_assets.warehouse.columns import DAILY_TOTALS, TableColumn, table_columns
 from taxi_assets.warehouse.shared_views import (
     ALL_TRIPS,
@@ -118,11 +118,9 @@ def definitions(contracts: Collection[Contract]) -> list[Definition]:
     all_trips = _all_trips_query(contracts)
     found += [_view(ALL_TRIPS, all_trips), _view(ZONE_MONTHS, zone_months_query(f"({all_trips})"))]
     found.append(_view(RULES, rules_query(contracts, sql.bracketed)))
-    # Landing and staging have the same columns as core.
     comments = {
         table.name: {name: " ".join(text.split())[:3000] for name, text in table.comments.items()}
-        for table in described_tables(contracts)
-        if not table.name.startswith(("landing.", "staging."))
+        for table in commented_tables(contracts)
     }
     return [replace(one, comments=comments.get(one.name, {})) for one in found]
 
