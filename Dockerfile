@@ -1,5 +1,5 @@
 # One image for the code server, the webserver, the daemon and the `taxi` command.
-# See docs/deployment.md.
+# See docs/reference/deployment.md.
 FROM python:3.11-slim-bookworm
 
 # What Microsoft's ODBC driver links to.

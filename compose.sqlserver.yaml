@@ -1,5 +1,5 @@
 # Dagster, PostgreSQL for its history, and SQL Server as the warehouse. Ports are on loopback only.
-# Choose it with COMPOSE_FILE=compose.sqlserver.yaml. See docs/deployment.md.
+# Choose it with COMPOSE_FILE=compose.sqlserver.yaml. See docs/reference/deployment.md.
 
 x-postgres: &postgres
   POSTGRES_HOST: postgres

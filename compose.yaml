@@ -1,5 +1,5 @@
 # Dagster and the lakehouse: PostgreSQL for the history and the ledger, and an S3-compatible store
-# for the files and tables. Ports are on loopback only. See docs/deployment.md.
+# for the files and tables. Ports are on loopback only. See docs/reference/deployment.md.
 
 x-password: &password ${LAKEHOUSE_PASSWORD:?choose one of letters and digits or, for SQL Server, set COMPOSE_FILE=compose.sqlserver.yaml}
 

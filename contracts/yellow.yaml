@@ -1,5 +1,5 @@
 # Yellow taxi trips. Tables, SQL, checks and the UI's schemas all derive from this file.
-# docs/contracts.md explains each field.
+# docs/reference/contracts.md explains each field.
 title: Yellow taxi
 first_month: "2009-01"
 core_table: Trip

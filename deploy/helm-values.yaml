@@ -1,4 +1,4 @@
-# Values for Dagster's Helm chart. Replace what begins with "your". See docs/deployment.md.
+# Values for Dagster's Helm chart. Replace what begins with "your". See docs/reference/deployment.md.
 
 global:
   serviceAccountName: dagster # one for the code server and the runs, which both use the bucket

@@ -1,4 +1,4 @@
-"""A Dagster pipeline for New York taxi trip records. See docs/python.md.
+"""A Dagster pipeline for New York taxi trip records. See docs/reference/python.md.
 
 These names are imported on first use, so that `taxi --help` need not wait for Dagster.
 """

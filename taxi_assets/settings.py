@@ -1,4 +1,4 @@
-"""Settings: defaults, then `.env`, `.env.local` and the environment. See docs/settings.md."""
+"""The settings of docs/reference/settings.md: defaults, `.env`, `.env.local`, the environment."""
 
 import json
 import os

@@ -6,7 +6,7 @@ from pathlib import Path
 import taxi_assets
 
 PACKAGE = Path(taxi_assets.__file__).parent
-# As in docs/development.md. Each imports only those after it.
+# As in docs/reference/development.md. Each imports only those after it.
 LAYERS = [
     *("cli", "definitions", "runs", "defs", "report", "operations", "upgrades", "stages"),
     *("warehouse", "sources", "geography", "readers", "ledger", "contracts", "runtime"),

@@ -169,7 +169,7 @@ def _runs_for_source(
     if files:
         raise click.UsageError("--source takes files only for an entity that comes as files.")
     if name not in sources:
-        known = ", ".join(sources | entities) or "none yet; see docs/sources.md"
+        known = ", ".join(sources | entities) or "none yet; see docs/reference/sources.md"
         raise click.UsageError(f"There is no source {name!r}. Those declared: {known}.")
     with closing(open_ledger(settings)) as ledger:
         its_own = {batch.batch_id for batch in ledger.of_source(name)}

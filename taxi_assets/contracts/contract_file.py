@@ -43,7 +43,9 @@ class ContractFile:
                 node = node.value[int(step)]
                 line = node.start_mark.line + 1
         field = ".".join(str(step) for step in place if step != "[key]")
-        return TaxiError(f"{self.path}:{line}: {field}: {message}. See docs/contracts.md.")
+        return TaxiError(
+            f"{self.path}:{line}: {field}: {message}. See docs/reference/contracts.md."
+        )
 
     def validated(self, model: type[_Model], fields: object, *within: str) -> _Model:
         """`fields` as a model. `within` is where they stand in the file, if not at its top."""

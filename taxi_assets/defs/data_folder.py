@@ -196,7 +196,8 @@ def _refuse(instance: dg.DagsterInstance, settings: Settings, where: str) -> Non
         f"This Dagster history's months were loaded {where}, and {settings.data_dir} on "
         f"{socket.gethostname()} is another data folder. Nothing was loaded, since each would "
         "hold only some of the months. On several machines or pods, use PostgreSQL and object "
-        "storage (docs/deployment.md). On one, give every process the same TAXIPIPELINE_DATA_DIR. "
+        "storage (docs/reference/deployment.md). On one, give every process the same "
+        "TAXIPIPELINE_DATA_DIR. "
         "To go on with this folder instead, run `taxi db init --take-over` with the same settings "
         "and DAGSTER_HOME."
     )

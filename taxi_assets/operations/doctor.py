@@ -103,7 +103,7 @@ def _alert_addresses(addresses: list[str]) -> str:
         if not apprise.Apprise().add(address):
             raise TaxiError(
                 f"Address {number} of {PREFIX}ALERT_URLS is not one that Apprise knows. "
-                "Correct it; see docs/runbook.md."
+                "Correct it; see docs/reference/runbook.md."
             )
     return f"Apprise knows every address ({len(addresses)}); nothing was sent"
 

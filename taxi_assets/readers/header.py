@@ -117,7 +117,7 @@ def lacking_columns(names: Sequence[str], contract: Contract) -> Refusal:
             Cause.SCHEMA,
             f"These do not look like TLC trips. Its columns are: {found}.",
             "Check that it is the right file. Another dataset needs a contract of its own: see "
-            "docs/contracts.md.",
+            "docs/reference/contracts.md.",
         )
     if set(contract.roles.revenue) & set(missing) and not may_be_there(_LIKE_A_TOTAL):
         return Refusal(

@@ -95,7 +95,7 @@ def take_in_files(intake: Intake, request: Request) -> list[Receipt]:
     settings, options, fleet = intake.worker.settings, request.options, request.fleet
     contract_of(fleet, settings.contracts_dir)  # which must exist
     if request.entity and request.entity not in load_entities(settings.contracts_dir):
-        raise TaxiError(f"There is no entity {request.entity!r}. See docs/sources.md.")
+        raise TaxiError(f"There is no entity {request.entity!r}. See docs/reference/sources.md.")
 
     def is_wanted(found: Found) -> bool:
         name = relative_name(found.path, settings.inbox)

@@ -1,4 +1,4 @@
-"""Run the benchmarks and print a Markdown table. See docs/performance.md."""
+"""Run the benchmarks and print a Markdown table. See docs/reference/performance.md."""
 
 import argparse
 import tempfile

@@ -1,4 +1,4 @@
-"""Random versions of a month, against a plain model of what docs/changes.md counts as changed."""
+"""Random versions of a month, against a plain model of what the manual counts as changed."""
 
 import random
 import shutil

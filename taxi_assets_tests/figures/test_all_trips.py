@@ -43,7 +43,7 @@ def load_two_fleets(site):
 
 def test_fleets_share_columns_and_the_documented_questions_are_answered(any_site):
     load_two_fleets(any_site)
-    page = (DOCS / "queries.md").read_text("utf-8")
+    page = (DOCS / "query.md").read_text("utf-8")
     asked = dict(re.findall(r"(?ms)^## ([^\n]+)\n(?:(?!^## ).)*?```sql\n(.*?)```", page))
 
     answers = {title: any_site.sql(query) for title, query in asked.items()}
@@ -96,7 +96,7 @@ def test_filter_reads_only_those_files(site, wanted):
 def test_documented_polars_example(site):
     load_two_fleets(site)
     (code,) = re.findall(
-        r"(?s)```python\n(import polars.*?)```", (DOCS / "tools.md").read_text("utf-8")
+        r"(?s)```python\n(import polars.*?)```", (DOCS / "reference/tools.md").read_text("utf-8")
     )
     site.taxi("export", "--format", "delta", "--to", "all_trips")
 

@@ -9,7 +9,7 @@ from taxi_assets.contracts.catalog import load_contracts
 from taxi_assets.errors import TaxiError
 from taxi_assets_tests.trips import DROPOFF, PICKUP, trip, trips, write
 
-DOCS = (Path(__file__).parents[2] / "docs" / "contracts.md").read_text("utf-8")
+DOCS = (Path(__file__).parents[2] / "docs" / "reference/contracts.md").read_text("utf-8")
 VENDOR_7 = trip(50, VendorID=7, **{DROPOFF: trip(50)[PICKUP]})
 
 

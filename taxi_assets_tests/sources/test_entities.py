@@ -33,8 +33,8 @@ def use_example(site, name):
 
 
 def current_rows(site):
-    """With the query that docs/sources.md gives."""
-    page = (shipped("contracts").parent / "docs" / "sources.md").read_text()
+    """With the query that docs/reference/sources.md gives."""
+    page = (shipped("contracts").parent / "docs/reference/sources.md").read_text()
     (query,) = re.findall(r"```sql duckdb\n(.*?)```", page, re.DOTALL)
     if not isinstance(bronze := site.settings.bronze, Path):  # the query is for a disk
         for file in bronze.files_below():

@@ -1,4 +1,4 @@
-"""Which batches a new file replaces whole: docs/files.md, "Which file wins"."""
+"""Which batches a new file replaces whole: docs/reference/files.md, "Which file wins"."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

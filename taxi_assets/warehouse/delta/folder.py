@@ -1,4 +1,4 @@
-"""Where a lakehouse keeps what: docs/development.md, "The stored format"."""
+"""Where a lakehouse keeps what: docs/reference/development.md, "The stored format"."""
 
 from pathlib import Path
 

@@ -189,5 +189,5 @@ def _braced(value: str) -> str:
 def _unreadable(why: str) -> TaxiError:
     return TaxiError(
         f"TAXIPIPELINE_CONNECTION_STRING cannot be read: {why}. If the password has a semicolon, "
-        "put it in quotes (braces, for ODBC). See docs/sqlserver.md."
+        "put it in quotes (braces, for ODBC). See docs/reference/sqlserver.md."
     )

@@ -47,8 +47,8 @@ _REMEDIES = [
     (
         "space",
         r"\((3958|3959|9002|40551|40552)\)",
-        "Give the log and tempdb the room that one swap needs (see docs/sqlserver.md), or free the "
-        "log with a backup. Then run the command again.",
+        "Give the log and tempdb the room that one swap needs (docs/reference/sqlserver.md), or "
+        "free the log with a backup. Then run the command again.",
     ),
     (
         "database",

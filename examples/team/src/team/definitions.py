@@ -1,4 +1,4 @@
-"""A team's own definitions: all that is in defs/. See docs/python.md."""
+"""A team's own definitions: all that is in defs/. See docs/reference/python.md."""
 
 from pathlib import Path
 
