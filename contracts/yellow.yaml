@@ -175,7 +175,7 @@ roles:
   tips: tip_amount
   revenue: [total_amount]
 
-# A rejected row cancels one trip of its batch that has the same values in `same`, and the opposite
+# A rejected row cancels one trip that has the same values in `same`, and the opposite
 # of its negative amounts. That trip stays in core as `is_reversed`, and out of the marts.
 reversals:
   same: [vendor_id, pickup_datetime, dropoff_datetime, pickup_location_id, dropoff_location_id]

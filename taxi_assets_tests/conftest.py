@@ -42,7 +42,7 @@ _SERVERS = {"database", "url", "kafka", "s3_environment", "cdn", "api", "hook", 
 _SITES = {"embedded": "site", "lakehouse": "lake_site", "sqlserver": "server_site"}
 # The conformance tests that run there without TAXI_TEST_LAKEHOUSE=all, by parts of their ids.
 _ALWAYS_ON_THE_LAKEHOUSE = (
-    *("cli/", "figures/", "ledger/", "operations/", "report/", "safety/", "test_marts.py"),
+    *("test_commands.py", "test_all_trips.py", "ledger/", "operations/", "report/", "safety/"),
     *("test_steps.py", "test_python.py", "test_changes.py", "test_tables_have_the_columns"),
     "test_kill_in_each_step[lakehouse-FinishBatch]",
 )

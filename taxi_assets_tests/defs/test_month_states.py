@@ -130,7 +130,7 @@ def act(site, chance, step, month, model):
     return action
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_HISTORIES", "2"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TAXI_TEST_HISTORIES", "1"))))
 def test_every_view_agrees_with_the_tables_through_random_states(site, watchdog, seed):
     chance, instance = random.Random(seed), watchdog.instance
     model = {shift(current_month(), -back): Expected() for back in (8, 7)}

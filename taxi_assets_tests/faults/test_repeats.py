@@ -34,11 +34,11 @@ def kill_and_repeat(site, moment, *call, status=0):
 @pytest.mark.parametrize(
     ("call", "moment"),
     [
-        ("1", "defs.landing:request_unload"),
+        ("1", "stages.requests:request_unload"),
         ("1", LEDGER_COMMITTED),
         ("2024-01", LEDGER_COMMITTED),
         ("2024-01", CORE_COMMITTED),
-        ("1 3", "before defs.landing:request_unload 2"),
+        ("1 3", "before stages.requests:request_unload 2"),
     ],
 )
 def test_unload(site, monkeypatch, call, moment):

@@ -22,6 +22,7 @@ from taxi_assets_tests.loading.known_trips import (
 from taxi_assets_tests.site import finish
 
 SEEDS = range(int(os.environ.get("TAXI_TEST_HISTORIES", "1")))
+PATHS = ("small", "large")  # by default, the fleets take turns
 THROUGH_COMMANDS = [fleet.name for fleet in FLEETS] if len(SEEDS) > 1 else ["green"]
 _STEPS = 12
 
@@ -146,7 +147,15 @@ class History:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("fleet", FLEETS, ids=lambda fleet: fleet.name)
+@pytest.mark.parametrize(
+    ("fleet", "either_path"),
+    [
+        pytest.param(fleet, path, id=f"{path}-{fleet.name}")
+        for number, fleet in enumerate(FLEETS)
+        for path in (PATHS if len(SEEDS) > 1 else [PATHS[number % 2]])
+    ],
+    indirect=["either_path"],
+)
 def test_core_and_marts_have_the_known_trips_after_every_step(any_site, either_path, fleet, seed):
     history = History(any_site, fleet, seed)
 

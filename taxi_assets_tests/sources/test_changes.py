@@ -37,7 +37,7 @@ def test_update_replaces_its_trip_across_months_and_deletion_removes_it(any_site
     said = site.taxi(*LOAD).stdout
 
     assert site.hashes() == hashes(changed + trips(range(3, 30)))
-    assert "entered core: 2. There already: 0. That left: 3 (their source updated" in said
+    assert "Trips added: 0. Removed: 2. Changed: 1 (fare_amount in 1" in said
     assert len(ids & set(site.sql("SELECT trip_id FROM core.Trip"))) == 27
     assert site.sql(
         "SELECT source_month, trips, duplicates, outdated_rows FROM mart.FleetMonth ORDER BY 1"

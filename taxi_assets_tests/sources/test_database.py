@@ -256,3 +256,17 @@ def test_money_keeps_its_four_decimals(server_site, database, tmp_path):
     engine.dispose()
     for texts in pq.read_table(extract.path).to_pydict().values():
         assert [*map(float, texts)] == [1234.5678, -0.004, 12.5]
+
+
+def test_row_without_a_key_that_moves_its_watermark_is_no_second_trip(site, origin):
+    origin.declare(trip() | {"version": 0}, watermark_column="version", append_only=False)
+    origin.add([trip(number) | {"version": number} for number in range(3)])
+    site.extract("old")
+    origin.add([trip(3) | {"version": 3}])
+    site.extract("old")
+    origin.execute(origin.table.update().filter_by(version=1).values(version=4, fare_amount=1.0))
+
+    (held,) = site.extract("old")
+
+    assert "nothing shows whether those are new" in str(held.refusal)
+    assert site.hashes() == sorted(map(row_hash, trips(4)))

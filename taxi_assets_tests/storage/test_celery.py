@@ -172,7 +172,7 @@ def test_worker_that_is_cut_off_loses_its_locks_and_changes_nothing(cluster):
     cluster.daemon()
     with proxy_for(site) as proxy:
         frozen = cluster.worker(
-            "stages.core.distinct_trips:DistinctTrips.count_only_in",
+            "stages.core.distinct_trips:DistinctTrips.compute",
             "SIGSTOP",
             TAXIPIPELINE_CONNECTION_STRING=proxy.connection_string,
         )

@@ -410,6 +410,7 @@ def test_kill_before_the_commit_changes_nothing(table):
     killed()
 
     assert table.numbers() == {JANUARY: 1}
+    table.export(values(2, JANUARY), "--overwrite")
     table.opened().vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
     assert len(list(table.place.rglob("*.parquet"))) == 1
 

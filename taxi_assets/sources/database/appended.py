@@ -31,14 +31,15 @@ class News:
 
 def find_news(table: Table, earlier: Sequence[Extract]) -> News:
     mark, last, name = table.mark, _position(earlier), table.source.name
-    is_below = mark < (watermark_of(last) if last else mark)  # T-SQL has no `false`
-    rows, marked, lowest, highest, below = table.one_row(
+    last_mark = watermark_of(last) if last else mark  # T-SQL has no `false`
+    rows, marked, lowest, highest, below, above = table.one_row(
         table.select(
             sa.func.count(),
             sa.func.count(mark),
             sa.func.min(mark),
             sa.func.max(mark),
-            sa.func.count(sa.case((is_below, 1))),
+            sa.func.count(sa.case((mark < last_mark, 1))),
+            sa.func.count(sa.case((mark > last_mark, 1))),
         )
     )
     if any("key" in one.details for one in earlier):
@@ -68,6 +69,14 @@ def find_news(table: Table, earlier: Sequence[Extract]) -> News:
     at_end = last.details["rows_at_end"]
     is_unchanged = (rows - below, highest) == (at_end, watermark_of(last))
     known_below = sum(one.rows for one in _increments(earlier)) - at_end
+    if above and rows - above < known_below + at_end and not table.source.append_only:
+        raise Refusal(
+            Cause.BAD_REQUEST,
+            "Rows that it gave before are gone, and others have come. It has no key, so nothing "
+            "shows whether those are new, or were updated.",
+            f"Name its `primary_key` in {name}.yaml, or say `append_only: true` if its rows never "
+            "change.",
+        )
     first_ever = min(
         PARSERS[one.details["watermark_type"]](str(one.watermark_start))
         for one in _increments(earlier)
