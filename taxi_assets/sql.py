@@ -3,6 +3,7 @@
 import glob
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -46,9 +47,21 @@ def file_literal(path: Place, pattern: str = "") -> str:
     return literal(glob.escape(file_name(path)) + (f"/{pattern}" if pattern else ""))
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """In the user's temporary folder. Compiling them anew costs each process 0.15 s."""
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):  # such as a full disk
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _templates() -> jinja2.Environment:
+    compiled = None
+    with suppress(OSError, RuntimeError):  # there is no temporary folder that is safe to use
+        compiled = _CompiledTemplates()
     environment = jinja2.Environment(
+        bytecode_cache=compiled,
         loader=jinja2.FileSystemLoader(shipped("sql")),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
