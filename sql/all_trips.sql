@@ -1,7 +1,7 @@
 {% import "measures.sql" as measures %}
 {# Every fleet's trips under one set of columns. A measure that a flag spoils is NULL. #}
-{% macro own(contract, name, type) %}
-CAST({{ quoted(name) if name in contract.columns else "NULL" }} AS {{ type }})
+{% macro part_of_revenue(contract, name) %}
+CAST({{ measures.if_sound(contract, "revenue", quoted(name)) if name in contract.columns else "NULL" }} AS DECIMAL(18, 2))
 {%- endmacro %}
 {# A code that the dictionary lacks shows as itself. #}
 {% macro named(contract, column, names) %}
@@ -71,20 +71,20 @@ FROM (
         {{ measures.if_sound(contract, "duration", "trip_duration_minutes") }} AS trip_duration_minutes,
         {{ measures.zone(contract, "pickup_zone_id", quoted) }} AS pickup_zone_id,
         {{ measures.zone(contract, "dropoff_zone_id", quoted) }} AS dropoff_zone_id,
-        {{ own(contract, "passenger_count", "INT") }} AS passenger_count,
+        CAST({{ "passenger_count" if "passenger_count" in contract.columns else "NULL" }} AS INT) AS passenger_count,
         CAST({{ measures.sound(contract, "distance", quoted) }} AS DECIMAL(18, 3)) AS distance,
-        {{ measures.if_sound(contract, "revenue", own(contract, roles.fare, "DECIMAL(18, 2)")) }} AS fare,
+        {{ part_of_revenue(contract, roles.fare) }} AS fare,
         CAST({{ measures.sound(contract, "tips", quoted) }} AS DECIMAL(18, 2)) AS tips,
         CAST({{ measures.sound(contract, "revenue", quoted) }} AS DECIMAL(18, 2)) AS revenue,
 {% for fee in ("congestion_surcharge", "cbd_congestion_fee", "airport_fee") %}
-        {{ measures.if_sound(contract, "revenue", own(contract, fee, "DECIMAL(18, 2)")) }} AS {{ fee }},
+        {{ part_of_revenue(contract, fee) }} AS {{ fee }},
 {% endfor %}
         {{ named(contract, "vendor_id", codes.vendor_id) }} AS vendor,
         {{ named(contract, "payment_type", codes.payment_type) }} AS payment_type,
         {{ named(contract, "rate_code", codes.rate_code) }} AS rate_code,
         quality_flags,
-        {{ measures.if_sound(contract, "revenue", own(contract, "tolls" if "tolls" in contract.columns else "tolls_amount", "DECIMAL(18, 2)")) }} AS tolls,
-        {{ measures.if_sound(contract, "revenue", own(contract, "driver_pay", "DECIMAL(18, 2)")) }} AS driver_pay,
+        {{ part_of_revenue(contract, "tolls" if "tolls" in contract.columns else "tolls_amount") }} AS tolls,
+        {{ part_of_revenue(contract, "driver_pay") }} AS driver_pay,
 {% if "request_datetime" in contract.columns %}
         {{ measures.if_sound(contract, "date", wait_minutes("request_datetime", quoted(roles.pickup))) }} AS wait_minutes,
 {% else %}
