@@ -1,9 +1,11 @@
 """Who hears of a restated month: the summary, the core asset, the alert and the report."""
 
-from taxi_assets_tests.changes.versions import MONTH, OFFICIAL, dearer
+import pyarrow.parquet as pq
+
+from taxi_assets_tests.changes.versions import MONTH, OFFICIAL, as_json, dearer
 from taxi_assets_tests.defs.test_alerts import hook  # noqa: F401
 from taxi_assets_tests.ticking import Ticker
-from taxi_assets_tests.trips import trips
+from taxi_assets_tests.trips import reversal, trips
 
 FIRST = trips(40)
 SECOND = dearer(FIRST[:2], 2) + FIRST[3:] + trips([50, 51, 52])
@@ -34,6 +36,20 @@ def test_month_that_was_held_and_then_forced_sends_one_alert(site, hook):  # noq
     (alert,) = hook.received
     assert "revenue from $1,190.00 to $11,900.00 (+900.0%)" in alert
     assert site.one("SELECT revenue FROM mart.FleetMonth") == 11_900
+
+
+def test_file_that_adds_trips_and_reverses_an_earlier_one_tells_of_both(site):
+    site.load("first.parquet", FIRST)
+    site.load("more.parquet", [*FIRST[:5], reversal(FIRST[9]), *trips([50, 51])])
+
+    said = as_json(site, "diff", MONTH)
+    site.taxi("diff", MONTH, "--export", site.root / "changes.parquet")
+
+    assert (said["added"], said["removed"], said["changed"]) == (2, 0, 1)
+    assert said["changed_columns"] == {"is_reversed": 1}
+    assert {kind: len(some) for kind, some in said["samples"].items()} == {"added": 2, "changed": 1}
+    exported = pq.read_table(site.root / "changes.parquet")["change"].to_pylist()
+    assert sorted(exported) == ["added", "added", "changed"]
 
 
 def test_core_asset_has_the_latest_change(site):

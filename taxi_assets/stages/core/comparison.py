@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -81,16 +81,14 @@ class Comparison:
         self._batches = {one.batch.batch_id: one.batch for one in (*old, *new)}
         self._contract = built_with((new or old)[-1].batch)
         self._columns = self._compared_columns()
-        self._marks = {
-            f"{side}_marks": files.scan_marks(f for one in batches for f in one.output.files)
-            for side, batches in self._sides.items()
-        }
-        self._define_sides()
+        self._marks = {"old_marks": self._scan_marks(old), "new_marks": self._scan_marks(new)}
 
     def differences(self) -> dict[str, Difference]:
         """By month."""
         if not all(self._sides.values()):
             return self._of_the_only_side()
+        if apart := self._if_no_trip_leaves():
+            return apart
         found = defaultdict[str, Difference](Difference)
         self._pair()
         ids = self._count_one_sided(found) + self._count_changed(found)
@@ -157,12 +155,40 @@ class Comparison:
 
     def _of_the_only_side(self) -> dict[str, Difference]:
         """Batches only enter, or only leave, so only the samples need reading."""
+        self._define_sides()
         side, kind = ("new", "added") if self._sides["new"] else ("old", "removed")
         found = by_totals(*self._sides.values())
         for name, month in found.items():
             rows = self._rows(side, f"source_month = {sql.literal(name)} LIMIT {SAMPLES}")
             month.samples = {kind: [*rows.values()]} if rows else {}
         return found
+
+    def _if_no_trip_leaves(self) -> dict[str, Difference] | None:
+        """As when a new file reverses a few earlier trips. Its own then need no pairing."""
+        old, new = self._sides.values()
+        trips = {one.batch.batch_id: one.facts.trips for one in old}
+        staying = [one for one in new if trips.get(one.batch.batch_id) == one.facts.trips]
+        entering = [one for one in new if one.batch.batch_id not in trips]
+        if not entering or len(staying) < len(old):
+            return None
+        before, after = (
+            f"SELECT trip_id FROM {self._scan_marks(side)} WHERE is_duplicate"
+            for side in (old, staying)
+        )
+        if sql.count(self._db, f"({after} EXCEPT {before})"):
+            return None
+        compare = partial(Comparison, self._db, self._files, self._built_with)
+        found = compare(old, staying).differences()
+        for name, month in compare([], entering).differences().items():
+            rest = found.get(name, Difference())
+            samples = rest.samples | month.samples
+            found[name] = replace(
+                month, changed=rest.changed, columns=rest.columns, samples=samples
+            )
+        return found
+
+    def _scan_marks(self, batches: Sequence[BatchTrips]) -> str:
+        return self._files.scan_marks(file for one in batches for file in one.output.files)
 
     @cached_property
     def _ways_to_pair(self) -> list[list[str]]:
@@ -183,6 +209,7 @@ class Comparison:
 
     def _pair(self) -> None:
         """Fills `changed` and `one_sided`: see outcome.sql."""
+        self._define_sides()
         db, (everything, identity, *_) = self._db, self._ways_to_pair
         values = {"columns": self._columns, "identity": identity, "paired_by": everything}
         db.execute(sql.render("duckdb/comparison/differing", **values))
