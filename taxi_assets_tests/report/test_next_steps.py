@@ -46,6 +46,15 @@ def test_commands_of_the_demo_work_as_typed(site):
     site.taxi("status", "--check", "--demo")
 
 
+def test_command_in_a_verdicts_reason_is_shown_as_one(site):
+    site.load("yellow_tripdata_2024-01.csv", trips(9))
+
+    page = report(site)
+
+    assert "<code>taxi load zones</code> fetches the latest report" in page
+    assert "`taxi " not in page
+
+
 def test_demo_is_added_once_and_only_where_it_is_an_option():
     said = "`taxi demo`, `taxi db init`, `taxi ui --demo` or `--force`"
 
